@@ -1,0 +1,1 @@
+//! The kinds, metadata and conditions of Sutler's API.

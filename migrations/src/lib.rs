@@ -1,0 +1,1 @@
+//! Sutler's stored format versions and the steps between them.

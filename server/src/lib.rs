@@ -1,0 +1,1 @@
+//! A service control plane for Open Service Brokers, in one binary.

@@ -1,0 +1,1 @@
+//! Sutler's revisioned, watchable store on sled or PostgreSQL.

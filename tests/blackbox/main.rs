@@ -1,0 +1,1 @@
+//! The real binary, driven from outside over real sockets.
