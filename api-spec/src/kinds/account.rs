@@ -1,0 +1,119 @@
+//! Account: who may do what, and the tokens that prove it.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Duration, Faults, KindInfo, Scope, Timestamp, Writers, is_default, names};
+
+kind! {
+    /// A person or a program, with its roles.
+    Account { spec: AccountSpec }
+    KindInfo {
+        kind: "Account",
+        plural: "accounts",
+        short_names: &[],
+        scope: Scope::Server,
+        writers: Writers::Admins,
+        has_status: false,
+        has_revisions: true,
+        columns: &[],
+        reasons: &[],
+    }
+}
+
+/// What an Account may do.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AccountSpec {
+    pub grants: Vec<Grant>,
+}
+
+impl AccountSpec {
+    fn check(&self, faults: &mut Faults) {
+        for (index, grant) in self.grants.iter().enumerate() {
+            let field = format!("spec.grants[{index}].namespaces");
+            names::check_patterns(&field, &grant.namespaces, faults);
+            match grant.role {
+                None => faults.required(
+                    format!("spec.grants[{index}].role"),
+                    "give admin, developer or viewer",
+                ),
+                Some(Role::Admin) if grant.namespaces.iter().any(|pattern| pattern != "*") => {
+                    faults.invalid(
+                        field,
+                        "an admin reaches every namespace; remove this, or use the developer role",
+                    );
+                }
+                Some(Role::Developer | Role::Viewer) if grant.namespaces.is_empty() => {
+                    faults.required(field, r#"list the namespaces, or give ["*"] for all"#);
+                }
+                Some(_) => {}
+            }
+        }
+    }
+}
+
+/// A role in some namespaces.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Grant {
+    #[schema(required = true)]
+    pub role: Option<Role>,
+    /// `*` stands for any run of characters. An admin needs none.
+    #[serde(skip_serializing_if = "is_default")]
+    pub namespaces: Vec<String>,
+}
+
+/// A viewer reads, a developer also writes and reads Secrets, and an admin does everything.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    Viewer,
+    Developer,
+    Admin,
+}
+
+/// Asks for a token.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct TokenRequest {
+    /// How long it works. Without it, until it is revoked.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ttl: Option<Duration>,
+}
+
+/// A token.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Token {
+    /// Names the token in order to revoke it.
+    #[schema(required = true)]
+    pub id: String,
+    /// The token itself, shown only when it is made.
+    #[serde(skip_serializing_if = "is_default")]
+    pub token: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub created_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub expires_at: Option<Timestamp>,
+}
+
+/// The tokens of an Account or a binding.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct TokenList {
+    #[schema(required = true)]
+    pub items: Vec<Token>,
+}
+
+/// Who the caller is.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Identity {
+    /// The Account's name, or for an application's token, its binding's.
+    #[schema(required = true)]
+    pub account: String,
+    /// Empty for an application's token.
+    #[schema(required = true)]
+    pub grants: Vec<Grant>,
+}

@@ -1,0 +1,134 @@
+//! ServiceInstance: one database, cache or bucket at a broker.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{
+    CleanupStatus, Column, CurrentOperation, Faults, JsonObject, KindInfo, LifecycleReason,
+    ManagementPolicy, ParametersSource, Scope, Writers, is_default,
+};
+
+kind! {
+    /// A service at a broker: one database, cache or bucket.
+    ServiceInstance { spec: ServiceInstanceSpec, status: ServiceInstanceStatus }
+    KindInfo {
+        kind: "ServiceInstance",
+        plural: "serviceinstances",
+        short_names: &["si", "instance", "instances"],
+        scope: Scope::Namespace,
+        writers: Writers::Users,
+        has_status: true,
+        has_revisions: true,
+        columns: &[
+            Column { name: "Class", pointer: "/spec/class" },
+            Column { name: "Plan", pointer: "/spec/plan" },
+        ],
+        reasons: LifecycleReason::ALL,
+    }
+}
+
+/// The service that is wanted.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ServiceInstanceSpec {
+    /// The service's name in the catalog. Fixed for life.
+    #[schema(required = true, examples("kv"))]
+    pub class: String,
+    /// The plan's name in the catalog. Optional if the class has one plan.
+    #[serde(skip_serializing_if = "is_default")]
+    pub plan: String,
+    /// Needed only if two brokers offer the class. Fixed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub broker: String,
+    /// Passed to the broker. Not sealed: put passwords in `parametersFrom`.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schema(value_type = Object)]
+    pub parameters: JsonObject,
+    #[serde(skip_serializing_if = "is_default")]
+    pub parameters_from: Vec<ParametersSource>,
+    /// Raise it to update or retry, rereading Secrets.
+    pub update_requests: u64,
+    /// Set it to the plan's version to upgrade.
+    #[serde(skip_serializing_if = "is_default")]
+    pub maintenance_version: Option<String>,
+    /// Admins only: `*`, or `Observe` with any of `Create`, `Update` and `Delete`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub management_policies: Vec<ManagementPolicy>,
+    /// Parameters that drift checks leave alone.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ignore_drift: Vec<String>,
+    /// Admins only, and fixed: adopt the instance that the broker has under this id.
+    #[serde(rename = "externalID", skip_serializing_if = "is_default")]
+    pub external_id: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub resolved: ResolvedInstance,
+}
+
+impl ServiceInstanceSpec {
+    fn check(&self, faults: &mut Faults) {
+        if self.class.is_empty() {
+            faults.required("spec.class", "name a service from the catalog");
+        }
+    }
+}
+
+/// What admission worked out. Read-only.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ResolvedInstance {
+    #[serde(rename = "classID")]
+    pub class_id: String,
+    /// Changes only when `plan` does.
+    #[serde(rename = "planID")]
+    pub plan_id: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub defaults: InstanceDefaults,
+}
+
+/// What a Policy fills in when an instance is created. What the user gives wins.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct InstanceDefaults {
+    #[serde(skip_serializing_if = "is_default")]
+    pub plan: String,
+    #[serde(skip_serializing_if = "is_default")]
+    #[schema(value_type = Object)]
+    pub parameters: JsonObject,
+}
+
+/// A plan and parameters, as sent to the broker. Values from Secrets read `<redacted>`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct InstanceProperties {
+    pub plan: String,
+    #[serde(rename = "planID")]
+    pub plan_id: String,
+    #[serde(skip_serializing_if = "is_default")]
+    #[schema(value_type = Object)]
+    pub parameters: JsonObject,
+    #[serde(skip_serializing_if = "is_default")]
+    pub maintenance_version: Option<String>,
+}
+
+status! {
+    /// Where an instance stands at its broker.
+    ServiceInstanceStatus {
+        /// Its id at the broker.
+        #[serde(rename = "externalID", skip_serializing_if = "is_default")]
+        pub external_id: Option<String>,
+        #[serde(skip_serializing_if = "is_default")]
+        pub current_operation: Option<CurrentOperation>,
+        /// What is being sent.
+        #[serde(skip_serializing_if = "is_default")]
+        pub in_progress_properties: Option<InstanceProperties>,
+        /// What the broker has accepted.
+        #[serde(skip_serializing_if = "is_default")]
+        pub external_properties: Option<InstanceProperties>,
+        pub deprovision_status: CleanupStatus,
+        #[serde(rename = "dashboardURL", skip_serializing_if = "is_default")]
+        pub dashboard_url: Option<String>,
+        /// The plan's version, when the instance is on another.
+        #[serde(skip_serializing_if = "is_default")]
+        pub available_maintenance_version: Option<String>,
+    }
+}

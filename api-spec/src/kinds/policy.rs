@@ -1,0 +1,66 @@
+//! Policy: defaults and rules that admission applies to other objects.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Faults, InstanceDefaults, KindInfo, Scope, Writers, is_default, names};
+
+kind! {
+    /// Defaults for new instances, and rules that creates and spec changes must pass.
+    Policy { spec: PolicySpec }
+    KindInfo {
+        kind: "Policy",
+        plural: "policies",
+        short_names: &[],
+        scope: Scope::Server,
+        writers: Writers::Admins,
+        has_status: false,
+        has_revisions: true,
+        columns: &[],
+        reasons: &[],
+    }
+}
+
+/// What a Policy applies to, and what it asks.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PolicySpec {
+    #[serde(rename = "match", skip_serializing_if = "is_default")]
+    pub match_: PolicyMatch,
+    #[serde(skip_serializing_if = "is_default")]
+    pub defaults: InstanceDefaults,
+    #[serde(skip_serializing_if = "is_default")]
+    pub rules: Vec<PolicyRule>,
+}
+
+impl PolicySpec {
+    fn check(&self, faults: &mut Faults) {
+        names::check_patterns("spec.match.namespaces", &self.match_.namespaces, faults);
+    }
+}
+
+/// The objects that a Policy applies to. An empty list matches all.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PolicyMatch {
+    #[serde(skip_serializing_if = "is_default")]
+    pub kinds: Vec<String>,
+    /// `*` stands for any run of characters.
+    #[serde(skip_serializing_if = "is_default")]
+    pub namespaces: Vec<String>,
+    /// Services' names in the catalog.
+    #[serde(skip_serializing_if = "is_default")]
+    pub classes: Vec<String>,
+}
+
+/// A condition that a write must meet.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PolicyRule {
+    /// CEL over `object`, `oldObject`, `account`, `class` and `plan`.
+    #[schema(required = true, examples("plan.spec.free"))]
+    pub expression: String,
+    /// What a refused caller is told.
+    #[serde(skip_serializing_if = "is_default")]
+    pub message: String,
+}

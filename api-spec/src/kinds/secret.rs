@@ -1,0 +1,59 @@
+//! Secret: values that are sealed at rest and never quoted.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Faults, JsonObject, KindInfo, Scope, Writers, names};
+
+object! {
+    /// Passwords, tokens and credentials. Sealed whole before it is stored.
+    Secret {
+        /// Any JSON, not Base64.
+        #[schema(value_type = Object)]
+        pub values: JsonObject,
+    }
+    KindInfo {
+        kind: "Secret",
+        plural: "secrets",
+        short_names: &[],
+        scope: Scope::Namespace,
+        writers: Writers::Users,
+        has_status: false,
+        has_revisions: false,
+        columns: &[],
+        reasons: &[],
+    };
+
+    fn same_spec(&self, other: &Self) -> bool {
+        self.values == other.values
+    }
+
+    fn check(&self, _faults: &mut Faults) {}
+}
+
+/// Names another object.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NameRef {
+    #[schema(required = true)]
+    pub name: String,
+}
+
+/// Takes values from a Secret.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SecretSource {
+    #[schema(required = true)]
+    pub secret_ref: NameRef,
+}
+
+impl SecretSource {
+    /// `field` is the path of this source.
+    pub fn check(&self, field: &str, faults: &mut Faults) {
+        names::check_name(
+            format!("{field}.secretRef.name"),
+            &self.secret_ref.name,
+            faults,
+        );
+    }
+}

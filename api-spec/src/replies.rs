@@ -1,0 +1,100 @@
+//! The bodies that are not objects: errors, revisions and previews.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use crate::{Cause, JsonObject, Timestamp};
+
+/// An error, in the form that Kubernetes clients know.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    /// Always `Status`.
+    #[schema(required = true)]
+    pub kind: String,
+    /// Always `v1`.
+    pub api_version: String,
+    /// Always `Failure`.
+    pub status: String,
+    /// The HTTP status code.
+    #[schema(required = true)]
+    pub code: u16,
+    /// One stable word for the class of error, such as `NotFound`, `Conflict` or `Invalid`.
+    #[schema(required = true)]
+    pub reason: String,
+    /// What went wrong, and the cure.
+    #[schema(required = true)]
+    pub message: String,
+    #[schema(required = true)]
+    pub details: StatusDetails,
+}
+
+/// What an error is about.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct StatusDetails {
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub kind: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub name: String,
+    /// Every fault that was found.
+    #[schema(required = true)]
+    pub causes: Vec<Cause>,
+}
+
+/// Where a list stands.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ListMeta {
+    /// Watch from this to miss nothing.
+    pub resource_version: String,
+    /// Pass this as `continue` for the next page. Absent on the last.
+    #[serde(rename = "continue", skip_serializing_if = "Option::is_none")]
+    pub continue_: Option<String>,
+}
+
+/// The spec that an object had at one generation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Revision {
+    pub generation: u64,
+    #[schema(value_type = Object)]
+    pub spec: JsonObject,
+    /// The account that wrote it.
+    pub author: String,
+    pub created_at: Timestamp,
+}
+
+/// An object's saved specs, oldest first.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct RevisionList {
+    pub items: Vec<Revision>,
+}
+
+/// Asks for a saved spec to be written as a new generation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct RollbackRequest {
+    /// The generation whose spec to go back to.
+    pub generation: u64,
+}
+
+/// What a change would do. Nothing was stored or sent.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Preview {
+    /// The changes to the spec, as JSON Patch operations on the object.
+    #[schema(value_type = Vec<Object>)]
+    pub patch: Vec<Value>,
+    /// The broker calls that they would cause, with Secret values redacted.
+    pub calls: Vec<PreviewCall>,
+}
+
+/// One call to a broker.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct PreviewCall {
+    pub method: String,
+    pub path: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Object>)]
+    pub body: Option<Value>,
+}
