@@ -1,1 +1,3 @@
 //! The real binary, driven from outside over real sockets.
+
+pub mod support;

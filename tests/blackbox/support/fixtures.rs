@@ -1,0 +1,139 @@
+//! The steps that most tests begin with, and the waits that they end with.
+
+use serde_json::{Value, json};
+
+use super::{
+    api::{Api, Reply},
+    broker::Broker,
+    conditions::{is_observed, is_settled, is_true},
+    wait::Pace,
+};
+
+/// Where the fixtures put namespaced objects.
+pub const NAMESPACE: &str = "shop";
+
+/// Paths of objects. The namespaced ones are in [`NAMESPACE`].
+pub mod path {
+    use super::NAMESPACE;
+
+    pub fn collection(plural: &str) -> String {
+        format!("namespaces/{NAMESPACE}/{plural}")
+    }
+
+    pub fn broker(name: &str) -> String {
+        format!("brokers/{name}")
+    }
+
+    pub fn instance(name: &str) -> String {
+        format!("{}/{name}", collection("serviceinstances"))
+    }
+
+    pub fn binding(name: &str) -> String {
+        format!("{}/{name}", collection("servicebindings"))
+    }
+
+    pub fn credentials(binding_name: &str) -> String {
+        format!("{}/credentials", binding(binding_name))
+    }
+
+    pub fn secret(name: &str) -> String {
+        format!("{}/{name}", collection("secrets"))
+    }
+
+    pub fn stack(name: &str) -> String {
+        format!("{}/{name}", collection("stacks"))
+    }
+}
+
+/// The id that an instance or a binding has at its broker.
+#[track_caller]
+pub fn external_id(object: &Value) -> String {
+    let id = object["status"]["externalID"].as_str();
+    id.unwrap_or_else(|| panic!("no externalID in {object:#}"))
+        .to_owned()
+}
+
+impl Api {
+    /// Creates an object from its spec, without waiting for it.
+    pub async fn create(&self, path: &str, spec: Value) -> Value {
+        self.put(path, json!({"spec": spec})).await.expect(201)
+    }
+
+    /// Merges `spec` into an object's spec, without waiting for it.
+    pub async fn edit(&self, path: &str, spec: Value) -> Value {
+        self.patch(path, json!({"spec": spec})).await.expect(200)
+    }
+
+    /// Registers a scripted broker, with a Secret of the same name, and waits for its catalog.
+    pub async fn register(&self, name: &str, broker: &Broker) -> Value {
+        let values = json!({"username": Broker::USERNAME, "password": Broker::PASSWORD});
+        let secret = format!("namespaces/sutler-system/secrets/{name}");
+        self.put(&secret, json!({"values": values}))
+            .await
+            .expect(201);
+        let spec = json!({"url": broker.url(), "auth": {"secretRef": {"name": name}}});
+        self.create(&path::broker(name), spec).await;
+        self.ready(&path::broker(name)).await
+    }
+
+    /// Creates an instance and waits until it is ready.
+    pub async fn provision(&self, name: &str, spec: Value) -> Value {
+        self.create(&path::instance(name), spec).await;
+        self.ready(&path::instance(name)).await
+    }
+
+    /// Creates a binding and waits until it is ready.
+    pub async fn bind(&self, name: &str, instance: &str) -> Value {
+        self.create(
+            &path::binding(name),
+            json!({"instanceRef": {"name": instance}}),
+        )
+        .await;
+        self.ready(&path::binding(name)).await
+    }
+
+    /// Asks for a deletion and waits until the object is gone.
+    pub async fn remove(&self, path: &str) {
+        let reply = self.delete(path).await;
+        assert!(matches!(reply.status, 200 | 202), "{reply}");
+        self.gone(path).await;
+    }
+
+    /// Reads `path` until it exists and `accept` likes it. A failure shows the last reply.
+    pub async fn until(&self, path: &str, accept: impl Fn(&Value) -> bool) -> Value {
+        self.poll(path, |reply| reply.status == 200 && accept(&reply.body))
+            .await
+            .body
+    }
+
+    /// Waits until that condition is true at the present generation.
+    pub async fn until_true(&self, path: &str, kind: &str) -> Value {
+        self.until(path, |object| is_observed(object) && is_true(object, kind))
+            .await
+    }
+
+    /// Waits until the object has settled, `Ready` and not `Stalled`.
+    pub async fn ready(&self, path: &str) -> Value {
+        let ready = |it: &Value| is_settled(it) && is_true(it, "Ready") && !is_true(it, "Stalled");
+        self.until(path, ready).await
+    }
+
+    pub async fn stalled(&self, path: &str) -> Value {
+        self.until_true(path, "Stalled").await
+    }
+
+    pub async fn gone(&self, path: &str) {
+        self.poll(path, |reply| reply.status == 404).await;
+    }
+
+    async fn poll(&self, path: &str, accept: impl Fn(&Reply) -> bool) -> Reply {
+        let mut pace = Pace::new();
+        loop {
+            let reply = self.get(path).await;
+            if accept(&reply) {
+                return reply;
+            }
+            assert!(pace.again().await, "gave up waiting; at last {reply}");
+        }
+    }
+}

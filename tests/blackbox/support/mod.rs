@@ -1,0 +1,20 @@
+//! What every black-box test stands on. It knows only what a user could: the command line, the
+//! HTTP API and the broker protocol. Failures panic with the evidence, so tests stay short.
+
+mod api;
+mod broker;
+mod conditions;
+mod fixtures;
+mod process;
+mod server;
+mod wait;
+mod watch;
+
+pub use api::{Api, Reply, Request};
+pub use broker::{Broker, Call, Gate, Kind, Mode, Script, default_catalog};
+pub use conditions::{condition, is_false, is_settled, is_true, message, reason};
+pub use fixtures::{NAMESPACE, external_id, path};
+pub use process::{Process, sutler};
+pub use server::{ADMIN_TOKEN, Server, ServerBuilder};
+pub use wait::{PATIENCE, eventually};
+pub use watch::Watch;
