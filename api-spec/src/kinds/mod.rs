@@ -2,6 +2,7 @@
 
 mod account;
 mod binding;
+mod blueprint;
 mod broker;
 mod catalog;
 mod event;
@@ -11,9 +12,11 @@ mod orphan;
 mod policy;
 mod quota;
 mod secret;
+mod stack;
 
 pub use account::*;
 pub use binding::*;
+pub use blueprint::*;
 pub use broker::*;
 pub use catalog::*;
 pub use event::*;
@@ -23,6 +26,7 @@ pub use orphan::*;
 pub use policy::*;
 pub use quota::*;
 pub use secret::*;
+pub use stack::*;
 
 use crate::{Kind, KindInfo};
 
@@ -37,6 +41,8 @@ pub const KINDS: &[&KindInfo] = &[
     ServicePlan::INFO,
     ServiceInstance::INFO,
     ServiceBinding::INFO,
+    Blueprint::INFO,
+    Stack::INFO,
     Orphan::INFO,
     Event::INFO,
 ];

@@ -1,0 +1,256 @@
+//! Blueprint: a set of services, and the plans that install, change and remove them.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use crate::{
+    Column, Duration, Faults, JsonObject, Kind, KindInfo, Scope, Secret, ServiceBinding,
+    ServiceInstance, Stack, Writers, is_default, names,
+};
+
+kind! {
+    /// One version of a set of services, and the plans that install, change and remove them. Immutable.
+    Blueprint { spec: BlueprintSpec }
+    KindInfo {
+        kind: "Blueprint",
+        plural: "blueprints",
+        short_names: &["bp"],
+        scope: Scope::Server,
+        writers: Writers::Admins,
+        has_status: false,
+        has_revisions: true,
+        columns: &[
+            Column { name: "Family", pointer: "/spec/family" },
+            Column { name: "Version", pointer: "/spec/version" },
+        ],
+        reasons: &[],
+    }
+}
+
+/// What a Stack of this Blueprint is made of. `${…}` in a string of a resource or task is a CEL expression.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BlueprintSpec {
+    /// What the versions of one Blueprint share. A Stack upgrades only within its family.
+    #[schema(required = true, examples("shop"))]
+    pub family: String,
+    /// A semantic version.
+    #[schema(required = true, examples("1.0.0"))]
+    pub version: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub description: String,
+    /// Where `http` tasks may go: `host`, or `host:port`. `*` stands for any run of characters.
+    #[serde(skip_serializing_if = "is_default")]
+    pub allowed_hosts: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub parameters: Vec<BlueprintParameter>,
+    /// The children, by key. Each is named `<stack>-<key>`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub resources: BTreeMap<String, BlueprintResource>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub tasks: BTreeMap<String, BlueprintTask>,
+    /// `deploy` is required. `update`, `upgrade` and `cleanup` run unasked when they exist.
+    #[schema(required = true)]
+    pub plans: BTreeMap<String, BlueprintPlan>,
+}
+
+impl BlueprintSpec {
+    pub fn parameter(&self, name: &str) -> Option<&BlueprintParameter> {
+        self.parameters.iter().find(|it| it.name == name)
+    }
+
+    /// The version, in a form that can be ordered.
+    pub fn semantic_version(&self) -> Option<semver::Version> {
+        self.version.parse().ok()
+    }
+
+    /// The rest needs the server's expression and schema compilers.
+    fn check(&self, faults: &mut Faults) {
+        names::check_name("spec.family", &self.family, faults);
+        if self.version.is_empty() {
+            faults.required("spec.version", "give a version such as 1.0.0");
+        } else if self.semantic_version().is_none() {
+            faults.invalid("spec.version", "must be a semantic version such as 1.0.0");
+        }
+    }
+}
+
+/// A value that a Stack may set. Expressions read it as `params.<name>`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BlueprintParameter {
+    #[schema(required = true)]
+    pub name: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub description: String,
+    /// A JSON Schema that the value must fit.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schema(value_type = Object)]
+    pub schema: JsonObject,
+    /// Any JSON. Without one, an unset parameter is null.
+    #[serde(skip_serializing_if = "is_default")]
+    pub default: Option<Value>,
+    /// A Stack must give a value, unless there is a default.
+    #[serde(skip_serializing_if = "is_default")]
+    pub required: bool,
+    /// The value is fixed for the life of the Stack.
+    #[serde(skip_serializing_if = "is_default")]
+    pub immutable: bool,
+    /// The plan that a change runs. Default: `update`, else `deploy`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub trigger: Option<String>,
+}
+
+/// The kinds that a Stack can hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+pub enum ChildKind {
+    Secret,
+    ServiceInstance,
+    ServiceBinding,
+    Stack,
+}
+
+impl ChildKind {
+    pub const ALL: [Self; 4] = [
+        Self::Secret,
+        Self::ServiceInstance,
+        Self::ServiceBinding,
+        Self::Stack,
+    ];
+
+    pub fn info(self) -> &'static KindInfo {
+        match self {
+            Self::Secret => Secret::INFO,
+            Self::ServiceInstance => ServiceInstance::INFO,
+            Self::ServiceBinding => ServiceBinding::INFO,
+            Self::Stack => Stack::INFO,
+        }
+    }
+}
+
+/// The template of one child.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BlueprintResource {
+    #[serde(skip_serializing_if = "is_default")]
+    #[schema(required = true)]
+    pub kind: Option<ChildKind>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub metadata: ChildMetadata,
+    /// The child's spec.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schema(value_type = Object)]
+    pub spec: JsonObject,
+    /// A Secret's values. Everyone may read a Blueprint, so write no password here.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schema(value_type = Object)]
+    pub values: JsonObject,
+}
+
+/// Labels and annotations for a child.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ChildMetadata {
+    #[serde(skip_serializing_if = "is_default")]
+    pub labels: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub annotations: BTreeMap<String, String>,
+}
+
+/// One piece of work. Give exactly one field.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BlueprintTask {
+    /// Writes these resources, and waits until they are ready and up to date.
+    #[serde(skip_serializing_if = "is_default")]
+    pub apply: Vec<String>,
+    /// Deletes these resources, and waits until they are gone.
+    #[serde(skip_serializing_if = "is_default")]
+    pub delete: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub toggle: Option<ToggleTask>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub http: Option<HttpTask>,
+}
+
+/// Applies resources or deletes them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ToggleTask {
+    /// An expression: true applies, false deletes.
+    #[schema(required = true, examples("${params.cache}"))]
+    pub when: String,
+    #[schema(required = true)]
+    pub resources: Vec<String>,
+}
+
+/// Calls one of `allowedHosts`. Done on a 2xx other than 202, which is polled.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct HttpTask {
+    /// Default: `POST` with a body, else `GET`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub method: Option<String>,
+    #[schema(required = true)]
+    pub url: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub headers: BTreeMap<String, String>,
+    /// Any JSON, sent as JSON.
+    #[serde(skip_serializing_if = "is_default")]
+    pub body: Option<Value>,
+}
+
+/// Whether the parts of a plan or phase run one after another, or together.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Strategy {
+    #[default]
+    Serial,
+    Parallel,
+}
+
+/// A procedure, such as `deploy` or `backup`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BlueprintPlan {
+    /// Orders the phases. Default `serial`.
+    pub strategy: Strategy,
+    pub phases: Vec<PlanPhase>,
+}
+
+impl BlueprintPlan {
+    /// Runs when a Stack is created.
+    pub const DEPLOY: &str = "deploy";
+    /// Runs for a change to parameters that name no trigger.
+    pub const UPDATE: &str = "update";
+    /// Runs when a Stack moves to this Blueprint.
+    pub const UPGRADE: &str = "upgrade";
+    /// Runs when a Stack is deleted, before its children go.
+    pub const CLEANUP: &str = "cleanup";
+}
+
+/// A group of steps.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PlanPhase {
+    #[schema(required = true)]
+    pub name: String,
+    /// Orders the steps. Default `serial`.
+    pub strategy: Strategy,
+    pub steps: Vec<PlanStep>,
+}
+
+/// Tasks that run together. Once complete, a step never runs again in that run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PlanStep {
+    #[schema(required = true)]
+    pub name: String,
+    pub tasks: Vec<String>,
+    /// The step fails when it has run this long. Default `24h`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub timeout: Option<Duration>,
+}

@@ -1,0 +1,241 @@
+//! Stack: one installation of a Blueprint.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use crate::{
+    ChildKind, Column, Faults, JsonObject, KindInfo, Scope, Timestamp, Writers, is_default, names,
+};
+
+const LONGEST_RUN_UID: usize = 128;
+
+kind! {
+    /// One installation of a Blueprint. Its plans create, change and remove its children.
+    Stack { spec: StackSpec, status: StackStatus }
+    KindInfo {
+        kind: "Stack",
+        plural: "stacks",
+        short_names: &[],
+        scope: Scope::Namespace,
+        writers: Writers::Users,
+        has_status: true,
+        has_revisions: true,
+        columns: &[
+            Column { name: "Blueprint", pointer: "/spec/blueprint" },
+            Column { name: "Plan", pointer: "/spec/planExecution/planName" },
+        ],
+        reasons: StackReason::ALL,
+    }
+}
+
+reasons! {
+    /// Why a Stack's conditions are as they are.
+    StackReason {
+        /// `deploy` has completed, and every child is ready.
+        ChildrenReady,
+        /// `deploy` has not completed yet.
+        NotDeployed,
+        /// A child is missing or not ready.
+        ChildNotReady,
+        /// A plan is running.
+        PlanRunning,
+        /// The plan has completed.
+        PlanComplete,
+        /// A step failed for good. Mend the cause, then trigger the plan again.
+        PlanFailed,
+        /// The plan was cancelled.
+        PlanCancelled,
+        /// The annotation `sutler/paused` holds the Stack back.
+        Paused,
+        /// The children are being deleted.
+        Deleting,
+        /// A child cannot be deleted until a person acts.
+        DeletionBlocked,
+        /// There is nothing to do.
+        Idle,
+    }
+}
+
+/// The installation that is wanted.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct StackSpec {
+    /// The name of a Blueprint. Change it to upgrade.
+    #[schema(required = true, examples("shop-1.0.0"))]
+    pub blueprint: String,
+    /// Values for the Blueprint's parameters. Not sealed.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schema(value_type = Object)]
+    pub parameters: JsonObject,
+    #[serde(skip_serializing_if = "is_default")]
+    pub plan_execution: PlanExecution,
+    #[serde(skip_serializing_if = "is_default")]
+    pub resolved: ResolvedStack,
+}
+
+impl StackSpec {
+    fn check(&self, faults: &mut Faults) {
+        names::check_name("spec.blueprint", &self.blueprint, faults);
+        if self.plan_execution.uid.len() > LONGEST_RUN_UID {
+            faults.invalid(
+                "spec.planExecution.uid",
+                format!("must be at most {LONGEST_RUN_UID} bytes"),
+            );
+        }
+    }
+}
+
+/// The newest run asked for. Admission fills it in; changing either field triggers a run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PlanExecution {
+    #[serde(skip_serializing_if = "is_default")]
+    pub plan_name: Option<String>,
+    /// Tells this run from others of the same plan.
+    #[serde(skip_serializing_if = "is_default")]
+    pub uid: String,
+}
+
+/// What admission worked out. Read-only.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ResolvedStack {
+    /// The defaults of immutable parameters, pinned so that no upgrade changes them.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schema(value_type = Object)]
+    pub parameters: JsonObject,
+}
+
+status! {
+    /// Where a Stack's plans and children stand.
+    StackStatus {
+        /// The newest run of each plan that has run, by the plan's name.
+        #[serde(skip_serializing_if = "is_default")]
+        pub plan_status: BTreeMap<String, PlanStatus>,
+        /// The objects that the Stack owns.
+        #[serde(skip_serializing_if = "is_default")]
+        pub children: Vec<StackChild>,
+        /// The names of children that the Blueprint no longer lists. They go with the Stack.
+        #[serde(skip_serializing_if = "is_default")]
+        pub retained: Vec<String>,
+    }
+}
+
+/// How far a plan, phase or step has come. `ERROR` is retried with backoff.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum RunStatus {
+    #[default]
+    Pending,
+    InProgress,
+    Error,
+    Complete,
+    FatalError,
+    Cancelled,
+}
+
+impl RunStatus {
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Complete | Self::FatalError | Self::Cancelled)
+    }
+}
+
+/// One run of a plan.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PlanStatus {
+    /// The `spec.planExecution.uid` that asked for it.
+    pub uid: String,
+    pub status: RunStatus,
+    #[serde(skip_serializing_if = "is_default")]
+    pub message: String,
+    /// The account in whose name it runs.
+    #[serde(skip_serializing_if = "is_default")]
+    pub started_by: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub started_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub ended_at: Option<Timestamp>,
+    pub phases: Vec<PhaseStatus>,
+}
+
+/// One phase of a run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PhaseStatus {
+    pub name: String,
+    pub status: RunStatus,
+    pub steps: Vec<StepStatus>,
+}
+
+/// One step of a run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct StepStatus {
+    pub name: String,
+    pub status: RunStatus,
+    /// What it waits for, or why it failed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub message: String,
+}
+
+/// An object that a Stack owns.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct StackChild {
+    pub kind: String,
+    pub name: String,
+    pub ready: bool,
+}
+
+/// Asks for a plan to be run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct TriggerRequest {
+    /// The name of one of the Blueprint's plans.
+    #[schema(required = true, examples("backup"))]
+    pub plan: String,
+}
+
+/// What writing a Stack would do. Nothing was stored or sent.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct StackPreview {
+    /// The plan that would run. Absent if none would.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub plan: Option<String>,
+    /// The changes to the Stack's spec, as JSON Patch operations on the object.
+    #[schema(value_type = Vec<Object>)]
+    pub patch: Vec<Value>,
+    /// The children that the plan would change, in the order of its steps.
+    pub children: Vec<ChildChange>,
+}
+
+/// What a plan would do to a child.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub enum ChildAction {
+    Create,
+    Update,
+    Delete,
+    /// The new version no longer lists it, so it is kept until the Stack is deleted.
+    Retain,
+    /// It depends on what earlier steps bring about.
+    Unknown,
+}
+
+/// How one child would change.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ChildChange {
+    pub kind: ChildKind,
+    pub name: String,
+    pub action: ChildAction,
+    /// JSON Patch operations on the child. Never given for a Secret.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schema(value_type = Vec<Object>)]
+    pub patch: Vec<Value>,
+    /// Why the change is unknown, or would be refused.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub message: String,
+}
