@@ -1,0 +1,104 @@
+//! The one place where users' bytes become JSON values.
+//!
+//! A document may be a Secret, so no message quotes a value: errors give a line and a column instead.
+
+mod emit;
+mod encoding;
+mod error;
+mod json;
+mod scalar;
+#[cfg(test)]
+mod tests;
+mod yaml;
+
+use serde_json::Value;
+use sutler_api::MAX_OBJECT_BYTES;
+
+pub use emit::to_yaml;
+pub use error::{ParseError, ParseErrorKind};
+
+/// How much longer than its YAML source a file may be as JSON, without any alias.
+const JSON_GROWTH: usize = 4;
+
+/// What the sender said the bytes are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Syntax {
+    Json,
+    Yaml,
+    /// Not stated. What opens like JSON is held to JSON's rules, so that a typo is not read as YAML text.
+    Either,
+}
+
+/// One document of a file.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Document {
+    /// Where its content starts, counted from 1.
+    pub line: usize,
+    pub value: Value,
+}
+
+/// Reads exactly one document of at most 1 MiB. Empty YAML documents around it are ignored.
+pub fn parse(bytes: &[u8], syntax: Syntax) -> Result<Value, ParseError> {
+    if bytes.len() > MAX_OBJECT_BYTES {
+        return Err(ParseError::too_large());
+    }
+    let mut documents = read(bytes, syntax, MAX_OBJECT_BYTES, 2)?.into_iter();
+    match (documents.next(), documents.next()) {
+        (Some(only), None) => Ok(only.value),
+        (None, _) => Err(ParseError::syntax("the document is empty").at(1, 1)),
+        (_, Some(second)) => {
+            Err(ParseError::syntax("expected one document, but a second starts").at(second.line, 1))
+        }
+    }
+}
+
+/// Reads every document of a file that is not empty: YAML between `---` lines, or JSON values in a row.
+///
+/// A file may hold many objects, so its own size is not limited, only what aliases add to it.
+pub fn parse_all(bytes: &[u8], syntax: Syntax) -> Result<Vec<Document>, ParseError> {
+    let own_size = bytes.len().saturating_mul(JSON_GROWTH);
+    let max_bytes = own_size.saturating_add(MAX_OBJECT_BYTES);
+    read(bytes, syntax, max_bytes, usize::MAX)
+}
+
+/// How many arrays and objects enclose the innermost value: 0 for a scalar, 1 for `{}`.
+pub fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
+}
+
+/// Reading may stop once `enough` documents were seen.
+fn read(
+    bytes: &[u8],
+    syntax: Syntax,
+    max_bytes: usize,
+    enough: usize,
+) -> Result<Vec<Document>, ParseError> {
+    let text = encoding::decode(bytes)?;
+    if syntax != Syntax::Json && !text.trim_start().starts_with(['{', '[']) {
+        return yaml::read(&text, max_bytes);
+    }
+    let mut documents = Vec::new();
+    let Err(error) = json::read(&text, enough, &mut documents) else {
+        return Ok(documents);
+    };
+    if syntax == Syntax::Json || error.kind != ParseErrorKind::Syntax {
+        return Err(error);
+    }
+    if syntax == Syntax::Yaml || !opens_with_a_quoted_key(&text) {
+        return yaml::read(&text, max_bytes);
+    }
+    if documents.is_empty() {
+        return Err(error);
+    }
+    // Sound JSON followed by something else, which may be a comment or `---`.
+    yaml::read(&text, max_bytes).map_err(|_| error)
+}
+
+fn opens_with_a_quoted_key(text: &str) -> bool {
+    text.trim_start_matches(|c: char| c.is_whitespace() || c == '{' || c == '[')
+        .starts_with('"')
+}
