@@ -1,1 +1,32 @@
-//! Sutler's revisioned, watchable store on sled or PostgreSQL.
+//! Revisioned keys with snapshots, transactions, indexes and watches, on sled or PostgreSQL.
+//!
+//! A backend only keeps the newest value of each key and makes a group of writes durable.
+//! Everything else comes from `memory`, a bounded history of recent changes, so both backends
+//! share one implementation of the guarantees.
+
+mod backend;
+mod committer;
+pub mod durable;
+mod entry;
+mod error;
+mod group;
+mod index;
+mod lease;
+mod memory;
+mod options;
+pub mod seal;
+mod sled_backend;
+mod snapshot;
+mod store;
+mod transaction;
+
+pub use entry::{Change, Entry, Revision};
+pub use error::{Error, Result};
+pub use group::Committed;
+pub use index::Term;
+pub use lease::Lease;
+pub use memory::Watch;
+pub use options::{CommitStats, Location, Options};
+pub use snapshot::Snapshot;
+pub use store::Store;
+pub use transaction::Transaction;

@@ -1,0 +1,217 @@
+//! The data directory: its lock, its format, and the key that it was sealed with.
+//!
+//! Each format has its own sled folder, `store-N`, and the file `FORMAT` says which is live. An
+//! upgrade works on a copy and rewrites `FORMAT` last. So a crash midway harms nothing, and the
+//! old folder is the way back. Every refusal comes before the first change.
+
+use std::{
+    fs::{self, DirBuilder, File, Permissions, TryLockError},
+    io,
+    os::unix::fs::{DirBuilderExt, PermissionsExt},
+    path::{Path, PathBuf},
+};
+
+use sutler_store::{Error, Location, Options, Result, Store, durable, seal::SealingKey};
+
+use crate::steps::{self, STEPS, Step};
+
+const FORMAT_FILE: &str = "FORMAT";
+const FINGERPRINT_FILE: &str = "key.fingerprint";
+const PRIVATE: u32 = 0o700;
+
+/// A data directory that no other process can use while this lives.
+pub struct DataDir {
+    path: PathBuf,
+    steps: &'static [Step],
+    /// `None` until a sled store has first been opened here.
+    format: Option<u32>,
+    fingerprint: Option<String>,
+    _lock: File,
+}
+
+/// An open store. Keep it until the store is closed: it holds the directory's lock.
+pub struct Opened {
+    pub store: Store,
+    _directory: DataDir,
+}
+
+impl DataDir {
+    /// Creates the directory if need be. Refuses one that is in use or has a newer format.
+    pub fn lock(path: &Path) -> Result<Self> {
+        Self::lock_with(path, &STEPS)
+    }
+
+    fn lock_with(path: &Path, steps: &'static [Step]) -> Result<Self> {
+        DirBuilder::new()
+            .recursive(true)
+            .mode(PRIVATE)
+            .create(path)
+            .map_err(cannot("create", path))?;
+        // Locking the directory itself leaves no file behind.
+        let lock = File::open(path).map_err(cannot("open", path))?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => Error::Open(format!(
+                "the data directory {} is in use by another process; stop that one, or choose another --data-dir",
+                path.display()
+            )),
+            TryLockError::Error(error) => cannot("lock", path)(error),
+        })?;
+        let format = read_format(&path.join(FORMAT_FILE))?;
+        let place = format!("the data directory {}", path.display());
+        steps::refuse_newer(&place, format.unwrap_or(1), steps::newest(steps))?;
+        let fingerprint = read_line(&path.join(FINGERPRINT_FILE))?;
+        Ok(Self {
+            path: path.to_owned(),
+            steps,
+            format,
+            fingerprint,
+            _lock: lock,
+        })
+    }
+
+    /// Whether the sled store here already has a key, so that making a new one would be wrong.
+    pub fn is_sealed(&self) -> bool {
+        self.fingerprint.is_some()
+    }
+
+    /// Opens the sled store here, or the one at `postgres_url`. A store remembers the first `key`
+    /// that it is opened with, and refuses any other before it changes anything.
+    pub async fn open(
+        self,
+        postgres_url: Option<&str>,
+        key: Option<&SealingKey>,
+        configure: impl FnOnce(&mut Options),
+    ) -> Result<Opened> {
+        let location = match postgres_url {
+            Some(url) => Location::Postgres(url.to_owned()),
+            None => Location::Sled(self.folder(steps::newest(self.steps))),
+        };
+        let mut options = Options::new(location);
+        configure(&mut options);
+        let store = match postgres_url {
+            Some(_) => Store::open(options).await?,
+            None => self.open_sled(options, key).await?,
+        };
+        self.make_private();
+        Ok(Opened {
+            store,
+            _directory: self,
+        })
+    }
+
+    async fn open_sled(&self, options: Options, key: Option<&SealingKey>) -> Result<Store> {
+        let fingerprint = key.map(SealingKey::fingerprint);
+        if self
+            .fingerprint
+            .as_ref()
+            .zip(fingerprint.as_ref())
+            .is_some_and(|(stored, given)| stored != given)
+        {
+            return Err(wrong_key(&format!(
+                "the data directory {}",
+                self.path.display()
+            )));
+        }
+        let newest = steps::newest(self.steps);
+        if let Some(format) = self.format {
+            if !self.folder(format).is_dir() {
+                return Err(Error::Open(format!(
+                    "{} is missing; put it back, or restore a backup into a new data directory",
+                    self.folder(format).display()
+                )));
+            }
+            if format < newest {
+                self.upgrade(format, newest).await?;
+            }
+        }
+        let store = Store::open(options).await?;
+        if self.format != Some(newest) {
+            self.write_line(FORMAT_FILE, &newest.to_string())?;
+            durable::sync_parent(&self.path)
+                .map_err(cannot("sync the folder above", &self.path))?;
+        }
+        if let Some(fingerprint) = fingerprint.filter(|_| !self.is_sealed()) {
+            self.write_line(FINGERPRINT_FILE, &fingerprint)?;
+        }
+        Ok(store)
+    }
+
+    async fn upgrade(&self, from: u32, to: u32) -> Result<()> {
+        let (old, new) = (self.folder(from), self.folder(to));
+        remove_folder(&new)?;
+        copy_folder(&old, &new).map_err(cannot("copy", &old))?;
+        let store = Store::open(Options::new(Location::Sled(new))).await?;
+        let outcome = steps::run(&store, self.steps, from).await;
+        store.close().await;
+        outcome
+    }
+
+    /// A mounted volume may belong to someone else, which is no reason not to start.
+    fn make_private(&self) {
+        if let Err(error) = fs::set_permissions(&self.path, Permissions::from_mode(PRIVATE)) {
+            tracing::warn!(%error, path = %self.path.display(), "cannot set the data directory's mode to 0700");
+        }
+    }
+
+    fn folder(&self, format: u32) -> PathBuf {
+        self.path.join(format!("store-{format}"))
+    }
+
+    fn write_line(&self, name: &str, line: &str) -> Result<()> {
+        let path = self.path.join(name);
+        durable::write(&path, format!("{line}\n").as_bytes()).map_err(cannot("write", &path))
+    }
+}
+
+fn wrong_key(place: &str) -> Error {
+    Error::Open(format!(
+        "{place} was sealed with another key; give the key file that it was made with as --key-file"
+    ))
+}
+
+fn read_format(path: &Path) -> Result<Option<u32>> {
+    let Some(line) = read_line(path)? else {
+        return Ok(None);
+    };
+    match line.parse() {
+        Ok(format) if format > 0 => Ok(Some(format)),
+        _ => Err(Error::Open(format!(
+            "{} should hold a format version, such as 1",
+            path.display()
+        ))),
+    }
+}
+
+fn read_line(path: &Path) -> Result<Option<String>> {
+    match fs::read_to_string(path) {
+        Ok(text) => Ok(Some(text.trim().to_owned())),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(cannot("read", path)(error)),
+    }
+}
+
+fn remove_folder(path: &Path) -> Result<()> {
+    match fs::remove_dir_all(path) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(cannot("remove", path)(error)),
+        _ => Ok(()),
+    }
+}
+
+fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
+    fs::create_dir(to)?;
+    for item in fs::read_dir(from)? {
+        let item = item?;
+        let target = to.join(item.file_name());
+        if item.file_type()?.is_dir() {
+            copy_folder(&item.path(), &target)?;
+        } else {
+            fs::copy(item.path(), &target)?;
+            durable::sync(&target)?;
+        }
+    }
+    durable::sync(to)
+}
+
+fn cannot(action: &str, path: &Path) -> impl FnOnce(io::Error) -> Error {
+    move |error| Error::Open(format!("cannot {action} {}: {error}", path.display()))
+}

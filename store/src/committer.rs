@@ -1,0 +1,133 @@
+//! Group commit. One task writes, and whatever queues up during a sync shares the next one.
+//! Nothing waits on a timer, so a lone writer pays for one sync and no more.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use tokio::sync::{mpsc, oneshot};
+
+use crate::{
+    backend::Backend,
+    error::{Error, Result},
+    group::{Committed, Group, Proposal},
+    options::{CommitStats, Options},
+};
+
+/// A group takes no more transactions once it is this large.
+const GROUP_BYTES: usize = 2 << 20;
+const MEND_INTERVAL: Duration = Duration::from_millis(250);
+
+type Reply = oneshot::Sender<Result<Committed>>;
+
+enum Request {
+    Commit(Proposal, Reply),
+    /// The sender is dropped when the store has closed.
+    Close(oneshot::Sender<()>),
+}
+
+/// The queue is unbounded because each request has a caller who already holds its bytes.
+#[derive(Clone)]
+pub(crate) struct Committer(mpsc::UnboundedSender<Request>);
+
+impl Committer {
+    pub fn start(backend: Arc<dyn Backend>, options: Options) -> Self {
+        let (sender, requests) = mpsc::unbounded_channel();
+        tokio::spawn(run(backend, options, requests));
+        Self(sender)
+    }
+
+    pub async fn commit(&self, proposal: Proposal) -> Result<Committed> {
+        let (reply, outcome) = oneshot::channel();
+        self.0
+            .send(Request::Commit(proposal, reply))
+            .map_err(|_| Error::closed())?;
+        outcome
+            .await
+            .unwrap_or_else(|_| Err(Error::OutcomeUnknown("the store stopped".into())))
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.0.is_closed()
+    }
+
+    /// Finishes the commits that are queued, then closes the backend.
+    pub async fn close(&self) {
+        let (closing, closed) = oneshot::channel();
+        if self.0.send(Request::Close(closing)).is_ok() {
+            let _ = closed.await;
+        }
+    }
+}
+
+async fn run(
+    backend: Arc<dyn Backend>,
+    options: Options,
+    mut requests: mpsc::UnboundedReceiver<Request>,
+) {
+    let mut closers = Vec::new();
+    let mut mend_at = tokio::time::Instant::now();
+    loop {
+        let mut next = tokio::select! {
+            biased;
+            () = async { tokio::time::sleep_until(mend_at).await }, if backend.health().is_err() => {
+                backend.mend().await;
+                mend_at = tokio::time::Instant::now() + MEND_INTERVAL;
+                continue;
+            }
+            request = requests.recv() => request,
+        };
+        if next.is_none() {
+            break;
+        }
+        let (mut proposals, mut replies, mut bytes) = (Vec::new(), Vec::new(), 0);
+        while let Some(request) = next {
+            match request {
+                Request::Commit(proposal, reply) => {
+                    bytes += proposal.weight();
+                    proposals.push(proposal);
+                    replies.push(reply);
+                }
+                Request::Close(closer) => {
+                    closers.push(closer);
+                    requests.close();
+                }
+            }
+            next = if bytes < GROUP_BYTES {
+                requests.try_recv().ok()
+            } else {
+                None
+            };
+        }
+        if !proposals.is_empty() {
+            write(&*backend, &options, Group(proposals), replies).await;
+        }
+    }
+    backend.close().await;
+}
+
+async fn write(backend: &dyn Backend, options: &Options, group: Group, replies: Vec<Reply>) {
+    let started = Instant::now();
+    let outcomes = match backend.write(group).await {
+        Ok(verdict) => {
+            if let Some(on_commit) = options
+                .on_commit
+                .as_ref()
+                .filter(|_| !verdict.changes.is_empty())
+            {
+                on_commit(CommitStats {
+                    transactions: verdict.outcomes.iter().flatten().count(),
+                    keys: verdict.changes.len(),
+                    elapsed: started.elapsed(),
+                });
+            }
+            verdict.outcomes
+        }
+        Err(error) => vec![Err(error); replies.len()],
+    };
+    for (reply, outcome) in replies.into_iter().zip(outcomes) {
+        // A writer that has hung up cancels nothing.
+        let _ = reply.send(outcome);
+    }
+}

@@ -1,0 +1,39 @@
+//! The store's failures, told apart by what the caller should do next.
+
+use std::sync::Arc;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// Nothing was written. Run the transaction again.
+    #[error("another write changed {on} first")]
+    Conflict {
+        /// The key or prefix that the transaction read.
+        on: Arc<str>,
+    },
+    #[error("that revision is older than the history that the store keeps")]
+    TooOld,
+    #[error("that revision is newer than the store's")]
+    TooNew,
+    #[error("the store is out of space: {0}")]
+    Full(String),
+    /// Nothing was written.
+    #[error("the store is unavailable: {0}")]
+    Unavailable(String),
+    #[error("the write may or may not have been stored: {0}")]
+    OutcomeUnknown(String),
+    #[error("this replica no longer holds the reconciler lease")]
+    Fenced,
+    #[error("stored data is damaged: {0}")]
+    Corrupt(String),
+    /// Why a store, key or backup cannot be used, in words for the operator.
+    #[error("{0}")]
+    Open(String),
+}
+
+impl Error {
+    pub(crate) fn closed() -> Self {
+        Self::Unavailable("it has been closed".into())
+    }
+}

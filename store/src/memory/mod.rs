@@ -1,0 +1,307 @@
+//! What the store knows without asking its backend.
+//!
+//! A backend shows only the newest values, and sled shows them before they are durable. The
+//! history knows what each recent change replaced, so it turns such reads into snapshot reads.
+//! One lock covers all of it, and is never held across I/O.
+
+mod history;
+mod pins;
+mod watch;
+
+use std::{collections::BTreeMap, convert::Infallible, sync::Arc};
+
+use parking_lot::Mutex;
+use quick_cache::{Weighter, unsync::Cache};
+
+pub use self::watch::Watch;
+pub(crate) use self::{history::History, pins::Pin};
+use self::{pins::Pins, watch::Watchers};
+use crate::{
+    entry::{Change, Entry, OVERHEAD, Page, Revision, Span},
+    error::{Error, Result},
+    options::Options,
+};
+
+pub(crate) struct Memory {
+    resident_prefixes: Vec<String>,
+    history_bytes: usize,
+    snapshot_bytes: usize,
+    state: Mutex<State>,
+}
+
+struct State {
+    history: History,
+    pins: Pins,
+    watchers: Watchers,
+    /// The newest value, or absence, of keys that are not in the history.
+    cache: Cache<Arc<str>, Option<Entry>, ByWeight>,
+    /// Every key under a resident prefix, as of the history's head.
+    resident: BTreeMap<Arc<str>, Entry>,
+    /// Rises when changes leave the history other than by age.
+    generation: u64,
+    closed: bool,
+}
+
+/// Taken before a backend read, to tell afterwards whether the history covers all of that time.
+#[derive(Clone, Copy)]
+pub(crate) struct Ticket {
+    head: Revision,
+    generation: u64,
+}
+
+pub(crate) enum Recall<T> {
+    Known(T),
+    /// Read the backend, and bring the result back with this ticket.
+    Ask(Ticket),
+}
+
+#[derive(Clone)]
+struct ByWeight;
+
+impl Weighter<Arc<str>, Option<Entry>> for ByWeight {
+    fn weight(&self, key: &Arc<str>, entry: &Option<Entry>) -> u64 {
+        entry.as_ref().map_or(OVERHEAD + key.len(), Entry::weight) as u64
+    }
+}
+
+impl Memory {
+    pub fn new(options: &Options) -> Self {
+        let state = State {
+            history: History::starting_at(0),
+            pins: Pins::default(),
+            watchers: Watchers::default(),
+            cache: Cache::with_weighter(options.cache_bytes as u64, ByWeight),
+            resident: BTreeMap::new(),
+            generation: 0,
+            closed: false,
+        };
+        Self {
+            resident_prefixes: options.resident_prefixes.clone(),
+            history_bytes: options.history_bytes,
+            snapshot_bytes: options.snapshot_bytes,
+            state: Mutex::new(state),
+        }
+    }
+
+    pub fn resident_spans(&self) -> impl Iterator<Item = Span> {
+        self.resident_prefixes
+            .iter()
+            .map(|prefix| Span::whole(prefix.as_str()))
+    }
+
+    fn is_resident(&self, key: &str) -> bool {
+        self.resident_prefixes
+            .iter()
+            .any(|prefix| key.starts_with(prefix))
+    }
+
+    /// Starts afresh at `head`, with the resident entries as of then. Open snapshots and watches end.
+    pub fn reset(&self, head: Revision, resident: Vec<Entry>) {
+        let mut state = self.state.lock();
+        state.history = History::starting_at(head);
+        state.pins = Pins::default();
+        state.watchers.end_all(&Error::TooOld);
+        state.cache.clear();
+        state.resident = resident
+            .into_iter()
+            .map(|entry| (entry.key.clone(), entry))
+            .collect();
+        state.generation += 1;
+    }
+
+    pub fn close(&self) {
+        let mut state = self.state.lock();
+        state.closed = true;
+        state.watchers.end_all(&Error::closed());
+    }
+
+    pub fn head(&self) -> Revision {
+        self.state.lock().history.head()
+    }
+
+    pub fn with_history<T>(&self, read: impl FnOnce(&History) -> T) -> T {
+        read(&self.state.lock().history)
+    }
+
+    /// Records changes that the backend is about to apply, which hides them from readers.
+    pub fn stage(&self, changes: &[Arc<Change>]) {
+        self.stage_in(&mut self.state.lock(), changes);
+    }
+
+    /// Shows the staged changes, which are now durable, to readers and watches.
+    pub fn publish(&self) {
+        self.publish_in(&mut self.state.lock());
+    }
+
+    /// Forgets the staged changes, which the backend no longer shows.
+    pub fn discard_staged(&self) {
+        let mut state = self.state.lock();
+        state.history.discard_staged();
+        state.generation += 1;
+    }
+
+    fn stage_in(&self, state: &mut State, changes: &[Arc<Change>]) {
+        // Making room first keeps even an oversized group until the next one comes.
+        state.pins.trim(self.snapshot_bytes);
+        while let Some(forgotten) = state.history.evict(self.history_bytes) {
+            state.pins.save_previous(&forgotten);
+            state.watchers.cut_off_laggards(&forgotten);
+        }
+        for change in changes {
+            state.cache.remove(&change.key);
+            state.history.stage(change.clone());
+        }
+    }
+
+    fn publish_in(&self, state: &mut State) {
+        let head = state.history.head();
+        state.history.mark_durable();
+        for change in state.history.durable_after(head) {
+            if self.is_resident(&change.key) {
+                match change.entry() {
+                    Some(entry) => state.resident.insert(change.key.clone(), entry),
+                    None => state.resident.remove(&change.key),
+                };
+            }
+            state.watchers.deliver(change);
+        }
+    }
+
+    pub fn pin(&self) -> Result<Pin> {
+        let state = &mut *self.state.lock();
+        if state.closed {
+            return Err(Error::closed());
+        }
+        Ok(state.pins.pin(state.history.head()))
+    }
+
+    pub fn watch(&self, prefix: &str, after: Revision) -> Result<Watch> {
+        let state = &mut *self.state.lock();
+        if state.closed {
+            Err(Error::closed())
+        } else if after < state.history.floor() {
+            Err(Error::TooOld)
+        } else if after > state.history.head() {
+            Err(Error::TooNew)
+        } else {
+            Ok(state
+                .watchers
+                .add(prefix, state.history.durable_after(after)))
+        }
+    }
+
+    pub fn get(&self, pin: &Pin, key: &str) -> Result<Recall<Option<Entry>>> {
+        let state = self.state.lock();
+        state.get(pin, key, || {
+            if self.is_resident(key) {
+                Some(state.resident.get(key).cloned())
+            } else {
+                state.cache.get(key).cloned()
+            }
+        })
+    }
+
+    /// Turns what the backend gave for `key` into its value at the pin.
+    pub fn resolve_get(
+        &self,
+        pin: &Pin,
+        ticket: Ticket,
+        key: &Arc<str>,
+        stored: Option<Entry>,
+    ) -> Result<Recall<Option<Entry>>> {
+        let mut state = self.state.lock();
+        if ticket.generation != state.generation {
+            return Ok(Recall::Ask(state.ticket()));
+        }
+        if state.history.floor() <= ticket.head && !state.history.knows(key) {
+            state.cache.insert(key.clone(), stored.clone());
+        }
+        state.get(pin, key, || Some(stored))
+    }
+
+    pub fn scan(&self, pin: &Pin, span: &Span, limit: usize) -> Result<Recall<Rewound>> {
+        let state = self.state.lock();
+        if !self.is_resident(&span.prefix) {
+            return Ok(Recall::Ask(state.ticket()));
+        }
+        let entries = span
+            .of(&state.resident)
+            .map(|(_, entry)| Ok::<_, Infallible>(entry.clone()));
+        let Ok(page) = Page::collect(entries, limit);
+        state.rewind(pin, span, page).map(Recall::Known)
+    }
+
+    /// Turns a page from the backend into the same stretch of keys at the pin.
+    pub fn resolve_scan(
+        &self,
+        pin: &Pin,
+        ticket: Ticket,
+        span: &Span,
+        page: Page,
+    ) -> Result<Recall<Rewound>> {
+        let state = self.state.lock();
+        if ticket.generation != state.generation {
+            return Ok(Recall::Ask(state.ticket()));
+        }
+        state.rewind(pin, span, page).map(Recall::Known)
+    }
+}
+
+/// A stretch of keys as of a snapshot. It can be empty though the span goes on.
+pub(crate) struct Rewound {
+    pub entries: Vec<Entry>,
+    /// Where the stretch ends, unless it reaches the end of the span.
+    pub last: Option<Arc<str>>,
+}
+
+impl State {
+    fn ticket(&self) -> Ticket {
+        Ticket {
+            head: self.history.head(),
+            generation: self.generation,
+        }
+    }
+
+    fn get(
+        &self,
+        pin: &Pin,
+        key: &str,
+        newest: impl FnOnce() -> Option<Option<Entry>>,
+    ) -> Result<Recall<Option<Entry>>> {
+        if let Some(saved) = self.pins.saved_for(pin).ok_or(Error::TooOld)?.get(key) {
+            return Ok(Recall::Known(Some(saved.clone())));
+        }
+        Ok(
+            match self.history.value_at(key, pin.revision()).or_else(newest) {
+                // Had a newer value replaced one that the pin can see, that one would have been saved.
+                Some(entry) => {
+                    Recall::Known(entry.filter(|entry| entry.revision <= pin.revision()))
+                }
+                None => Recall::Ask(self.ticket()),
+            },
+        )
+    }
+
+    fn rewind(&self, pin: &Pin, span: &Span, page: Page) -> Result<Rewound> {
+        let saved = self.pins.saved_for(pin).ok_or(Error::TooOld)?;
+        let last = page
+            .entries
+            .last()
+            .filter(|_| page.more)
+            .map(|entry| entry.key.clone());
+        let mut entries = page.entries;
+        entries.extend(
+            self.history
+                .replaced(span, last.as_deref(), pin.revision())
+                .cloned(),
+        );
+        let saved = span
+            .of(saved)
+            .take_while(|(key, _)| last.as_ref().is_none_or(|last| *key <= last));
+        entries.extend(saved.map(|(_, entry)| entry.clone()));
+        entries.retain(|entry| entry.revision <= pin.revision());
+        entries.sort_by(|a, b| a.key.cmp(&b.key));
+        entries.dedup_by(|a, b| a.key == b.key);
+        Ok(Rewound { entries, last })
+    }
+}

@@ -1,0 +1,50 @@
+//! Where a store lives and how much memory it may use.
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+/// Has no `Debug`, because a URL may hold a password.
+#[derive(Clone)]
+pub enum Location {
+    /// sled's own folder. The caller keeps other processes out of it.
+    Sled(PathBuf),
+    Postgres(String),
+    /// sled without syncs or thread hops, thrown away on close. For simulation.
+    Temporary,
+}
+
+#[derive(Clone)]
+pub struct Options {
+    pub location: Location,
+    /// Small, hot key spaces that are held whole in memory.
+    pub resident_prefixes: Vec<String>,
+    /// Called once a group is durable, before its writers hear of it.
+    pub on_commit: Option<Arc<dyn Fn(CommitStats) + Send + Sync>>,
+    /// How far back a watch can start, in bytes of changes.
+    pub history_bytes: usize,
+    /// Bytes of recently read values.
+    pub cache_bytes: usize,
+    /// Bytes of overwritten values kept for snapshots that outlive the history. Past it, the
+    /// oldest snapshot fails with `TooOld`.
+    pub snapshot_bytes: usize,
+}
+
+impl Options {
+    pub fn new(location: Location) -> Self {
+        Self {
+            location,
+            resident_prefixes: Vec::new(),
+            on_commit: None,
+            history_bytes: 16 << 20,
+            cache_bytes: 16 << 20,
+            snapshot_bytes: 128 << 20,
+        }
+    }
+}
+
+/// One durable group of transactions.
+#[derive(Clone, Copy, Debug)]
+pub struct CommitStats {
+    pub transactions: usize,
+    pub keys: usize,
+    pub elapsed: Duration,
+}

@@ -1,0 +1,102 @@
+//! Reads at one revision, however many writes follow.
+
+use std::{convert::Infallible, sync::Arc};
+
+use crate::{
+    backend::Backend,
+    entry::{Entry, Page, Revision, Span},
+    error::Result,
+    index::{Owners, Term},
+    memory::{Memory, Pin, Recall, Rewound},
+};
+
+/// While it lives, the store keeps the values that later writes replace, up to
+/// `Options::snapshot_bytes`. So drop it before a long wait.
+#[derive(Clone)]
+pub struct Snapshot {
+    pub(crate) memory: Arc<Memory>,
+    pub(crate) backend: Arc<dyn Backend>,
+    pub(crate) pin: Pin,
+}
+
+impl Snapshot {
+    pub fn revision(&self) -> Revision {
+        self.pin.revision()
+    }
+
+    pub async fn get(&self, key: &str) -> Result<Option<Entry>> {
+        let mut recall = self.memory.get(&self.pin, key)?;
+        loop {
+            match recall {
+                Recall::Known(entry) => return Ok(entry),
+                Recall::Ask(ticket) => {
+                    let key = Arc::<str>::from(key);
+                    let stored = self.backend.get(key.clone()).await?;
+                    recall = self.memory.resolve_get(&self.pin, ticket, &key, stored)?;
+                }
+            }
+        }
+    }
+
+    /// The next keys under `prefix`, in order. A page may be shorter than `limit`, as it is also
+    /// bounded in bytes. Only an empty page marks the end.
+    pub async fn scan(
+        &self,
+        prefix: &str,
+        after: Option<&str>,
+        limit: usize,
+    ) -> Result<Vec<Entry>> {
+        let span = Span {
+            prefix: prefix.into(),
+            after: after.map(Arc::from),
+        };
+        Ok(self.page(span, limit).await?.entries)
+    }
+
+    /// The keys of up to `limit` owners that are indexed under `prefix`.
+    pub async fn lookup(&self, prefix: &Term, limit: usize) -> Result<Vec<String>> {
+        let mut owners = Owners::up_to(limit);
+        let mut span = Span::whole(prefix.as_str());
+        loop {
+            let page = self.page(span.clone(), owners.missing()).await?;
+            owners.extend(&page.entries);
+            if !page.more {
+                return Ok(owners.found);
+            }
+            span.after = page.entries.last().map(|entry| entry.key.clone());
+        }
+    }
+
+    /// A page that is empty only at the end of the span.
+    pub(crate) async fn page(&self, mut span: Span, limit: usize) -> Result<Page> {
+        if limit == 0 {
+            return Ok(Page::default());
+        }
+        let mut asked = limit;
+        loop {
+            let Rewound { entries, last } = self.stretch(&span, asked).await?;
+            if !entries.is_empty() || last.is_none() {
+                let Ok(mut page) =
+                    Page::collect(entries.into_iter().map(Ok::<_, Infallible>), limit);
+                page.more |= last.is_some();
+                return Ok(page);
+            }
+            // All of those keys were newer than the snapshot. Skip such runs in growing strides.
+            span.after = last;
+            asked = asked.saturating_mul(2);
+        }
+    }
+
+    async fn stretch(&self, span: &Span, limit: usize) -> Result<Rewound> {
+        let mut recall = self.memory.scan(&self.pin, span, limit)?;
+        loop {
+            match recall {
+                Recall::Known(rewound) => return Ok(rewound),
+                Recall::Ask(ticket) => {
+                    let page = self.backend.scan(span.clone(), limit).await?;
+                    recall = self.memory.resolve_scan(&self.pin, ticket, span, page)?;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! The handle that joins a backend, its memory and its committer.
+
+use std::sync::Arc;
+
+use crate::{
+    backend::Backend,
+    committer::Committer,
+    entry::Revision,
+    error::{Error, Result},
+    lease::Lease,
+    memory::{Memory, Watch},
+    options::{Location, Options},
+    sled_backend::SledBackend,
+    snapshot::Snapshot,
+    transaction::Transaction,
+};
+
+#[derive(Clone)]
+pub struct Store {
+    memory: Arc<Memory>,
+    backend: Arc<dyn Backend>,
+    committer: Committer,
+}
+
+impl Store {
+    pub async fn open(options: Options) -> Result<Self> {
+        let memory = Arc::new(Memory::new(&options));
+        let backend: Arc<dyn Backend> = match &options.location {
+            Location::Sled(folder) => {
+                Arc::new(SledBackend::open(Some(folder.clone()), memory.clone()).await?)
+            }
+            Location::Temporary => Arc::new(SledBackend::open(None, memory.clone()).await?),
+            Location::Postgres(_) => {
+                return Err(Error::Open("this build has no PostgreSQL backend".into()));
+            }
+        };
+        let committer = Committer::start(backend.clone(), options);
+        Ok(Self {
+            memory,
+            backend,
+            committer,
+        })
+    }
+
+    /// Holds every acknowledged write, from any replica, and only durable ones.
+    pub async fn snapshot(&self) -> Result<Snapshot> {
+        self.backend.catch_up().await?;
+        Ok(Snapshot {
+            memory: self.memory.clone(),
+            backend: self.backend.clone(),
+            pin: self.memory.pin()?,
+        })
+    }
+
+    pub async fn begin(&self) -> Result<Transaction> {
+        Ok(Transaction::new(
+            self.snapshot().await?,
+            self.committer.clone(),
+        ))
+    }
+
+    /// Every change under `prefix` with a revision above `after`.
+    pub async fn watch(&self, prefix: &str, after: Revision) -> Result<Watch> {
+        if after > self.memory.head() {
+            self.backend.catch_up().await?;
+        }
+        self.memory.watch(prefix, after)
+    }
+
+    /// Why writes cannot be taken now. Does no I/O.
+    pub fn health(&self) -> Result<()> {
+        if self.committer.is_closed() {
+            return Err(Error::closed());
+        }
+        self.backend.health()
+    }
+
+    /// Waits for the reconciler lease. On sled there is no other replica, so it comes at once.
+    pub async fn lead(&self) -> Result<Lease> {
+        self.backend.lead().await
+    }
+
+    /// Finishes queued commits, ends every watch and lets go of the files or connections.
+    pub async fn close(&self) {
+        self.committer.close().await;
+        self.memory.close();
+    }
+}

@@ -1,0 +1,158 @@
+//! Optimistic transactions: whatever one read is a precondition of its commit.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use crate::{
+    committer::Committer,
+    entry::{Entry, Span},
+    error::{Error, Result},
+    group::{Committed, Proposal},
+    index::{Owners, Term},
+    lease::Lease,
+    snapshot::Snapshot,
+};
+
+/// Within what PostgreSQL can index. Checked here so that one bad key cannot fail a whole group.
+pub(crate) const LONGEST_KEY: usize = 2048;
+
+/// Reads see the transaction's own writes, which have revision 0 until they commit.
+pub struct Transaction {
+    snapshot: Snapshot,
+    committer: Committer,
+    proposal: Mutex<Proposal>,
+}
+
+impl Transaction {
+    pub(crate) fn new(snapshot: Snapshot, committer: Committer) -> Self {
+        Self {
+            snapshot,
+            committer,
+            proposal: Mutex::default(),
+        }
+    }
+
+    /// For reads that are not preconditions. They do not see this transaction's writes.
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.snapshot
+    }
+
+    pub async fn get(&self, key: &str) -> Result<Option<Entry>> {
+        {
+            let proposal = self.proposal.lock();
+            if let Some((key, value)) = proposal.writes.get_key_value(key) {
+                return Ok(uncommitted(key, value));
+            }
+            if let Some(entry) = proposal.read_keys.get(key) {
+                return Ok(entry.clone());
+            }
+        }
+        let entry = self.snapshot.get(key).await?;
+        let key = entry
+            .as_ref()
+            .map_or_else(|| key.into(), |entry| entry.key.clone());
+        self.proposal.lock().read_keys.insert(key, entry.clone());
+        Ok(entry)
+    }
+
+    /// The first `limit` keys under `prefix`. Any later change under it fails the commit.
+    pub async fn scan(&self, prefix: &str, limit: usize) -> Result<Vec<Entry>> {
+        self.scan_span(Span::whole(prefix), limit).await
+    }
+
+    /// The keys of up to `limit` owners that are indexed under `prefix`.
+    pub async fn lookup(&self, prefix: &Term, limit: usize) -> Result<Vec<String>> {
+        let mut owners = Owners::up_to(limit);
+        let mut span = Span::whole(prefix.as_str());
+        loop {
+            let asked = owners.missing();
+            let entries = self.scan_span(span.clone(), asked).await?;
+            owners.extend(&entries);
+            if entries.len() < asked || owners.missing() == 0 {
+                return Ok(owners.found);
+            }
+            span.after = entries.last().map(|entry| entry.key.clone());
+        }
+    }
+
+    async fn scan_span(&self, mut span: Span, limit: usize) -> Result<Vec<Entry>> {
+        let own: BTreeMap<_, _> = {
+            let mut proposal = self.proposal.lock();
+            proposal.read_prefixes.insert(span.prefix.clone());
+            span.of(&proposal.writes)
+                .map(|(key, value)| (key.clone(), uncommitted(key, value)))
+                .collect()
+        };
+        let mut entries = Vec::new();
+        loop {
+            let page = self
+                .snapshot
+                .page(span.clone(), limit - entries.len())
+                .await?;
+            span.after = page.entries.last().map(|entry| entry.key.clone());
+            entries.extend(
+                page.entries
+                    .into_iter()
+                    .filter(|entry| !own.contains_key(&entry.key)),
+            );
+            if !page.more {
+                break;
+            }
+        }
+        entries.extend(own.into_values().flatten());
+        entries.sort_by(|a, b| a.key.cmp(&b.key));
+        entries.truncate(limit);
+        Ok(entries)
+    }
+
+    pub fn put(&self, key: impl Into<Arc<str>>, value: Bytes) {
+        self.proposal.lock().writes.insert(key.into(), Some(value));
+    }
+
+    pub fn delete(&self, key: impl Into<Arc<str>>) {
+        self.proposal.lock().writes.insert(key.into(), None);
+    }
+
+    /// Moves `owner` from the `old` terms to the `new`. A term in both is not written.
+    pub fn reindex(&self, owner: &str, old: &[Term], new: &[Term]) {
+        for term in old.iter().filter(|term| !new.contains(term)) {
+            self.delete(term.key_for(owner));
+        }
+        for term in new.iter().filter(|term| !old.contains(term)) {
+            self.put(term.key_for(owner), Bytes::new());
+        }
+    }
+
+    /// Makes the commit fail with `Fenced` unless the lease still holds.
+    pub fn fence(&self, lease: &Lease) {
+        self.proposal.lock().lease = Some(lease.clone());
+    }
+
+    /// Returns once the writes are durable. Once polled, it goes ahead even if it is dropped.
+    /// With nothing to write it is free and checks nothing. It leaves the transaction empty.
+    pub async fn commit(&self) -> Result<Committed> {
+        let proposal = Proposal {
+            base: self.snapshot.revision(),
+            ..std::mem::take(&mut *self.proposal.lock())
+        };
+        if proposal.writes.is_empty() {
+            return Ok(Committed::default());
+        }
+        if proposal.writes.keys().any(|key| key.len() > LONGEST_KEY) {
+            return Err(Error::Unavailable(format!(
+                "it takes no key over {LONGEST_KEY} bytes"
+            )));
+        }
+        self.committer.commit(proposal).await
+    }
+}
+
+fn uncommitted(key: &Arc<str>, value: &Option<Bytes>) -> Option<Entry> {
+    Some(Entry {
+        key: key.clone(),
+        value: value.clone()?,
+        revision: 0,
+    })
+}
