@@ -1,4 +1,11 @@
 //! A service control plane for Open Service Brokers, in one binary.
 
+pub mod access;
+pub mod admission;
+pub mod clock;
 pub mod demo;
 pub mod document;
+pub mod error;
+pub mod metrics;
+pub mod objects;
+pub mod registry;

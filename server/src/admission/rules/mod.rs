@@ -1,0 +1,9 @@
+//! Each kind's own rules, which the layers call in turn.
+
+mod binding;
+mod broker;
+mod catalog;
+mod instance;
+mod orphan;
+mod secret;
+mod tenancy;
