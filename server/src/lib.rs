@@ -6,6 +6,7 @@ pub mod clock;
 pub mod demo;
 pub mod document;
 pub mod error;
+pub mod expression;
 pub mod metrics;
 pub mod objects;
 pub mod registry;

@@ -1,0 +1,76 @@
+//! Converts between JSON and CEL values, keeping 64-bit integers exact.
+
+use std::collections::HashMap;
+
+use cel::common::{
+    types::{
+        CelBool, CelDouble, CelInt, CelList, CelMap, CelMapKey, CelNull, CelOptional, CelString,
+        CelUInt,
+    },
+    value::Val,
+};
+use serde_json::{Number, Value};
+
+use super::error::ExpressionError;
+
+pub fn to_cel(value: &Value) -> Box<dyn Val> {
+    match value {
+        Value::Null => Box::new(CelNull),
+        Value::Bool(flag) => Box::new(CelBool::from(*flag)),
+        Value::Number(number) => match (number.as_i64(), number.as_u64()) {
+            (Some(signed), _) => Box::new(CelInt::from(signed)),
+            (_, Some(unsigned)) => Box::new(CelUInt::from(unsigned)),
+            _ => Box::new(CelDouble::from(number.as_f64().unwrap_or(f64::NAN))),
+        },
+        Value::String(text) => Box::new(CelString::from(text.clone())),
+        Value::Array(items) => {
+            Box::new(CelList::from(items.iter().map(to_cel).collect::<Vec<_>>()))
+        }
+        Value::Object(entries) => Box::new(CelMap::from(
+            entries
+                .iter()
+                .map(|(key, item)| (CelMapKey::from(key.clone()), to_cel(item)))
+                .collect::<HashMap<_, _>>(),
+        )),
+    }
+}
+
+pub fn from_cel(value: &dyn Val) -> Result<Value, ExpressionError> {
+    if let Some(text) = value.downcast_ref::<CelString>() {
+        Ok(text.inner().into())
+    } else if let Some(flag) = value.downcast_ref::<CelBool>() {
+        Ok((*flag.inner()).into())
+    } else if let Some(signed) = value.downcast_ref::<CelInt>() {
+        Ok((*signed.inner()).into())
+    } else if let Some(unsigned) = value.downcast_ref::<CelUInt>() {
+        Ok((*unsigned.inner()).into())
+    } else if let Some(double) = value.downcast_ref::<CelDouble>() {
+        Number::from_f64(*double.inner())
+            .map(Value::Number)
+            .ok_or_else(|| ExpressionError::new("the result is not a finite number"))
+    } else if let Some(list) = value.downcast_ref::<CelList>() {
+        list.inner()
+            .iter()
+            .map(|item| from_cel(item.as_ref()))
+            .collect()
+    } else if let Some(map) = value.downcast_ref::<CelMap>() {
+        map.inner()
+            .iter()
+            .map(|(key, item)| match from_cel(key.inner())? {
+                Value::String(key) => Ok((key, from_cel(item.as_ref())?)),
+                _ => Err(ExpressionError::new(
+                    "the result has a key that is no string; convert it with string()",
+                )),
+            })
+            .collect()
+    } else if let Some(optional) = value.downcast_ref::<CelOptional>() {
+        optional.option().map_or(Ok(Value::Null), from_cel)
+    } else if value.downcast_ref::<CelNull>().is_some() {
+        Ok(Value::Null)
+    } else {
+        Err(ExpressionError::new(format!(
+            "JSON cannot hold a result of type {}",
+            value.get_type().name()
+        )))
+    }
+}
