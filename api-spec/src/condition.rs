@@ -127,6 +127,18 @@ pub struct Progress<'a> {
     pub conditions: &'a Conditions,
 }
 
+/// [`Progress`], for a reconciler to write.
+pub struct ProgressMut<'a> {
+    pub observed_generation: &'a mut u64,
+    pub latest_ready_generation: &'a mut Option<u64>,
+    pub conditions: &'a mut Conditions,
+}
+
+/// The status of a reconciled kind.
+pub trait Reported {
+    fn progress_mut(&mut self) -> ProgressMut<'_>;
+}
+
 impl Progress<'_> {
     /// Whether the server has finished with `generation`, for better or worse.
     pub fn is_settled(&self, generation: u64) -> bool {

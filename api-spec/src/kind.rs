@@ -263,6 +263,16 @@ macro_rules! status {
                 }
             }
         }
+
+        impl $crate::Reported for $name {
+            fn progress_mut(&mut self) -> $crate::ProgressMut<'_> {
+                $crate::ProgressMut {
+                    observed_generation: &mut self.observed_generation,
+                    latest_ready_generation: &mut self.latest_ready_generation,
+                    conditions: &mut self.conditions,
+                }
+            }
+        }
     };
 }
 

@@ -17,7 +17,7 @@ mod replies;
 pub mod selector;
 pub mod shape;
 
-pub use condition::{Condition, ConditionStatus, Conditions, Progress};
+pub use condition::{Condition, ConditionStatus, Conditions, Progress, ProgressMut, Reported};
 pub use duration::Duration;
 pub use fault::{Cause, CauseReason, Faults, nearest};
 pub use jiff::Timestamp;

@@ -2,6 +2,7 @@
 
 pub mod access;
 pub mod admission;
+pub mod certificates;
 pub mod clock;
 pub mod demo;
 pub mod document;
@@ -9,4 +10,7 @@ pub mod error;
 pub mod expression;
 pub mod metrics;
 pub mod objects;
+pub mod osb;
+pub mod reconcile;
 pub mod registry;
+pub mod schema;

@@ -1,4 +1,4 @@
-//! The admission rules of classes and plans.
+//! Classes and plans add no rules: only the server writes them, from a catalog that it has judged.
 
 use sutler_api::{ServiceClass, ServicePlan};
 

@@ -1,0 +1,21 @@
+//! Reads a PEM bundle, the same way for admission and for the connection that uses it.
+
+use rustls::{
+    RootCertStore,
+    pki_types::{CertificateDer, pem::PemObject},
+};
+
+/// The certificates of a bundle: at least one, and all fit to be trusted.
+pub fn parse_bundle(pem: &str) -> Result<Vec<CertificateDer<'static>>, &'static str> {
+    if pem.contains("PRIVATE KEY-----") {
+        return Err("it holds a private key");
+    }
+    let certificates: Vec<_> = CertificateDer::pem_slice_iter(pem.as_bytes())
+        .collect::<Result<_, _>>()
+        .map_err(|_| "it is not valid PEM")?;
+    match RootCertStore::empty().add_parsable_certificates(certificates.iter().cloned()) {
+        (0, 0) => Err("it holds no certificate"),
+        (_, 0) => Ok(certificates),
+        _ => Err("it holds a damaged certificate"),
+    }
+}

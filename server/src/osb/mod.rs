@@ -1,0 +1,18 @@
+//! The Open Service Broker wire protocol. Nothing here decides what to send, or what to do about a reply.
+
+mod call;
+pub mod catalog;
+mod client;
+mod http;
+mod organization;
+mod redact;
+mod transport;
+mod trust;
+
+pub use call::{Call, CallMetrics, encode};
+pub use client::{BrokerClient, Link};
+pub use http::HttpTransport;
+pub use organization::organization_guid;
+pub use redact::Redactor;
+pub use reqwest::Method;
+pub use transport::{Answer, Outcome, Request, RetryAfter, Transport};

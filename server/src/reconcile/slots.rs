@@ -1,0 +1,181 @@
+//! Each broker's limit on calls in flight.
+//!
+//! A key that finds no slot is parked: it holds no worker, and no request that could go stale. A
+//! freed slot is kept for the first parked key until the end of that key's next pass, so a key
+//! that no longer wants it hands it on, and nobody waits for ever.
+
+use std::{
+    collections::{HashMap, HashSet, VecDeque},
+    hash::{Hash, Hasher},
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+
+use super::queue::{Key, Queue};
+
+/// A key, and the queue that runs it.
+#[derive(Clone)]
+pub struct Waiter {
+    pub queue: Arc<Queue>,
+    pub key: Key,
+}
+
+impl PartialEq for Waiter {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.queue, &other.queue) && self.key == other.key
+    }
+}
+
+impl Eq for Waiter {}
+
+impl Hash for Waiter {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.key.hash(hasher);
+    }
+}
+
+#[derive(Default)]
+struct Line {
+    limit: usize,
+    in_flight: usize,
+    invited: HashSet<Waiter>,
+    parked: VecDeque<Waiter>,
+    is_parked: HashSet<Waiter>,
+}
+
+impl Line {
+    fn has_room(&self) -> bool {
+        self.in_flight + self.invited.len() < self.limit
+    }
+
+    fn invite(&mut self) {
+        while self.has_room()
+            && let Some(waiter) = self.parked.pop_front()
+        {
+            self.is_parked.remove(&waiter);
+            waiter.queue.wake_first(waiter.key.clone());
+            self.invited.insert(waiter);
+        }
+    }
+
+    fn is_unused(&self) -> bool {
+        self.in_flight == 0 && self.invited.is_empty() && self.parked.is_empty()
+    }
+}
+
+/// The slots of every broker that has calls in flight or waiting.
+#[derive(Clone, Default)]
+pub struct Slots(Arc<Mutex<HashMap<String, Line>>>);
+
+impl Slots {
+    /// Takes a slot, or else parks `waiter` until there is one.
+    pub fn take(&self, broker: &str, limit: u32, waiter: &Waiter) -> Option<Slot> {
+        let mut lines = self.0.lock();
+        let line = lines.entry(broker.to_owned()).or_default();
+        line.limit = limit as usize;
+        line.invite();
+        line.invited.remove(waiter);
+        if !line.has_room() {
+            if line.is_parked.insert(waiter.clone()) {
+                line.parked.push_back(waiter.clone());
+            }
+            return None;
+        }
+        line.in_flight += 1;
+        Some(Slot {
+            slots: self.clone(),
+            broker: broker.to_owned(),
+        })
+    }
+
+    /// Lets parked keys use a raised limit without waiting for a call to end.
+    pub fn set_limit(&self, broker: &str, limit: u32) {
+        if let Some(line) = self.0.lock().get_mut(broker) {
+            line.limit = limit as usize;
+            line.invite();
+        }
+    }
+
+    /// Hands on any slot that was kept for a pass that did not take it.
+    pub fn pass_ended(&self, waiter: &Waiter) {
+        self.0.lock().retain(|_, line| {
+            if line.invited.remove(waiter) {
+                line.invite();
+            }
+            !line.is_unused()
+        });
+    }
+
+    pub fn parked(&self) -> usize {
+        self.0.lock().values().map(|line| line.parked.len()).sum()
+    }
+}
+
+/// Leave for one call at a time, until dropped.
+pub struct Slot {
+    slots: Slots,
+    broker: String,
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        if let Some(line) = self.slots.0.lock().get_mut(&self.broker) {
+            line.in_flight -= 1;
+            line.invite();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+    use sutler_api::ObjectKey;
+
+    use super::*;
+
+    fn waiters<const N: usize>() -> [Waiter; N] {
+        let queue = Arc::new(Queue::default());
+        std::array::from_fn(|index| Waiter {
+            queue: queue.clone(),
+            key: Key::from(&ObjectKey::server_wide(index.to_string())),
+        })
+    }
+
+    fn is_next(waiter: &Waiter) -> bool {
+        waiter.queue.next().now_or_never().as_ref() == Some(&waiter.key)
+    }
+
+    #[tokio::test]
+    async fn a_freed_slot_is_kept_for_the_key_that_waited_longest() {
+        let (slots, [holder, patient, newcomer]) = (Slots::default(), waiters());
+        let slot = slots.take("acme", 1, &holder).unwrap();
+        assert!(slots.take("acme", 1, &patient).is_none());
+        assert!(slots.take("other", 1, &newcomer).is_some());
+        drop(slot);
+        assert!(slots.take("acme", 1, &newcomer).is_none());
+        assert!(is_next(&patient));
+        assert!(slots.take("acme", 1, &patient).is_some());
+    }
+
+    #[tokio::test]
+    async fn a_key_that_no_longer_wants_its_slot_hands_it_on() {
+        let (slots, [holder, fickle, patient]) = (Slots::default(), waiters());
+        let slot = slots.take("acme", 1, &holder).unwrap();
+        assert!(slots.take("acme", 1, &fickle).is_none());
+        assert!(slots.take("acme", 1, &patient).is_none());
+        drop(slot);
+        assert!(is_next(&fickle));
+        slots.pass_ended(&fickle);
+        assert!(is_next(&patient));
+    }
+
+    #[tokio::test]
+    async fn raising_the_limit_wakes_a_parked_key() {
+        let (slots, [holder, patient]) = (Slots::default(), waiters());
+        let _slot = slots.take("acme", 1, &holder).unwrap();
+        assert!(slots.take("acme", 1, &patient).is_none());
+        slots.set_limit("acme", 2);
+        assert!(is_next(&patient));
+    }
+}
