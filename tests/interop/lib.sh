@@ -137,6 +137,7 @@ stop() {
 # start_sutler [FLAG...]: sets SUTLER_URL, SUTLER_TOKEN and SUTLER_PID. The server is named by NAME
 # (sutler), listens on LISTEN (a free port) and keeps its data in WORK/NAME-data, so calling this
 # again after `stop` is a restart.
+# shellcheck disable=SC2120  # the flags are optional
 start_sutler() {
   local name=${NAME:-sutler} banner='Sutler is listening on '
   [[ -x $SUTLER_BIN ]] || fail "no binary at $SUTLER_BIN: run cargo build, or set SUTLER_BIN"
@@ -173,6 +174,7 @@ postgres_tool() {
 
 # start_postgres [SETTING=VALUE...]: a private cluster that asks for passwords. Sets POSTGRES_URL
 # (the superuser's), POSTGRES_PORT and POSTGRES_DIR (for `postgres_tool pg_ctl -D`).
+# shellcheck disable=SC2120  # the settings are optional
 start_postgres() {
   local home=$WORK/postgres password=interop-superuser
   need_packages postgresql

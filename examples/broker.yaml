@@ -1,0 +1,16 @@
+# Registers a broker for some namespaces, with its free plans only. To run this one:
+#   sutler demo-broker --password change-me-first
+apiVersion: sutler/v1
+kind: Secret
+metadata: {name: acme, namespace: sutler-system}
+values: {username: demo, password: change-me-first}
+---
+apiVersion: sutler/v1
+kind: Broker
+metadata: {name: acme}
+spec:
+  url: http://127.0.0.1:8481
+  auth: {secretRef: {name: acme}}
+  relistInterval: 1h
+  visibleTo: ["team-*"]
+  catalogRestrictions: {servicePlan: ["spec.free=true"]}
