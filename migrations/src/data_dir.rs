@@ -11,12 +11,22 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use sutler_store::{Error, Location, Options, Result, Store, durable, seal::SealingKey};
+use sutler_store::{
+    Error, Location, Options, Result, Store,
+    backup::{self, Summary},
+    durable,
+    seal::SealingKey,
+};
 
-use crate::steps::{self, STEPS, Step};
+use crate::{
+    database, refusal,
+    steps::{self, STEPS, Step},
+};
 
 const FORMAT_FILE: &str = "FORMAT";
 const FINGERPRINT_FILE: &str = "key.fingerprint";
+/// Where a restore builds its store. While it exists, the directory does not open.
+const RESTORING_FOLDER: &str = "restoring";
 const PRIVATE: u32 = 0o700;
 
 /// A data directory that no other process can use while this lives.
@@ -41,7 +51,7 @@ impl DataDir {
         Self::lock_with(path, &STEPS)
     }
 
-    fn lock_with(path: &Path, steps: &'static [Step]) -> Result<Self> {
+    pub(crate) fn lock_with(path: &Path, steps: &'static [Step]) -> Result<Self> {
         DirBuilder::new()
             .recursive(true)
             .mode(PRIVATE)
@@ -58,7 +68,7 @@ impl DataDir {
         })?;
         let format = read_format(&path.join(FORMAT_FILE))?;
         let place = format!("the data directory {}", path.display());
-        steps::refuse_newer(&place, format.unwrap_or(1), steps::newest(steps))?;
+        refusal::check_format(&place, format.unwrap_or(1), steps::newest(steps))?;
         let fingerprint = read_line(&path.join(FINGERPRINT_FILE))?;
         Ok(Self {
             path: path.to_owned(),
@@ -89,7 +99,10 @@ impl DataDir {
         let mut options = Options::new(location);
         configure(&mut options);
         let store = match postgres_url {
-            Some(_) => Store::open(options).await?,
+            Some(url) => {
+                database::prepare(url, key, self.steps).await?;
+                Store::open(options).await?
+            }
             None => self.open_sled(options, key).await?,
         };
         self.make_private();
@@ -100,18 +113,13 @@ impl DataDir {
     }
 
     async fn open_sled(&self, options: Options, key: Option<&SealingKey>) -> Result<Store> {
-        let fingerprint = key.map(SealingKey::fingerprint);
-        if self
-            .fingerprint
-            .as_ref()
-            .zip(fingerprint.as_ref())
-            .is_some_and(|(stored, given)| stored != given)
-        {
-            return Err(wrong_key(&format!(
-                "the data directory {}",
-                self.path.display()
+        let place = format!("the data directory {}", self.path.display());
+        if self.path.join(RESTORING_FOLDER).exists() {
+            return Err(Error::Open(format!(
+                "a restore into {place} did not finish; run `sutler restore` again"
             )));
         }
+        refusal::check_key(&place, self.fingerprint.as_deref(), key)?;
         let newest = steps::newest(self.steps);
         if let Some(format) = self.format {
             if !self.folder(format).is_dir() {
@@ -130,8 +138,8 @@ impl DataDir {
             durable::sync_parent(&self.path)
                 .map_err(cannot("sync the folder above", &self.path))?;
         }
-        if let Some(fingerprint) = fingerprint.filter(|_| !self.is_sealed()) {
-            self.write_line(FINGERPRINT_FILE, &fingerprint)?;
+        if let Some(key) = key.filter(|_| !self.is_sealed()) {
+            self.write_line(FINGERPRINT_FILE, &key.fingerprint())?;
         }
         Ok(store)
     }
@@ -144,6 +152,27 @@ impl DataDir {
         let outcome = steps::run(&store, self.steps, from).await;
         store.close().await;
         outcome
+    }
+
+    /// The directory may already hold other files, such as the key.
+    pub(crate) async fn restore(self, file: &Path, summary: &Summary) -> Result<()> {
+        let draft = self.path.join(RESTORING_FOLDER);
+        let has_store = (1..=steps::newest(self.steps)).any(|format| self.folder(format).exists());
+        if has_store || (self.format.is_some() && !draft.exists()) {
+            return Err(Error::Open(format!(
+                "the data directory {} is already used; restore into a new one",
+                self.path.display()
+            )));
+        }
+        self.make_private();
+        remove_folder(&draft)?;
+        refusal::check_unchanged(file, summary, &backup::load_into_sled(file, &draft).await?)?;
+        self.write_line(FINGERPRINT_FILE, &summary.key_fingerprint)?;
+        self.write_line(FORMAT_FILE, &summary.format.to_string())?;
+        fs::rename(&draft, self.folder(summary.format))
+            .and_then(|()| durable::sync(&self.path))
+            .and_then(|()| durable::sync_parent(&self.path))
+            .map_err(cannot("finish restoring into", &self.path))
     }
 
     /// A mounted volume may belong to someone else, which is no reason not to start.
@@ -161,12 +190,6 @@ impl DataDir {
         let path = self.path.join(name);
         durable::write(&path, format!("{line}\n").as_bytes()).map_err(cannot("write", &path))
     }
-}
-
-fn wrong_key(place: &str) -> Error {
-    Error::Open(format!(
-        "{place} was sealed with another key; give the key file that it was made with as --key-file"
-    ))
 }
 
 fn read_format(path: &Path) -> Result<Option<u32>> {

@@ -1,11 +1,15 @@
 //! Stored format versions, and the only way the server opens a store: checked, and upgraded first
 //! if it is old.
 
+mod backup;
 mod data_dir;
+mod database;
+mod refusal;
 mod steps;
 
 use std::path::Path;
 
+pub use backup::{backup, restore};
 pub use data_dir::{DataDir, Opened};
 pub use sutler_store::{Error, Options, Result};
 

@@ -2,7 +2,7 @@
 
 use std::pin::Pin;
 
-use sutler_store::{Error, Result, Store};
+use sutler_store::{Result, Store};
 
 /// Rewrites a store's contents for the next format.
 pub(crate) type Step =
@@ -14,15 +14,6 @@ pub(crate) const STEPS: [Step; crate::CURRENT_FORMAT as usize - 1] = [];
 /// The format that `steps` end at.
 pub(crate) fn newest(steps: &[Step]) -> u32 {
     steps.len() as u32 + 1
-}
-
-pub(crate) fn refuse_newer(place: &str, found: u32, newest: u32) -> Result<()> {
-    if found > newest {
-        return Err(Error::Open(format!(
-            "{place} is in format {found}, but this version of Sutler reads only up to format {newest}; use a newer version"
-        )));
-    }
-    Ok(())
 }
 
 pub(crate) async fn run(store: &Store, steps: &[Step], from: u32) -> Result<()> {

@@ -1,6 +1,6 @@
 //! What the store holds, and what changes it.
 
-use std::{ops::Bound, sync::Arc};
+use std::{collections::BTreeMap, ops::Bound, sync::Arc};
 
 use bytes::Bytes;
 
@@ -9,6 +9,11 @@ pub type Revision = u64;
 
 /// Roughly what the collections around one key cost, so that byte limits also bound counts.
 pub(crate) const OVERHEAD: usize = 256;
+
+/// Within what PostgreSQL can index.
+pub(crate) const LONGEST_KEY: usize = 2048;
+/// Bounds what reading one record of a backup can allocate.
+pub(crate) const LONGEST_VALUE: usize = 64 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
@@ -76,9 +81,16 @@ impl Span {
         [self.prefix.as_bytes(), &[0xFF]].concat()
     }
 
+    /// Moves past `page` and adds it to `gathered`. Returns whether the span goes on.
+    pub fn advance(&mut self, page: Page, gathered: &mut Vec<Entry>) -> bool {
+        self.after = page.entries.last().map(|entry| entry.key.clone());
+        gathered.extend(page.entries);
+        page.more
+    }
+
     pub fn of<'a, V>(
         &'a self,
-        map: &'a std::collections::BTreeMap<Arc<str>, V>,
+        map: &'a BTreeMap<Arc<str>, V>,
     ) -> impl Iterator<Item = (&'a Arc<str>, &'a V)> {
         map.range::<str, _>((self.start(), Bound::Unbounded))
             .take_while(|(key, _)| key.starts_with(&*self.prefix))

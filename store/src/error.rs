@@ -33,6 +33,14 @@ pub enum Error {
 }
 
 impl Error {
+    /// The words of a failure, for reporting it as another kind.
+    pub(crate) fn cause(self) -> String {
+        match self {
+            Self::Full(cause) | Self::Unavailable(cause) => cause,
+            other => other.to_string(),
+        }
+    }
+
     pub(crate) fn closed() -> Self {
         Self::Unavailable("it has been closed".into())
     }

@@ -5,6 +5,7 @@
 //! share one implementation of the guarantees.
 
 mod backend;
+pub mod backup;
 mod committer;
 pub mod durable;
 mod entry;
@@ -14,6 +15,7 @@ mod index;
 mod lease;
 mod memory;
 mod options;
+pub mod postgres;
 pub mod seal;
 mod sled_backend;
 mod snapshot;

@@ -10,6 +10,7 @@ use crate::{
     lease::Lease,
     memory::{Memory, Watch},
     options::{Location, Options},
+    postgres::PostgresBackend,
     sled_backend::SledBackend,
     snapshot::Snapshot,
     transaction::Transaction,
@@ -30,9 +31,7 @@ impl Store {
                 Arc::new(SledBackend::open(Some(folder.clone()), memory.clone()).await?)
             }
             Location::Temporary => Arc::new(SledBackend::open(None, memory.clone()).await?),
-            Location::Postgres(_) => {
-                return Err(Error::Open("this build has no PostgreSQL backend".into()));
-            }
+            Location::Postgres(url) => Arc::new(PostgresBackend::open(url, memory.clone()).await?),
         };
         let committer = Committer::start(backend.clone(), options);
         Ok(Self {

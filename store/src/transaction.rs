@@ -7,16 +7,13 @@ use parking_lot::Mutex;
 
 use crate::{
     committer::Committer,
-    entry::{Entry, Span},
+    entry::{Entry, LONGEST_KEY, LONGEST_VALUE, Span},
     error::{Error, Result},
     group::{Committed, Proposal},
     index::{Owners, Term},
     lease::Lease,
     snapshot::Snapshot,
 };
-
-/// Within what PostgreSQL can index. Checked here so that one bad key cannot fail a whole group.
-pub(crate) const LONGEST_KEY: usize = 2048;
 
 /// Reads see the transaction's own writes, which have revision 0 until they commit.
 pub struct Transaction {
@@ -140,9 +137,16 @@ impl Transaction {
         if proposal.writes.is_empty() {
             return Ok(Committed::default());
         }
-        if proposal.writes.keys().any(|key| key.len() > LONGEST_KEY) {
+        // Checked here, so that one bad write cannot fail its whole group.
+        let oversized = |(key, value): (&Arc<str>, &Option<Bytes>)| {
+            key.len() > LONGEST_KEY
+                || value
+                    .as_ref()
+                    .is_some_and(|value| value.len() > LONGEST_VALUE)
+        };
+        if proposal.writes.iter().any(oversized) {
             return Err(Error::Unavailable(format!(
-                "it takes no key over {LONGEST_KEY} bytes"
+                "it takes no key over {LONGEST_KEY} bytes and no value over {LONGEST_VALUE}"
             )));
         }
         self.committer.commit(proposal).await

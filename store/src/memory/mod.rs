@@ -24,7 +24,7 @@ use crate::{
 
 pub(crate) struct Memory {
     resident_prefixes: Vec<String>,
-    history_bytes: usize,
+    pub history_bytes: usize,
     snapshot_bytes: usize,
     state: Mutex<State>,
 }
@@ -95,10 +95,19 @@ impl Memory {
             .any(|prefix| key.starts_with(prefix))
     }
 
-    /// Starts afresh at `head`, with the resident entries as of then. Open snapshots and watches end.
-    pub fn reset(&self, head: Revision, resident: Vec<Entry>) {
+    /// Starts afresh at `head`, given the resident entries as of then and the changes that led
+    /// there. Open snapshots and watches end.
+    pub fn reset(&self, head: Revision, resident: Vec<Entry>, recent: &[Arc<Change>]) {
         let mut state = self.state.lock();
-        state.history = History::starting_at(head);
+        state.history = History::starting_at(
+            recent
+                .first()
+                .map_or(head, |first| first.revision.saturating_sub(1)),
+        );
+        recent
+            .iter()
+            .for_each(|change| state.history.stage(change.clone()));
+        state.history.mark_durable();
         state.pins = Pins::default();
         state.watchers.end_all(&Error::TooOld);
         state.cache.clear();
@@ -131,6 +140,18 @@ impl Memory {
     /// Shows the staged changes, which are now durable, to readers and watches.
     pub fn publish(&self) {
         self.publish_in(&mut self.state.lock());
+    }
+
+    /// Publishes changes that are already durable, and returns the head. Those already known are
+    /// skipped, and so are all of them if they would leave a gap.
+    pub fn append(&self, changes: &[Arc<Change>]) -> Revision {
+        let mut state = self.state.lock();
+        let next = state.history.head() + 1;
+        if let Ok(start) = changes.binary_search_by_key(&next, |change| change.revision) {
+            self.stage_in(&mut state, &changes[start..]);
+            self.publish_in(&mut state);
+        }
+        state.history.head()
     }
 
     /// Forgets the staged changes, which the backend no longer shows.

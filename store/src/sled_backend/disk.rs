@@ -56,16 +56,13 @@ impl Disk {
             let database = self.open()?;
             let mut resident = Vec::new();
             for mut span in self.memory.resident_spans() {
-                loop {
-                    let page = layout::scan(&database.tree, &span, usize::MAX)?;
-                    span.after = page.entries.last().map(|entry| entry.key.clone());
-                    resident.extend(page.entries);
-                    if !page.more {
-                        break;
-                    }
-                }
+                while span.advance(
+                    layout::scan(&database.tree, &span, usize::MAX)?,
+                    &mut resident,
+                ) {}
             }
-            self.memory.reset(layout::head(&database.tree)?, resident);
+            self.memory
+                .reset(layout::head(&database.tree)?, resident, &[]);
             *self.database.write() = Some(database);
             Ok(())
         };
@@ -224,7 +221,7 @@ fn contain<T>(work: impl FnOnce() -> sled::Result<T>) -> sled::Result<T> {
         .unwrap_or_else(|_| Err(std::io::Error::other("sled panicked").into()))
 }
 
-fn classify(error: sled::Error) -> Error {
+pub(super) fn classify(error: sled::Error) -> Error {
     match error {
         sled::Error::Io(error) => match error.kind() {
             ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge => {

@@ -3,6 +3,7 @@
 mod disk;
 mod files;
 mod layout;
+mod loader;
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -10,6 +11,7 @@ use async_trait::async_trait;
 use tokio::sync::Semaphore;
 
 use self::disk::Disk;
+pub(crate) use self::loader::Loader;
 use crate::{
     backend::Backend,
     entry::{Entry, Page, Span},

@@ -1,0 +1,40 @@
+//! Checks that a data directory, a database and a backup share. `place` names which it is.
+
+use std::path::Path;
+
+use sutler_store::{Error, Result, backup::Summary, seal::SealingKey};
+
+pub(crate) fn check_format(place: &str, found: u32, newest: u32) -> Result<()> {
+    if found > newest {
+        return Err(Error::Open(format!(
+            "{place} is in format {found}, but this version of Sutler reads only up to format {newest}; use a newer version"
+        )));
+    }
+    Ok(())
+}
+
+pub(crate) fn check_key(
+    place: &str,
+    fingerprint: Option<&str>,
+    key: Option<&SealingKey>,
+) -> Result<()> {
+    if fingerprint
+        .zip(key)
+        .is_some_and(|(fingerprint, key)| fingerprint != key.fingerprint())
+    {
+        return Err(Error::Open(format!(
+            "{place} was sealed with another key; give the key file that it was made with as --key-file"
+        )));
+    }
+    Ok(())
+}
+
+pub(crate) fn check_unchanged(file: &Path, verified: &Summary, loaded: &Summary) -> Result<()> {
+    if verified != loaded {
+        return Err(Error::Open(format!(
+            "{} changed during the restore; run it again",
+            file.display()
+        )));
+    }
+    Ok(())
+}

@@ -1,0 +1,71 @@
+//! The reconciler lease, timed by the database's clock.
+//!
+//! The holder counts a shorter term on its own clock, from before it asked. So it stops believing
+//! in the lease before the database would give it away, and no two clocks are ever compared.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use super::link::{Link, Sql};
+use crate::{
+    error::Result,
+    lease::{Lease, Tenure},
+};
+
+const DATABASE_TERM: Duration = Duration::from_secs(7);
+const OWN_TERM: Duration = Duration::from_secs(6);
+const RENEW_INTERVAL: Duration = Duration::from_secs(1);
+pub(super) const ASK_INTERVAL: Duration = Duration::from_millis(200);
+/// A release that fails only costs the successor a wait, so it must not hold up a shutdown.
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Takes the lease if it is free, and renews it from then on.
+pub(super) async fn try_take(link: &Arc<Link>) -> Result<Option<Lease>> {
+    let connection = link.connection().await?;
+    let asked = Instant::now();
+    let rows = connection
+        .query(Sql::TakeLease, &[&DATABASE_TERM.as_secs_f64()])
+        .await?;
+    let Some(row) = rows.first() else {
+        return Ok(None);
+    };
+    let lease = Lease::new(row.try_get(0)?, Tenure::Until(asked + OWN_TERM));
+    tokio::spawn(keep(link.clone(), lease.clone(), asked + OWN_TERM));
+    Ok(Some(lease))
+}
+
+async fn keep(link: Arc<Link>, lease: Lease, deadline: Instant) {
+    tokio::select! {
+        () = renew_until_lost(&link, &lease, deadline) => tracing::warn!("lost the reconciler lease"),
+        () = lease.lost() => {
+            let _ = timeout(RELEASE_TIMEOUT, extend(&link, &lease, Duration::ZERO)).await;
+        }
+    }
+    lease.end();
+}
+
+async fn renew_until_lost(link: &Link, lease: &Lease, mut deadline: Instant) {
+    let mut pause = RENEW_INTERVAL;
+    loop {
+        let renewal = async {
+            sleep(pause).await;
+            (Instant::now(), extend(link, lease, DATABASE_TERM).await)
+        };
+        match timeout_at(deadline, renewal).await {
+            Ok((asked, Ok(true))) if lease.extend(asked + OWN_TERM) => {
+                (deadline, pause) = (asked + OWN_TERM, RENEW_INTERVAL)
+            }
+            Ok((_, Err(_))) => pause = ASK_INTERVAL,
+            _ => return,
+        }
+    }
+}
+
+/// Whether the database still had the lease down as ours.
+async fn extend(link: &Link, lease: &Lease, term: Duration) -> Result<bool> {
+    Ok(!link
+        .query(Sql::ExtendLease, &[&term.as_secs_f64(), &lease.epoch])
+        .await?
+        .is_empty())
+}

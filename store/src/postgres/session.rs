@@ -1,0 +1,213 @@
+//! One connection to PostgreSQL. No error from here quotes the URL, which may hold a password.
+
+use std::{error::Error as _, future::poll_fn, sync::Arc, time::Duration};
+
+use tokio::{sync::Notify, task::AbortHandle};
+use tokio_postgres::{AsyncMessage, Client, Config, config::TargetSessionAttrs, error::SqlState};
+
+use super::tls::Tls;
+use crate::error::{Error, Result};
+
+/// The longest wait for a connection, or for the answer to one of the store's calls.
+const TIMEOUT: Duration = Duration::from_secs(6);
+
+/// The timeouts free the write lock from a replica that is paused or cut off. The planner's
+/// settings stop a plan made while the tables were small from scanning them once they are large.
+const SETTINGS: &str = "
+    SET idle_in_transaction_session_timeout = '3s';
+    SET tcp_user_timeout = '3s';
+    SET statement_timeout = '5s';
+    SET default_transaction_isolation = 'read committed';
+    SET plan_cache_mode = force_generic_plan;
+    SET enable_seqscan = off;
+    SET enable_bitmapscan = off;
+    SET jit = off;
+    SELECT set_config('synchronous_commit', 'on', false)
+        WHERE current_setting('synchronous_commit') <> 'remote_apply'";
+
+/// A parsed `postgres://` URL.
+#[derive(Clone)]
+pub(super) struct Target {
+    config: Config,
+    tls: Tls,
+}
+
+impl Target {
+    pub fn parse(url: &str) -> Result<Self> {
+        let malformed = |detail: &str| {
+            Error::Open(format!(
+                "the PostgreSQL URL must look like postgres://USER:PASSWORD@HOST:PORT/DATABASE?sslmode=MODE; {detail}"
+            ))
+        };
+        if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
+            return Err(malformed("this one starts differently"));
+        }
+        if url.matches('@').count() > 1 {
+            return Err(malformed("write any other @ as %40"));
+        }
+        let (credentials, rest) = url.split_at(url.find('@').unwrap_or(0));
+        let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
+        // tokio-postgres knows neither `sslrootcert` nor the verifying modes, so these are ours.
+        let mut mode = std::env::var("PGSSLMODE").ok();
+        let mut root_file = std::env::var("PGSSLROOTCERT").ok();
+        let mut others = Vec::new();
+        for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+            let decode = |value| {
+                Some(
+                    percent_encoding::percent_decode_str(value)
+                        .decode_utf8_lossy()
+                        .into_owned(),
+                )
+            };
+            match pair.split_once('=') {
+                Some(("sslmode", value)) => mode = decode(value),
+                Some(("sslrootcert", value)) => root_file = decode(value),
+                _ => others.push(pair),
+            }
+        }
+        let mut config: Config = format!("{credentials}{place}?{}", others.join("&"))
+            .parse()
+            .map_err(|error| malformed(&describe(&error)))?;
+        if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
+            config.password(password);
+        }
+        if config.get_application_name().is_none() {
+            config.application_name("sutler");
+        }
+        if config.get_connect_timeout().is_none() {
+            // Leaves time to try the next host, if the URL names several.
+            config.connect_timeout(TIMEOUT / 3);
+        }
+        // A standby's answers would be stale.
+        config.target_session_attrs(TargetSessionAttrs::ReadWrite);
+        Ok(Self {
+            config,
+            tls: Tls::new(mode.as_deref(), root_file.as_deref())?,
+        })
+    }
+
+    pub async fn connect(&self, listener: Option<Listener>) -> Result<Session> {
+        let attempt = |mode| async move {
+            self.config
+                .clone()
+                .ssl_mode(mode)
+                .connect(self.tls.connector.clone())
+                .await
+        };
+        let connecting = async {
+            let mut problems = Vec::new();
+            for mode in self.tls.attempts {
+                match attempt(*mode).await {
+                    Ok(connected) => return Ok(connected),
+                    Err(error) => problems.push(describe(&error)),
+                }
+            }
+            problems.dedup();
+            Err(problems.join("; then "))
+        };
+        let connected = tokio::time::timeout(TIMEOUT, connecting)
+            .await
+            .unwrap_or_else(|_| Err(silence(TIMEOUT)));
+        let (client, mut connection) = connected.map_err(|problem| {
+            Error::Unavailable(format!("cannot connect to PostgreSQL: {problem}"))
+        })?;
+        let listen = if listener.is_some() {
+            "; LISTEN sutler"
+        } else {
+            ""
+        };
+        let driver = tokio::spawn(async move {
+            while let Some(Ok(message)) = poll_fn(|context| connection.poll_message(context)).await
+            {
+                if let (AsyncMessage::Notification(notice), Some(listener)) = (message, &listener)
+                    && notice.payload() != listener.replica
+                {
+                    listener.written.notify_one();
+                }
+            }
+        });
+        let session = Session {
+            client,
+            driver: driver.abort_handle(),
+            timeout: TIMEOUT,
+        };
+        session.execute(&format!("{SETTINGS}{listen}")).await?;
+        Ok(session)
+    }
+}
+
+/// Hears of the commits of every replica but its own.
+#[derive(Clone)]
+pub(super) struct Listener {
+    pub replica: String,
+    pub written: Arc<Notify>,
+}
+
+/// Dropping it closes the connection, which rolls back any open transaction.
+pub struct Session {
+    pub client: Client,
+    driver: AbortHandle,
+    timeout: Duration,
+}
+
+impl Session {
+    /// A connection for migrations and restores, whose statements may take minutes.
+    pub async fn for_maintenance(url: &str) -> Result<Self> {
+        let mut session = Target::parse(url)?.connect(None).await?;
+        session
+            .execute(
+                "SET statement_timeout = '30min'; SET idle_in_transaction_session_timeout = '30s'",
+            )
+            .await?;
+        session.timeout = Duration::from_mins(31);
+        Ok(session)
+    }
+
+    /// Runs statements that take no parameters.
+    pub async fn execute(&self, sql: &str) -> Result<()> {
+        self.call(self.client.batch_execute(sql)).await
+    }
+
+    /// Waits a bounded time for a call on `client`. A connection that does not answer is closed.
+    pub async fn call<T>(
+        &self,
+        call: impl Future<Output = Result<T, tokio_postgres::Error>>,
+    ) -> Result<T> {
+        let Ok(answer) = tokio::time::timeout(self.timeout, call).await else {
+            self.hang_up();
+            return Err(Error::Unavailable(format!(
+                "PostgreSQL gave {}",
+                silence(self.timeout)
+            )));
+        };
+        Ok(answer?)
+    }
+
+    pub(super) fn hang_up(&self) {
+        self.driver.abort();
+    }
+}
+
+impl From<tokio_postgres::Error> for Error {
+    fn from(error: tokio_postgres::Error) -> Self {
+        let message = format!("PostgreSQL: {}", describe(&error));
+        if error.code() == Some(&SqlState::DISK_FULL) {
+            Self::Full(message)
+        } else {
+            Self::Unavailable(message)
+        }
+    }
+}
+
+/// Leaves out an error's `DETAIL`, which can quote a row.
+fn describe(error: &tokio_postgres::Error) -> String {
+    match (error.as_db_error(), error.source()) {
+        (Some(refusal), _) => refusal.message().to_owned(),
+        (None, Some(cause)) => format!("{error}: {cause}"),
+        (None, None) => error.to_string(),
+    }
+}
+
+fn silence(timeout: Duration) -> String {
+    format!("no answer within {} s", timeout.as_secs())
+}
