@@ -27,3 +27,6 @@ pub async fn open(
         .open(postgres_url, None, configure)
         .await
 }
+
+#[cfg(test)]
+mod tests;

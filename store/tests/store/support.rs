@@ -1,0 +1,197 @@
+//! A place for a store on any backend, and shorthand for using one.
+
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+
+use bytes::Bytes;
+use sutler_store::{Entry, Location, Options, Revision, Snapshot, Store, Watch, postgres::Session};
+use tempfile::TempDir;
+
+/// Small enough that a few hundred writes overrun the history.
+pub const HISTORY_BYTES: usize = 64 << 10;
+/// Only a failing test waits this long.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Site {
+    pub options: Options,
+    _directory: Option<TempDir>,
+}
+
+impl Site {
+    fn at(location: Location, directory: Option<TempDir>) -> Self {
+        let mut options = Options::new(location);
+        options.resident_prefixes = vec!["resident/".into()];
+        options.history_bytes = HISTORY_BYTES;
+        options.cache_bytes = 16 << 10;
+        Self {
+            options,
+            _directory: directory,
+        }
+    }
+
+    pub fn sled() -> Self {
+        let directory = TempDir::new().unwrap();
+        Self::at(
+            Location::Sled(directory.path().join("store")),
+            Some(directory),
+        )
+    }
+
+    pub fn temporary() -> Self {
+        Self::at(Location::Temporary, None)
+    }
+
+    /// A schema of its own, in the database that the lane throws away.
+    pub async fn postgres() -> Self {
+        let schema = format!("test_{}", fastrand::u64(..));
+        let url = format!(
+            "{}?options=-csearch_path%3D{schema}",
+            lane_setting("SUTLER_TEST_POSTGRES")
+        );
+        let site = Self::at(Location::Postgres(url), None);
+        let tables = include_str!("../../../migrations/postgres/schema.sql");
+        site.session()
+            .await
+            .execute(&format!("CREATE SCHEMA {schema}; {tables}"))
+            .await
+            .unwrap();
+        site
+    }
+
+    pub fn folder(&self) -> PathBuf {
+        let Location::Sled(folder) = &self.options.location else {
+            panic!("not on sled")
+        };
+        folder.clone()
+    }
+
+    pub fn url(&self) -> &str {
+        let Location::Postgres(url) = &self.options.location else {
+            panic!("not on PostgreSQL")
+        };
+        url
+    }
+
+    pub async fn session(&self) -> Session {
+        Session::for_maintenance(self.url()).await.unwrap()
+    }
+
+    pub async fn open(&self) -> Store {
+        Store::open(self.options.clone()).await.unwrap()
+    }
+
+    /// Two handles on the same data: replicas where the backend has them.
+    pub async fn open_two(&self) -> [Store; 2] {
+        let first = self.open().await;
+        match self.options.location {
+            Location::Postgres(_) => [first, self.open().await],
+            _ => [first.clone(), first],
+        }
+    }
+}
+
+pub fn lane_setting(name: &str) -> String {
+    std::env::var(name)
+        .unwrap_or_else(|_| panic!("{name} is set by tests/interop/store-postgres/run"))
+}
+
+pub fn bytes(text: &str) -> Bytes {
+    Bytes::copy_from_slice(text.as_bytes())
+}
+
+pub fn text(entry: &Entry) -> String {
+    String::from_utf8(entry.value.to_vec()).unwrap()
+}
+
+pub async fn try_put(store: &Store, key: &str, value: &str) -> sutler_store::Result<Revision> {
+    let transaction = store.begin().await?;
+    transaction.put(key, bytes(value));
+    Ok(transaction.commit().await?.revision_of(key).unwrap())
+}
+
+pub async fn put(store: &Store, key: &str, value: &str) -> Revision {
+    try_put(store, key, value).await.unwrap()
+}
+
+pub async fn delete(store: &Store, key: &str) {
+    let transaction = store.begin().await.unwrap();
+    transaction.delete(key);
+    transaction.commit().await.unwrap();
+}
+
+pub async fn get(store: &Store, key: &str) -> Option<String> {
+    store
+        .snapshot()
+        .await
+        .unwrap()
+        .get(key)
+        .await
+        .unwrap()
+        .as_ref()
+        .map(text)
+}
+
+pub async fn head(store: &Store) -> Revision {
+    store.snapshot().await.unwrap().revision()
+}
+
+/// Writes several times what the history holds, under `churn/`.
+pub async fn churn(store: &Store) {
+    let value = "x".repeat(HISTORY_BYTES / 2);
+    for _ in 0..8 {
+        put(store, "churn/key", &value).await;
+    }
+}
+
+/// Pages through a prefix, checking the order and the page size on the way.
+pub async fn list(snapshot: &Snapshot, prefix: &str, limit: usize) -> BTreeMap<String, String> {
+    let mut all = BTreeMap::<String, String>::new();
+    loop {
+        let after = all.keys().next_back().cloned();
+        let page = snapshot
+            .scan(prefix, after.as_deref(), limit)
+            .await
+            .unwrap();
+        if page.is_empty() {
+            return all;
+        }
+        assert!(page.len() <= limit);
+        for entry in page {
+            assert!(
+                all.keys()
+                    .next_back()
+                    .is_none_or(|last| **last < *entry.key)
+            );
+            all.insert(entry.key.to_string(), text(&entry));
+        }
+    }
+}
+
+pub async fn soon<T>(wait: impl Future<Output = T>) -> T {
+    tokio::time::timeout(PATIENCE, wait)
+        .await
+        .expect("gave up waiting")
+}
+
+pub async fn until(mut condition: impl AsyncFnMut() -> bool) {
+    soon(async {
+        while !condition().await {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    })
+    .await;
+}
+
+/// The revisions that a watch gives, up to and including `last`.
+pub async fn revisions_until(watch: &mut Watch, last: Revision) -> Vec<Revision> {
+    let mut revisions = Vec::new();
+    while revisions.last().is_none_or(|seen| *seen < last) {
+        revisions.extend(
+            soon(watch.next())
+                .await
+                .unwrap()
+                .iter()
+                .map(|change| change.revision),
+        );
+    }
+    revisions
+}
