@@ -16,6 +16,7 @@ pub mod names;
 mod replies;
 pub mod selector;
 pub mod shape;
+pub mod table;
 
 pub use condition::{Condition, ConditionStatus, Conditions, Progress, ProgressMut, Reported};
 pub use duration::Duration;

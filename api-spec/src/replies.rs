@@ -98,3 +98,29 @@ pub struct PreviewCall {
     #[schema(value_type = Option<Object>)]
     pub body: Option<Value>,
 }
+
+/// One operation of a JSON Patch, as RFC 6902 has it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct PatchOperation {
+    /// `add`, `remove`, `replace`, `move`, `copy` or `test`.
+    #[schema(examples("add"))]
+    pub op: String,
+    /// A JSON Pointer.
+    #[schema(examples("/metadata/labels/team"))]
+    pub path: String,
+    /// For `move` and `copy`.
+    pub from: Option<String>,
+    /// For `add`, `replace` and `test`.
+    pub value: Option<Value>,
+}
+
+/// Which build is serving.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Version {
+    pub version: String,
+    /// The same, as `kubectl version` reads it.
+    pub git_version: String,
+    /// The stored format that it writes.
+    pub format: u32,
+}

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sutler_api::MAX_OBJECT_BYTES;
+use sutler_api::{Account, Kind, MAX_OBJECT_BYTES, ServiceBinding};
 
 use super::{
     kind_rules::Rules,
@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    objects::revisions,
+    objects::{keys, revisions, tokens},
 };
 
 pub(super) async fn stage<K: Rules>(mut write: Box<Write<K>>) -> Result<Outcome<K>> {
@@ -39,6 +39,9 @@ pub(super) async fn stage<K: Rules>(mut write: Box<Write<K>>) -> Result<Outcome<
         None => Effect::Created,
         Some(old) if removes => {
             revisions::remove_all(&txn, old);
+            if [Account::INFO, ServiceBinding::INFO].contains(&K::INFO) {
+                tokens::revoke_all(&txn, &keys::object(K::INFO, &old.object.key())).await?;
+            }
             txn.remove(old);
             return Ok(Outcome {
                 effect: Effect::Removed,

@@ -10,10 +10,11 @@ use crate::{
 };
 
 /// Leaves room for the random part in the longest name.
-const LONGEST_NAME_PREFIX: usize = 247;
+const LONGEST_NAME_PREFIX: usize = 245;
 /// Without vowels, a generated name spells no words.
 const NAME_LETTERS: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
 
+#[derive(Clone)]
 pub struct Submitted<K> {
     pub object: K,
     /// Admission adds its own to these, and refuses them all at once.
@@ -132,7 +133,7 @@ fn into_fields(body: Value) -> Result<JsonObject> {
 fn generated_name(prefix: &str) -> String {
     let random = std::iter::repeat_with(|| fastrand::choice(NAME_LETTERS))
         .flatten()
-        .take(6);
+        .take(8);
     prefix
         .chars()
         .take(LONGEST_NAME_PREFIX)

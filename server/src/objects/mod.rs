@@ -7,6 +7,7 @@ pub mod keys;
 pub mod kinds;
 mod persist;
 pub mod revisions;
+pub mod tokens;
 mod txn;
 
 pub use codec::{Codec, PublicJson};

@@ -1,0 +1,37 @@
+//! Every route of the API, with its handler.
+
+mod collection;
+mod kind;
+mod object;
+mod operations;
+mod presentation;
+mod revisions;
+mod tokens;
+
+use sutler_api::{
+    Account, Broker, Event, Orphan, Policy, Quota, Secret, ServiceBinding, ServiceClass,
+    ServiceInstance, ServicePlan,
+};
+
+use super::route::Route;
+
+pub(super) fn all() -> Vec<Route> {
+    [
+        kind::routes::<Broker>(),
+        kind::routes::<ServiceClass>(),
+        kind::routes::<ServicePlan>(),
+        kind::routes::<ServiceInstance>(),
+        kind::routes::<ServiceBinding>(),
+        kind::routes::<Secret>(),
+        kind::routes::<Orphan>(),
+        kind::routes::<Event>(),
+        kind::routes::<Account>(),
+        kind::routes::<Policy>(),
+        kind::routes::<Quota>(),
+        tokens::routes(),
+        operations::routes(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
+}

@@ -1,0 +1,12 @@
+//! `sutler serve`: its flags, its start-up and its shutdown.
+
+mod flags;
+mod listener;
+mod logs;
+mod run;
+mod secrets;
+mod tls;
+
+pub use flags::Flags;
+pub use run::run;
+pub use tls::install_provider;

@@ -1,0 +1,228 @@
+//! Start-up and shutdown, in order.
+
+use std::{
+    fs,
+    net::{Ipv4Addr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use axum::Router;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use sutler_migrations::{DataDir, Opened};
+use sutler_store::seal::SealingKey;
+use tokio::{
+    net::{TcpListener, TcpSocket},
+    signal::unix::{SignalKind, signal},
+};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use super::{
+    flags::Flags,
+    listener::Listener,
+    logs::{self, say},
+    secrets,
+    tls::Tls,
+};
+use crate::{
+    clock::Clock,
+    demo,
+    http::{self, App, AuditLog, Limits},
+    metrics::Metrics,
+    objects::kinds::resident_prefixes,
+    osb::HttpTransport,
+    reconcile,
+    registry::Registry,
+};
+
+/// With the time to close the store, this stays under the 10 s that `docker stop` allows.
+const DRAIN: Duration = Duration::from_millis(8500);
+const CLOSE: Duration = Duration::from_secs(1);
+const BACKLOG: u32 = 4096;
+
+/// Serves until SIGTERM or SIGINT.
+pub async fn run(flags: Flags) -> Result<()> {
+    let _log = logs::start(flags.log_format, flags.log_level);
+    let shutdown = on_signal()?;
+    allow_many_files();
+    let tls = flags
+        .tls_cert
+        .as_ref()
+        .zip(flags.tls_key.as_ref())
+        .map(|(chain, key)| Tls::load(chain, key))
+        .transpose()?;
+    let metrics = Metrics::default();
+    let Some(opened) = shutdown
+        .run_until_cancelled(open_store(&flags, &metrics))
+        .await
+    else {
+        return Ok(());
+    };
+    let (opened, key) = opened?;
+    let registry = Registry::new(opened.store.clone(), key, Clock::System);
+    let audit_log = flags.audit_log.as_ref().map(|path| {
+        AuditLog::open(path).with_context(|| format!("cannot open --audit-log {}", path.display()))
+    });
+    let audit_log = audit_log.transpose()?;
+    let socket = listen(flags.listen)
+        .with_context(|| format!("cannot listen on {}; choose another --listen", flags.listen))?;
+    let address = socket.local_addr()?;
+    let admin_token = secrets::admin_token(&flags.data_dir)?;
+    let demo = if flags.demo {
+        Some(demo::Embedded::open(&flags.data_dir, address, tls.is_some()).await?)
+    } else {
+        None
+    };
+
+    let limits = Limits {
+        body_timeout: flags.client_timeout,
+        watches_per_account: flags.max_watches,
+    };
+    let app = App::new(
+        registry.clone(),
+        &admin_token,
+        metrics.clone(),
+        limits,
+        audit_log,
+        shutdown.clone(),
+    );
+    let mut routes = http::router(
+        Arc::new(app),
+        demo.as_ref()
+            .map_or_else(Router::new, demo::Embedded::router),
+    );
+    if !flags.cors_origins.is_empty() {
+        routes = routes.layer(http::cors(flags.cors_origins.clone()));
+    }
+    announce(&flags, address, tls.is_some());
+
+    let tasks = TaskTracker::new();
+    let listener = Listener {
+        tls,
+        client_timeout: flags.client_timeout,
+        max_connections: flags.max_connections,
+        shutdown: shutdown.clone(),
+    };
+    tasks.spawn(listener.serve(socket, routes));
+    let transport = Arc::new(HttpTransport::default());
+    tasks.spawn(reconcile::run(
+        registry,
+        flags.settings(),
+        transport,
+        metrics,
+        shutdown.clone(),
+        Vec::new(),
+    ));
+    if let Some(demo) = demo {
+        tokio::spawn(async move {
+            match demo.install(&admin_token).await {
+                Ok(next_steps) => say(&next_steps),
+                Err(error) => {
+                    tracing::warn!(error = format!("{error:#}"), "cannot set the demo up")
+                }
+            }
+        });
+    }
+
+    shutdown.cancelled().await;
+    tracing::info!("stopping");
+    tasks.close();
+    // Whatever is cut short here was either durable already or never acknowledged.
+    if tokio::time::timeout(DRAIN, tasks.wait()).await.is_err() {
+        tracing::warn!("some work did not finish in time");
+    }
+    if tokio::time::timeout(CLOSE, opened.store.close())
+        .await
+        .is_err()
+    {
+        tracing::warn!("the store did not close in time");
+    }
+    Ok(())
+}
+
+async fn open_store(flags: &Flags, metrics: &Metrics) -> Result<(Opened, SealingKey)> {
+    let postgres_url = flags.postgres_url()?;
+    let directory = DataDir::lock(&flags.data_dir)?;
+    let key_file = flags
+        .key_file
+        .clone()
+        .unwrap_or_else(|| flags.data_dir.join("secret.key"));
+    let (key, is_new) = secrets::sealing_key(&key_file, directory.is_sealed())?;
+    let opened = directory.open(postgres_url, Some(&key), |options| {
+        options.resident_prefixes = resident_prefixes();
+        options.on_commit = Some(metrics.commit_recorder());
+    });
+    match opened.await {
+        Ok(opened) => Ok((opened, key)),
+        Err(error) => {
+            // A shared database that refuses a key made just now must not leave it lying there as if it were right.
+            if is_new && error.to_string().contains("--key-file") {
+                fs::remove_file(&key_file)?;
+            }
+            Err(error.into())
+        }
+    }
+}
+
+fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() {
+        TcpSocket::new_v4()?
+    } else {
+        TcpSocket::new_v6()?
+    };
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+/// Tells the user, and the command line, where the server is.
+fn announce(flags: &Flags, address: SocketAddr, is_tls: bool) {
+    let scheme = if is_tls { "https" } else { "http" };
+    if !is_tls && !address.ip().is_loopback() {
+        tracing::warn!(%address, "serving plain http off loopback, so tokens and credentials travel in the clear; set --tls-cert and --tls-key");
+    }
+    let local = if address.ip().is_unspecified() {
+        (Ipv4Addr::LOCALHOST, address.port()).into()
+    } else {
+        address
+    };
+    if let Err(error) = fs::write(
+        flags.data_dir.join("server.url"),
+        format!("{scheme}://{local}\n"),
+    ) {
+        tracing::warn!(%error, "cannot write server.url, so the command line needs --server");
+    }
+    say(&format!("Sutler is listening on {scheme}://{address}"));
+}
+
+fn on_signal() -> Result<CancellationToken> {
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
+    let shutdown = CancellationToken::new();
+    let trigger = shutdown.clone();
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        trigger.cancel();
+    });
+    Ok(shutdown)
+}
+
+/// The usual soft limit of 1,024 descriptors is far below the cap on connections.
+fn allow_many_files() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: maximum,
+            maximum,
+        },
+    ) {
+        tracing::debug!(%error, "cannot raise the limit on open files");
+    }
+}
