@@ -3,6 +3,7 @@
 pub mod access;
 pub mod admission;
 pub mod certificates;
+pub mod cli;
 pub mod clock;
 pub mod demo;
 pub mod document;

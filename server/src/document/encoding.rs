@@ -7,7 +7,7 @@ use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 use super::error::ParseError;
 
 /// Borrows UTF-8, and converts UTF-16, which is known by its mark or by an ASCII first character.
-pub(super) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, ParseError> {
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, ParseError> {
     match bytes {
         [0xFF, 0xFE, 0, 0, ..] | [0, 0, 0xFE, 0xFF, ..] => {
             Err(ParseError::syntax("UTF-32 is not read; save the text as UTF-8").at(1, 1))

@@ -15,6 +15,7 @@ use serde_json::Value;
 use sutler_api::MAX_OBJECT_BYTES;
 
 pub use emit::to_yaml;
+pub use encoding::decode;
 pub use error::{ParseError, ParseErrorKind};
 
 /// How much longer than its YAML source a file may be as JSON, without any alias.
@@ -77,7 +78,7 @@ fn read(
     max_bytes: usize,
     enough: usize,
 ) -> Result<Vec<Document>, ParseError> {
-    let text = encoding::decode(bytes)?;
+    let text = decode(bytes)?;
     if syntax != Syntax::Json && !text.trim_start().starts_with(['{', '[']) {
         return yaml::read(&text, max_bytes);
     }

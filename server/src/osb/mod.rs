@@ -7,7 +7,7 @@ mod http;
 mod organization;
 mod redact;
 mod transport;
-mod trust;
+pub mod trust;
 
 pub use call::{Call, CallMetrics, encode};
 pub use client::{BrokerClient, Link};

@@ -1,0 +1,212 @@
+//! `sutler apply`. It stops at the first refusal, since later objects may rely on the one refused.
+
+mod merge;
+mod report;
+
+use std::{collections::HashSet, path::PathBuf, time::Duration};
+
+use anyhow::{Context as _, Result, ensure};
+use serde_json::{Value, json};
+use sutler_api::{Broker, ServiceBinding, ServiceInstance, Stack};
+
+use super::{
+    client::{Client, Query, optional, refusal_code},
+    context::Context,
+    follow::Standing,
+    input,
+    manifest::{self, Manifest},
+    patch::{self, Edited},
+    wait::{WaitFlags, until_ready},
+};
+use merge::merge_into;
+use report::{Action, Report};
+
+/// A catalog comes in one call, so a longer wait mostly hides a wrong URL or password.
+const CATALOG_TIMEOUT: Duration = Duration::from_secs(90);
+
+#[derive(clap::Args)]
+pub struct Apply {
+    /// A file, a folder, or - for standard input
+    #[arg(short = 'f', long = "filename", required = true, num_args = 1.., value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Show each difference and the broker calls, and change nothing
+    #[arg(long, conflicts_with = "wait")]
+    dry_run: bool,
+    #[command(flatten)]
+    wait: WaitFlags,
+}
+
+impl Apply {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let manifests = manifest::load(context, &self.paths)?;
+        let reports = if self.dry_run {
+            rehearse(context, &manifests).await?
+        } else {
+            self.write_all(context, &manifests).await?
+        };
+        if self.wait.wait {
+            let deadline = self.wait.timeout.deadline();
+            for Manifest { target, .. } in manifests.iter().filter(|it| it.target.kind.has_status) {
+                until_ready(context.client()?, target, deadline).await?;
+                context.say(format!("{target} is ready"))?;
+            }
+        }
+        context.show_to_scripts(&json!({"items": reports}))
+    }
+
+    async fn write_all(&self, context: &Context, manifests: &[Manifest]) -> Result<Vec<Report>> {
+        let client = context.client()?;
+        let mut reports = Vec::new();
+        let mut not_usable_yet = HashSet::new();
+        for (position, manifest) in manifests.iter().enumerate() {
+            let step = async {
+                for need in manifest
+                    .needs
+                    .iter()
+                    .filter(|need| not_usable_yet.remove(*need))
+                {
+                    self.await_need(client, &manifests[*need]).await?;
+                }
+                write(client, manifest, &[]).await
+            };
+            let edited = step.await.with_context(|| {
+                let (place, target, total) = (&manifest.place, &manifest.target, manifests.len());
+                format!("stopped at {target} ({place}) with {position} of {total} objects applied")
+            })?;
+            let report = Report::new(&manifest.target, &edited);
+            if holds_others_up(manifest, report.action, &edited.after) {
+                not_usable_yet.insert(position);
+            }
+            context.say(format!("{} {}", manifest.target, report.action.word(false)))?;
+            reports.push(report);
+        }
+        Ok(reports)
+    }
+
+    async fn await_need(&self, client: &Client, need: &Manifest) -> Result<Value> {
+        let deadline = if need.target.is::<Broker>() {
+            self.wait.timeout.deadline_or(CATALOG_TIMEOUT)
+        } else {
+            self.wait.timeout.deadline()
+        };
+        until_ready(client, &need.target, deadline).await
+    }
+}
+
+/// Admission needs a Broker's catalog and a binding's Secret to be there. It waits for all else itself.
+fn holds_others_up(manifest: &Manifest, action: Action, object: &Value) -> bool {
+    let standing = Standing::of(object);
+    if manifest.target.is::<Broker>() {
+        let has_catalog = object["status"]["lastCatalogRetrievalTime"].is_string();
+        return action != Action::Unchanged || !has_catalog || !standing.is_observed();
+    }
+    manifest.target.is::<ServiceBinding>()
+        && !standing.conditions.is_true(sutler_api::Condition::READY)
+}
+
+/// The object as it would be sent, made from the live one if there is one.
+fn desired(manifest: &Manifest, live: &Value) -> Value {
+    let mut object = if live.is_null() {
+        manifest.target.blank()
+    } else {
+        live.clone()
+    };
+    merge_into(&mut object, &manifest.object);
+    object
+}
+
+async fn write(client: &Client, manifest: &Manifest, query: &Query<'_>) -> Result<Edited> {
+    let target = &manifest.target;
+    let edit = || {
+        patch::edit(client, target, query, |live| {
+            ensure!(
+                !Standing::of(live).deleting,
+                "it is being deleted; apply again once it is gone"
+            );
+            merge_into(live, &manifest.object);
+            Ok(())
+        })
+    };
+    if let Some(edited) = optional(edit().await)? {
+        return Ok(edited);
+    }
+    match client
+        .post(
+            &target.collection(),
+            query,
+            &desired(manifest, &Value::Null),
+        )
+        .await
+    {
+        // Someone else may have created it just now.
+        Err(error) if refusal_code(&error) == Some(409) => optional(edit().await)?.ok_or(error),
+        created => created.map(|after| Edited {
+            before: Value::Null,
+            after,
+        }),
+    }
+}
+
+async fn rehearse(context: &Context, manifests: &[Manifest]) -> Result<Vec<Report>> {
+    let client = context.client()?;
+    let mut reports = Vec::new();
+    let mut changing = HashSet::new();
+    let mut faults = Vec::new();
+    for (position, manifest) in manifests.iter().enumerate() {
+        let Manifest {
+            target,
+            place,
+            needs,
+            ..
+        } = manifest;
+        let pending_need = needs.iter().find(|need| changing.contains(*need));
+        let report = match (rehearse_one(client, manifest).await, pending_need) {
+            (Ok(report), _) => report,
+            (Err(error), Some(&need)) if refusal_code(&error) == Some(422) => {
+                let before = optional(client.get(&target.path()).await)?.unwrap_or_default();
+                let after = desired(manifest, &before);
+                let mut report = Report::new(target, &Edited { before, after });
+                let need = &manifests[need].target;
+                report.unchecked = Some(format!(
+                    "not checked until {need} is applied; for now: {error}"
+                ));
+                report
+            }
+            (Err(error), _) if refusal_code(&error).is_some_and(|code| code != 401) => {
+                faults.push(format!("{target} ({place}): {error}"));
+                continue;
+            }
+            (Err(error), _) => return Err(error.context(format!("{target} ({place})"))),
+        };
+        if report.action != Action::Unchanged {
+            changing.insert(position);
+        }
+        context.say(format!("{target} {}", report.action.word(true)))?;
+        for line in report.details() {
+            context.say(format!("  {}", line.trim_end()))?;
+        }
+        reports.push(report);
+    }
+    input::refuse_if_any(&faults)?;
+    Ok(reports)
+}
+
+async fn rehearse_one(client: &Client, manifest: &Manifest) -> Result<Report> {
+    let target = &manifest.target;
+    let edited = write(client, manifest, &[("dryRun", "All".to_owned())]).await?;
+    let mut report = Report::new(target, &edited);
+    let has_preview =
+        target.is::<ServiceInstance>() || target.is::<ServiceBinding>() || target.is::<Stack>();
+    if has_preview && report.action != Action::Unchanged {
+        let mut object = target.blank();
+        let wanted = desired(manifest, &edited.before);
+        object["spec"] = wanted["spec"].clone();
+        for map in ["labels", "annotations"] {
+            object["metadata"][map] = wanted["metadata"][map].clone();
+        }
+        report.preview = client
+            .post(&target.subpath("preview"), &[], &object)
+            .await?;
+    }
+    Ok(report)
+}

@@ -1,0 +1,223 @@
+//! Calls to the API. A refusal becomes a typed error, and a `Warning` header a line on standard error.
+
+use std::{fmt, time::Duration};
+
+use anyhow::{Context, Result, bail};
+use reqwest::{
+    Method, RequestBuilder, Response, StatusCode,
+    header::{CONTENT_TYPE, WARNING},
+    redirect,
+};
+use serde_json::Value;
+use sutler_api::Status;
+
+use super::{
+    connection::{Connection, is_this_machine},
+    output::{self, text},
+};
+use crate::osb::trust;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long the server may be silent. A quiet watch is opened anew after this.
+const READ_TIMEOUT: Duration = Duration::from_secs(90);
+const PAGE_SIZE: &str = "500";
+
+pub type Query<'a> = [(&'a str, String)];
+
+pub struct Client {
+    http: reqwest::Client,
+    pub connection: Connection,
+}
+
+/// The server's answer to a request that it did not carry out.
+#[derive(Debug, thiserror::Error)]
+pub struct Refusal(Status);
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Status {
+            message, details, ..
+        } = &self.0;
+        formatter.write_str(message)?;
+        for cause in details
+            .causes
+            .iter()
+            .filter(|it| !message.contains(&it.message))
+        {
+            write!(formatter, "\n{}: {}", cause.field, cause.message)?;
+        }
+        Ok(())
+    }
+}
+
+/// The HTTP status behind an error, if the server answered.
+pub fn refusal_code(error: &anyhow::Error) -> Option<u16> {
+    error
+        .downcast_ref::<Refusal>()
+        .map(|refusal| refusal.0.code)
+}
+
+/// Whether the same request may succeed later, as across a restart of the server.
+pub fn is_passing(error: &anyhow::Error) -> bool {
+    error.is::<reqwest::Error>() || matches!(refusal_code(error), Some(410 | 429 | 502..=504))
+}
+
+/// Turns "not found" into `None`.
+pub fn optional<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if refusal_code(&error) == Some(404) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+impl Client {
+    pub fn new(connection: Connection) -> Result<Self> {
+        let provider = trust::provider();
+        let mut builder = reqwest::Client::builder()
+            .user_agent(concat!("sutler/", env!("CARGO_PKG_VERSION")))
+            .redirect(redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .read_timeout(READ_TIMEOUT);
+        if is_this_machine(&connection.server) {
+            builder = builder.no_proxy();
+        }
+        if let Some(pem) = &connection.trusted_pem {
+            let tls = trust::config(pem, provider).map_err(anyhow::Error::msg)?;
+            builder = builder.tls_backend_preconfigured(tls);
+        } else if connection.server.scheme() == "http" {
+            // Loading the system's roots is slow, and fails where there are none.
+            builder = builder.tls_certs_only([]);
+        }
+        let http = builder.build().context("cannot set up TLS")?;
+        Ok(Self { http, connection })
+    }
+
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        let base = self.connection.server.as_str().trim_end_matches('/');
+        self.http
+            .request(method, format!("{base}{path}"))
+            .bearer_auth(&self.connection.token)
+    }
+
+    /// Sends a request. The reply is a success or a 304.
+    pub async fn send(&self, request: RequestBuilder) -> Result<Response> {
+        let server = &self.connection.server;
+        let response = (request.send().await)
+            .map_err(reqwest::Error::without_url)
+            .with_context(|| format!("no answer from the server at {server}"))?;
+        for warning in response.headers().get_all(WARNING) {
+            output::warn(warning_text(&String::from_utf8_lossy(warning.as_bytes())));
+        }
+        let code = response.status();
+        if code.is_success() || code == StatusCode::NOT_MODIFIED {
+            return Ok(response);
+        }
+        match response.json::<Status>().await {
+            Ok(status) if status.kind == "Status" => Err(Refusal(status).into()),
+            // A proxy's 404 must not be taken to mean that an object is gone.
+            _ if !code.is_server_error() => {
+                bail!("{server} answered {code}, but not as Sutler does")
+            }
+            _ => Err(Refusal(Status {
+                code: code.as_u16(),
+                message: format!("{server} answered {code}"),
+                ..Status::default()
+            })
+            .into()),
+        }
+    }
+
+    pub async fn json(&self, request: RequestBuilder) -> Result<Value> {
+        let body = self.send(request).await?.bytes().await?;
+        let server = &self.connection.server;
+        serde_json::from_slice(&body)
+            .ok()
+            .filter(Value::is_object)
+            .with_context(|| format!("{server} did not answer with a JSON object; is it Sutler?"))
+    }
+
+    pub async fn get(&self, path: &str) -> Result<Value> {
+        self.json(self.request(Method::GET, path)).await
+    }
+
+    pub async fn post(&self, path: &str, query: &Query<'_>, body: &Value) -> Result<Value> {
+        self.json(self.request(Method::POST, path).query(query).json(body))
+            .await
+    }
+
+    pub async fn json_patch(&self, path: &str, query: &Query<'_>, patch: &Value) -> Result<Value> {
+        let request = self.request(Method::PATCH, path).query(query);
+        let request = request.header(CONTENT_TYPE, "application/json-patch+json");
+        self.json(request.body(patch.to_string())).await
+    }
+
+    /// All pages of a list, as one.
+    pub async fn list(&self, path: &str, query: &Query<'_>) -> Result<Value> {
+        let page = || {
+            self.request(Method::GET, path)
+                .query(query)
+                .query(&[("limit", PAGE_SIZE)])
+        };
+        let mut list = self.json(page()).await?;
+        let mut next = take_continue(&mut list);
+        while let Some(token) = next {
+            let mut more = self.json(page().query(&[("continue", token)])).await?;
+            next = take_continue(&mut more);
+            if let (Some(items), Some(more)) =
+                (list["items"].as_array_mut(), more["items"].as_array_mut())
+            {
+                items.append(more);
+            }
+        }
+        Ok(list)
+    }
+
+    /// The changes that follow a list which was made with the same path and query.
+    pub async fn watch(&self, path: &str, query: &Query<'_>, after: &str) -> Result<Watch> {
+        let request = self.request(Method::GET, path).query(query);
+        let request = request.query(&[("watch", "true"), ("resourceVersion", after)]);
+        Ok(Watch {
+            response: self.send(request).await?,
+            buffer: Vec::new(),
+        })
+    }
+}
+
+fn take_continue(list: &mut Value) -> Option<String> {
+    let token = list
+        .get_mut("metadata")?
+        .as_object_mut()?
+        .remove("continue")?;
+    Some(text(&token)).filter(|token| !token.is_empty())
+}
+
+/// The words of a header such as `299 - "words"`.
+fn warning_text(header: &str) -> String {
+    let quoted = header.splitn(3, ' ').nth(2);
+    quoted
+        .and_then(|quoted| serde_json::from_str(quoted).ok())
+        .unwrap_or_else(|| header.to_owned())
+}
+
+pub struct Watch {
+    response: Response,
+    buffer: Vec<u8>,
+}
+
+impl Watch {
+    /// The next `{type, object}`, or `None` once the stream has ended, however it did.
+    pub async fn next(&mut self) -> Option<Value> {
+        loop {
+            if let Some(end) = memchr::memchr(b'\n', &self.buffer) {
+                let line: Vec<u8> = self.buffer.drain(..=end).collect();
+                let event: Value = serde_json::from_slice(&line).unwrap_or_default();
+                match event["type"].as_str() {
+                    Some("ADDED" | "MODIFIED" | "DELETED") => return Some(event),
+                    Some("ERROR") => return None,
+                    _ => continue,
+                }
+            }
+            self.buffer.extend(self.response.chunk().await.ok()??);
+        }
+    }
+}

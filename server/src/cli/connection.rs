@@ -1,0 +1,146 @@
+//! Which server to call, and with which token.
+//!
+//! A server leaves its URL and first admin token in its data directory. A token that the user did
+//! not hand over goes to that server only, and the URL is believed only if it is on this machine.
+
+use std::{
+    env, fs,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, UdpSocket},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use url::{Host, Url};
+
+const DEFAULT_SERVER: &str = "http://127.0.0.1:8480";
+const DEFAULT_DATA_DIR: &str = "./sutler-data";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Client options")]
+pub struct ConnectionFlags {
+    /// The server's URL [env: SUTLER_SERVER] [default: the local server]
+    #[arg(long, global = true, value_name = "URL")]
+    server: Option<String>,
+    /// The token to send [env: SUTLER_TOKEN] [default: the local server's admin token]
+    #[arg(long, global = true)]
+    token: Option<String>,
+    /// PEM certificates to trust for the server [env: SUTLER_CA_FILE]
+    #[arg(long, global = true, value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+    /// Where to look for the local server [env: SUTLER_DATA_DIR] [default: ./sutler-data]
+    #[arg(long, global = true, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+}
+
+pub struct Connection {
+    pub server: Url,
+    pub token: String,
+    pub trusted_pem: Option<String>,
+}
+
+/// An environment variable. Empty counts as unset.
+pub fn setting(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+impl ConnectionFlags {
+    pub fn resolve(&self) -> Result<Connection> {
+        let data_dir = (self.data_dir.clone())
+            .or_else(|| setting("SUTLER_DATA_DIR").map(PathBuf::from))
+            .unwrap_or_else(|| DEFAULT_DATA_DIR.into());
+        let local = local_server(&data_dir);
+        let server = match self.server.clone().or_else(|| setting("SUTLER_SERVER")) {
+            Some(given) => parse_server(&given)?,
+            None => local
+                .clone()
+                .map_or_else(|| parse_server(DEFAULT_SERVER), Ok)?,
+        };
+        let token = match self.token.clone().or_else(|| setting("SUTLER_TOKEN")) {
+            Some(given) => given,
+            None => local_token(&server, local.as_ref(), &data_dir)?,
+        };
+        let token = token.trim().to_owned();
+        ensure!(
+            !token.is_empty() && !token.contains(char::is_control),
+            "the token is empty or holds a control character; copy it again"
+        );
+        let ca_file =
+            (self.ca_file.clone()).or_else(|| setting("SUTLER_CA_FILE").map(PathBuf::from));
+        let trusted_pem = ca_file
+            .map(|file| {
+                fs::read_to_string(&file).with_context(|| format!("cannot read {}", file.display()))
+            })
+            .transpose()?;
+        Ok(Connection {
+            server,
+            token,
+            trusted_pem,
+        })
+    }
+}
+
+fn parse_server(text: &str) -> Result<Url> {
+    let url = Url::parse(text.trim())
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"))
+        .with_context(|| format!("the server must be a URL such as {DEFAULT_SERVER}"))?;
+    ensure!(
+        url.username().is_empty() && url.password().is_none(),
+        "the server's URL must not hold a password; give the token in SUTLER_TOKEN"
+    );
+    Ok(url)
+}
+
+fn local_server(data_dir: &Path) -> Option<Url> {
+    let mut url = parse_server(&fs::read_to_string(data_dir.join("server.url")).ok()?).ok()?;
+    match address(&url)? {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => url.set_ip_host(Ipv4Addr::LOCALHOST.into()).ok()?,
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => url.set_ip_host(Ipv6Addr::LOCALHOST.into()).ok()?,
+        _ => {}
+    }
+    is_this_machine(&url).then_some(url)
+}
+
+fn local_token(server: &Url, local: Option<&Url>, data_dir: &Path) -> Result<String> {
+    let default = parse_server(DEFAULT_SERVER)?;
+    let endpoint = |url: &Url| {
+        (
+            url.scheme().to_owned(),
+            address(url),
+            url.port_or_known_default(),
+        )
+    };
+    if endpoint(server) == endpoint(local.unwrap_or(&default)) {
+        if let Some(token) = setting("SUTLER_ADMIN_TOKEN") {
+            return Ok(token);
+        }
+        if local.is_some() {
+            let file = data_dir.join("admin.token");
+            return fs::read_to_string(&file).with_context(|| {
+                format!(
+                    "set SUTLER_TOKEN or pass --token, as {} cannot be read",
+                    file.display()
+                )
+            });
+        }
+    }
+    bail!(
+        "no token for {server}: set SUTLER_TOKEN or pass --token. For a server on this machine, \
+         --data-dir is enough; {} is not this server's",
+        data_dir.display()
+    )
+}
+
+fn address(url: &Url) -> Option<IpAddr> {
+    match url.host()? {
+        Host::Domain(name) => (name == "localhost").then_some(Ipv4Addr::LOCALHOST.into()),
+        Host::Ipv4(address) => Some(address.into()),
+        Host::Ipv6(address) => Some(address.into()),
+    }
+}
+
+/// A socket can be bound only to one of the machine's own addresses. Nothing is sent.
+pub fn is_this_machine(url: &Url) -> bool {
+    address(url)
+        .is_some_and(|address| address.is_loopback() || UdpSocket::bind((address, 0)).is_ok())
+}

@@ -1,0 +1,88 @@
+//! What every command is given: the global options, and a client made on first use.
+
+use std::cell::OnceCell;
+
+use anyhow::Result;
+use serde_json::Value;
+use sutler_api::Kind;
+
+use super::{
+    client::Client,
+    connection::{ConnectionFlags, setting},
+    output::{self, Format},
+    target::Target,
+};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Client options")]
+pub struct Options {
+    /// The namespace [env: SUTLER_NAMESPACE] [default: default]
+    #[arg(short, long, global = true)]
+    namespace: Option<String>,
+    /// How to print results
+    #[arg(
+        short,
+        long,
+        global = true,
+        value_enum,
+        default_value_t,
+        value_name = "FORMAT"
+    )]
+    output: Format,
+    #[command(flatten)]
+    connection: ConnectionFlags,
+}
+
+pub struct Context {
+    pub namespace: String,
+    /// Whether `-n` gave the namespace.
+    pub namespace_is_explicit: bool,
+    pub format: Format,
+    connection: ConnectionFlags,
+    client: OnceCell<Client>,
+}
+
+impl Context {
+    pub fn new(options: Options) -> Self {
+        Self {
+            namespace_is_explicit: options.namespace.is_some(),
+            namespace: (options.namespace)
+                .or_else(|| setting("SUTLER_NAMESPACE"))
+                .unwrap_or_else(|| "default".to_owned()),
+            format: options.output,
+            connection: options.connection,
+            client: OnceCell::new(),
+        }
+    }
+
+    pub fn client(&self) -> Result<&Client> {
+        if let Some(client) = self.client.get() {
+            return Ok(client);
+        }
+        let client = Client::new(self.connection.resolve()?)?;
+        Ok(self.client.get_or_init(|| client))
+    }
+
+    pub fn target<K: Kind>(&self, name: &str) -> Result<Target> {
+        Target::new(K::INFO, &self.namespace, name)
+    }
+
+    /// Prints `value` for scripts, or what `for_people` makes of it.
+    pub fn show(&self, value: &Value, for_people: impl FnOnce() -> String) -> Result<()> {
+        output::print(&self.format.render(value, for_people))
+    }
+
+    /// Prints a line for people. Scripts get it on standard error, so that their output parses.
+    pub fn say(&self, line: impl AsRef<str>) -> Result<()> {
+        if self.format != Format::Table {
+            output::note(line);
+            return Ok(());
+        }
+        output::print(&format!("{}\n", output::clean(line.as_ref())))
+    }
+
+    /// Prints a result that people have already been told about with `say`.
+    pub fn show_to_scripts(&self, value: &Value) -> Result<()> {
+        self.show(value, String::new)
+    }
+}

@@ -1,0 +1,147 @@
+//! ClusterServiceBroker and ServiceBroker to Broker.
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+use sutler_api::{Broker, ObjectKey, SYSTEM_NAMESPACE};
+
+use super::{
+    export::{Entry, Export},
+    item::Item,
+    secrets::{Secrets, decode_text},
+};
+use crate::cli::output::{items, text};
+
+/// Properties that hold a Kubernetes name, which is an escaped catalog id, and where Sutler has the id.
+const NAME_PROPERTIES: [(&str, &str); 3] = [
+    ("name", "spec.externalID"),
+    ("spec.clusterServiceClass.name", "spec.classID"),
+    ("spec.serviceClass.name", "spec.classID"),
+];
+
+/// A name this long may end in a hash, from which no id can be had.
+const LONGEST_NAME: usize = 63;
+
+pub fn convert(item: &mut Item, export: &Export, secrets: &mut Secrets) -> Result<Value> {
+    let entry = item.entry;
+    let name = export.broker_name(&entry.key);
+    if name != entry.key.name {
+        entry.report(format!("named {name}, as another broker has its name"));
+    }
+    let url = item.take("url");
+    ensure!(url.is_string(), "it has no spec.url");
+    let ca_bundle = match item.take("caBundle") {
+        Value::Null => None,
+        encoded => Some(decode_text(&encoded).context("spec.caBundle is not Base64 of PEM text")?),
+    };
+    if item.take("insecureSkipTLSVerify") == true {
+        entry.report("spec.insecureSkipTLSVerify is not carried over; put the broker's certificate in spec.caBundle");
+    }
+    let relist_duration = item.take("relistDuration");
+    let is_manual = item.take("relistBehavior") == "Manual";
+    let mut restrictions = json!({});
+    for (list, selectors) in item
+        .take("catalogRestrictions")
+        .as_object()
+        .into_iter()
+        .flatten()
+    {
+        restrictions[list] = items(selectors)
+            .iter()
+            .map(|it| restriction(entry, &text(it)))
+            .collect();
+    }
+    let spec = json!({
+        "url": url,
+        "auth": auth(entry, &item.take("authInfo"), &name, secrets)?,
+        "caBundle": ca_bundle,
+        "relistInterval": if is_manual { json!("0s") } else { relist_duration },
+        "visibleTo": (!entry.is_cluster_wide()).then_some([&entry.key.namespace]),
+        "catalogRestrictions": restrictions,
+    });
+    item.finish::<Broker>(&ObjectKey::server_wide(name), spec)
+}
+
+/// Each Broker gets a Secret of its own name, with only the keys of its way to log in.
+fn auth(entry: &Entry, info: &Value, name: &str, secrets: &mut Secrets) -> Result<Value> {
+    if info.is_null() {
+        return Ok(Value::Null);
+    }
+    let ways: [(&str, &[&str]); 2] = [("basic", &["username", "password"]), ("bearer", &["token"])];
+    let (reference, keys) = (ways.into_iter())
+        .find_map(|(way, keys)| Some((info[way].get("secretRef")?, keys)))
+        .context("spec.authInfo has neither basic.secretRef nor bearer.secretRef")?;
+    let namespace = reference["namespace"]
+        .as_str()
+        .filter(|_| entry.is_cluster_wide());
+    let from = ObjectKey::new(
+        namespace.unwrap_or(&entry.key.namespace),
+        text(&reference["name"]),
+    );
+    let to = ObjectKey::new(SYSTEM_NAMESPACE, name);
+    match secrets.read(&from) {
+        Some(mut values) => {
+            for other in values.keys().filter(|key| !keys.contains(&key.as_str())) {
+                entry.report(format!(
+                    "the key {other:?} of the Secret {from} is not carried over"
+                ));
+            }
+            values.retain(|key, _| keys.contains(&key.as_str()));
+            secrets.make(&to, values, &from)?;
+        }
+        None => entry.report(format!(
+            "the Secret {from} is not in the input; create {to} with {} before applying",
+            keys.join(" and ")
+        )),
+    }
+    Ok(json!({"secretRef": {"name": name}}))
+}
+
+/// Rewrites the terms that ask about Kubernetes names, and keeps the others as they are.
+fn restriction(entry: &Entry, selector: &str) -> String {
+    let mut out = String::new();
+    let (mut in_set, mut at_property, mut holds_names) = (false, true, false);
+    for piece in selector.split_inclusive(is_punctuation) {
+        let word = piece.trim_end_matches(is_punctuation);
+        if at_property && !word.is_empty() {
+            let renamed = NAME_PROPERTIES.iter().find(|(theirs, _)| *theirs == word);
+            out += renamed.map_or(word, |(_, ours)| ours);
+            (at_property, holds_names) = (false, renamed.is_some());
+        } else if holds_names {
+            if word.len() >= LONGEST_NAME {
+                entry.report(format!(
+                    "in spec.catalogRestrictions, put the catalog's id in place of {word}"
+                ));
+            }
+            out += &unescape(word);
+        } else {
+            out += word;
+        }
+        let punctuation = piece.strip_prefix(word).unwrap_or_default();
+        match punctuation {
+            "(" | ")" => in_set = punctuation == "(",
+            "," => at_property = !in_set,
+            _ => {}
+        }
+        out += punctuation;
+    }
+    out
+}
+
+fn is_punctuation(letter: char) -> bool {
+    " =!(),".contains(letter)
+}
+
+/// In a name, Service Catalog writes an unsafe character, and `z` itself, as `z<hex>z`.
+fn unescape(name: &str) -> String {
+    let mut id = String::new();
+    for (position, part) in name.split('z').enumerate() {
+        if position % 2 == 0 {
+            id += part;
+        } else if let Some(letter) = u32::from_str_radix(part, 16).ok().and_then(char::from_u32) {
+            id.push(letter);
+        } else {
+            return name.to_owned();
+        }
+    }
+    id
+}

@@ -1,0 +1,188 @@
+//! `secretTransforms`, and their inverse.
+//!
+//! An exported Secret has been through its transforms already. Sutler applies them again, to these
+//! credentials and to those of each rotation, so they are undone first.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use sutler_api::{AddKey, JsonObject, MAX_NESTING, SecretTransform};
+
+use super::{
+    export::Entry,
+    secrets::{Secrets, decode_text},
+};
+use crate::{
+    cli::output::items,
+    document::{self, Syntax},
+};
+
+pub fn convert(
+    binding: &Entry,
+    theirs: &Value,
+    secrets: &mut Secrets,
+) -> Result<Vec<SecretTransform>> {
+    let mut ours = Vec::new();
+    for (index, transform) in items(theirs).iter().enumerate() {
+        match convert_one(binding, transform) {
+            Ok(transform) => {
+                if let Some(source) = &transform.add_keys_from {
+                    secrets.carry(binding, &source.secret_ref.name)?;
+                }
+                ours.push(transform);
+            }
+            Err(why) => binding.report(format!(
+                "spec.secretTransforms[{index}] is not carried over: {why}"
+            )),
+        }
+    }
+    Ok(ours)
+}
+
+fn convert_one(binding: &Entry, transform: &Value) -> Result<SecretTransform, &'static str> {
+    let namespace = transform["addKeysFrom"]["secretRef"]["namespace"]
+        .as_str()
+        .unwrap_or_default();
+    if !namespace.is_empty() && namespace != binding.key.namespace {
+        return Err("addKeysFrom reads only the binding's own namespace; copy the Secret there");
+    }
+    let mut ours: SecretTransform = serde_json::from_value(transform.clone()).unwrap_or_default();
+    if let Some(add) = &mut ours.add_key {
+        let theirs = &transform["addKey"];
+        (add.pointer, add.value) = match (
+            theirs["jsonPathExpression"].as_str(),
+            theirs["stringValue"].as_str(),
+        ) {
+            (Some(path), _) => (
+                Some(pointer(path).ok_or("its JSONPath is more than a path to one value")?),
+                None,
+            ),
+            (None, Some(text)) => (None, Some(text.into())),
+            (None, None) => (
+                None,
+                Some(
+                    decode_text(&theirs["value"])
+                        .ok_or("its value is not Base64 of UTF-8 text")?
+                        .into(),
+                ),
+            ),
+        };
+    }
+    if ours == SecretTransform::default() {
+        return Err("it is not a renameKey, addKey, addKeysFrom or removeKey");
+    }
+    Ok(ours)
+}
+
+/// The JSON Pointer for a JSONPath such as `{.db.hosts[0]}`.
+fn pointer(path: &str) -> Option<String> {
+    let path = path
+        .trim()
+        .strip_prefix('{')?
+        .strip_suffix('}')?
+        .trim()
+        .trim_start_matches('$');
+    let mut steps = Vec::new();
+    for part in path.strip_prefix('.')?.split('.') {
+        let mut pieces = part.split('[');
+        let is_name = |name: &&str| {
+            !name.is_empty()
+                && name
+                    .chars()
+                    .all(|c| c.is_alphanumeric() || "_-".contains(c))
+        };
+        steps.push(pieces.next().filter(is_name)?);
+        for index in pieces {
+            steps.push(
+                index
+                    .strip_suffix(']')
+                    .filter(|it| it.parse::<u32>().is_ok())?,
+            );
+        }
+    }
+    (steps.len() < MAX_NESTING).then(|| format!("/{}", steps.join("/")))
+}
+
+/// Credentials from which `transforms` make `values` again.
+pub fn undo(transforms: &[SecretTransform], mut values: JsonObject) -> JsonObject {
+    for transform in transforms.iter().rev() {
+        if let Some(rename) = &transform.rename_key
+            && let Some(value) = values.remove(&rename.to)
+        {
+            values.insert(rename.from.clone(), value);
+        }
+        if let Some(AddKey {
+            key,
+            pointer: Some(pointer),
+            ..
+        }) = &transform.add_key
+            && let Some(added) = values.remove(key)
+        {
+            restore(&mut values, pointer, added);
+        }
+    }
+    values
+}
+
+/// Makes `pointer` lead to `added`. Kubernetes flattened what it led through to JSON text, or a later step removed that.
+fn restore(values: &mut JsonObject, pointer: &str, added: Value) {
+    let mut steps = pointer.split('/').skip(1);
+    let top = steps.next().unwrap_or_default();
+    let mut place = values.entry(top).or_insert(Value::Null);
+    for step in steps {
+        if let Some(json) = place.as_str() {
+            *place = document::parse(json.as_bytes(), Syntax::Json).unwrap_or_default();
+        }
+        if place.pointer(&format!("/{step}")).is_none() && !place.is_object() {
+            *place = json!({});
+        }
+        place = match step.parse::<usize>() {
+            Ok(index) if place.is_array() => &mut place[index],
+            _ => &mut place[step],
+        };
+    }
+    if place.is_null() {
+        *place = added;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_plain_path_becomes_a_pointer() {
+        let cases = [
+            ("{.db.host}", Some("/db/host"), "fields"),
+            ("{ $.hosts[0].ip }", Some("/hosts/0/ip"), "an index"),
+            ("{.host}:{.port}", None, "a template"),
+            ("{.hosts[*]}", None, "many values"),
+            ("{..host}", None, "a search"),
+            ("{.hosts[-1]}", None, "from the end"),
+        ];
+        for (path, expected, reason) in cases {
+            assert_eq!(pointer(path).as_deref(), expected, "{reason}");
+        }
+    }
+
+    #[test]
+    fn undoing_rebuilds_what_a_pointer_reads() {
+        let add = json!({"addKey": {"key": "host", "pointer": "/db/hosts/0"}});
+        let transforms: Vec<SecretTransform> = serde_json::from_value(json!([add])).unwrap();
+        let cases = [
+            (
+                json!({"host": "a", "db": r#"{"hosts":["a"]}"#}),
+                json!({"db": {"hosts": ["a"]}}),
+                "flattened",
+            ),
+            (
+                json!({"host": "a"}),
+                json!({"db": {"hosts": {"0": "a"}}}),
+                "removed by a later step",
+            ),
+        ];
+        for (exported, expected, reason) in cases {
+            let values = exported.as_object().unwrap().clone();
+            assert_eq!(Value::from(undo(&transforms, values)), expected, "{reason}");
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! Following one object through its changes. It lists, then watches, and starts over when the
+//! stream breaks, so a restart of the server does not end a wait.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::Value;
+use sutler_api::{Condition, Conditions, Progress};
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::{
+    client::{Client, Watch, is_passing},
+    exit::Ending,
+    output::{self, text},
+    target::Target,
+};
+
+pub const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
+
+/// How far the server has come with an object.
+pub struct Standing {
+    generation: u64,
+    observed_generation: u64,
+    has_status: bool,
+    pub deleting: bool,
+    pub conditions: Conditions,
+}
+
+impl Standing {
+    pub fn of(object: &Value) -> Self {
+        let status = &object["status"];
+        Self {
+            generation: object["metadata"]["generation"]
+                .as_u64()
+                .unwrap_or_default(),
+            observed_generation: status["observedGeneration"].as_u64().unwrap_or_default(),
+            has_status: status.is_object(),
+            deleting: object["metadata"]["deletionTimestamp"].is_string(),
+            conditions: serde_json::from_value(status["conditions"].clone()).unwrap_or_default(),
+        }
+    }
+
+    fn progress(&self) -> Progress<'_> {
+        Progress {
+            observed_generation: self.observed_generation,
+            latest_ready_generation: None,
+            conditions: &self.conditions,
+        }
+    }
+
+    pub fn is_observed(&self) -> bool {
+        !self.has_status || self.observed_generation == self.generation
+    }
+
+    pub fn is_settled(&self) -> bool {
+        !self.has_status || self.progress().is_settled(self.generation)
+    }
+
+    pub fn is_current(&self) -> bool {
+        !self.has_status || self.progress().is_current(self.generation)
+    }
+
+    pub fn is_stalled(&self) -> bool {
+        self.is_observed() && self.conditions.is_true(Condition::STALLED)
+    }
+
+    /// One word for a table.
+    pub fn state(&self) -> String {
+        if self.deleting && !self.is_stalled() {
+            return "Deleting".to_owned();
+        }
+        self.progress().state(self.generation).to_owned()
+    }
+
+    /// The reason and message of the condition that most needs to be known.
+    pub fn explanation(&self) -> String {
+        let conditions = &self.conditions;
+        let lacking = |type_| conditions.get(type_).filter(|_| !conditions.is_true(type_));
+        let telling = (conditions.holding(Condition::STALLED))
+            .or_else(|| conditions.holding(Condition::RECONCILING))
+            .or_else(|| lacking(Condition::UP_TO_DATE))
+            .or_else(|| lacking(Condition::READY))
+            .filter(|_| self.is_observed());
+        match telling {
+            Some(it) if it.message.is_empty() => it.reason.clone(),
+            Some(it) => format!("{}: {}", it.reason, it.message),
+            None => self.state(),
+        }
+    }
+}
+
+/// When to give up. One deadline can span several waits.
+#[derive(Clone, Copy)]
+pub struct Deadline(Instant);
+
+impl Deadline {
+    pub fn after(length: Duration) -> Self {
+        Self(Instant::now() + length)
+    }
+
+    pub fn comes_before(self, other: Self) -> bool {
+        self.0 < other.0
+    }
+}
+
+pub struct Follower<'a> {
+    client: &'a Client,
+    target: &'a Target,
+    watch: Option<Watch>,
+    /// The version of the last list, until a watch has been opened from it.
+    listed_at: Option<String>,
+    last_told: String,
+    /// The object as last seen, or `None` if it is not there.
+    pub object: Option<Value>,
+}
+
+impl<'a> Follower<'a> {
+    pub async fn start(client: &'a Client, target: &'a Target) -> Result<Self> {
+        let mut follower = Self {
+            client,
+            target,
+            watch: None,
+            listed_at: None,
+            last_told: String::new(),
+            object: None,
+        };
+        follower.list().await?;
+        Ok(follower)
+    }
+
+    /// Shows the present progress, then waits for the next change.
+    pub async fn advance(&mut self, deadline: Deadline) -> Result<()> {
+        if let Some(object) = &self.object {
+            self.tell(progress_line(object));
+        }
+        timeout_at(deadline.0, self.next_change())
+            .await
+            .map_err(|_| {
+                Ending::TimedOut(format!(
+                    "gave up waiting for {}; the server goes on with it. Last seen: {}",
+                    self.target, self.last_told
+                ))
+            })?
+    }
+
+    fn tell(&mut self, line: String) {
+        if line != self.last_told {
+            output::note(format!("{}: {}", self.target, output::clean(&line)));
+            self.last_told = line;
+        }
+    }
+
+    fn selector(&self) -> [(&'static str, String); 1] {
+        [(
+            "fieldSelector",
+            format!("metadata.name={}", self.target.key.name),
+        )]
+    }
+
+    async fn list(&mut self) -> Result<()> {
+        let list = self
+            .client
+            .list(&self.target.collection(), &self.selector())
+            .await?;
+        self.object = list["items"].get(0).cloned();
+        self.listed_at = Some(text(&list["metadata"]["resourceVersion"]));
+        Ok(())
+    }
+
+    async fn next_change(&mut self) -> Result<()> {
+        loop {
+            match self.try_next_change().await {
+                Err(error) if is_passing(&error) => self.tell(format!("{error}; trying again")),
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn try_next_change(&mut self) -> Result<()> {
+        if let Some(version) = self.listed_at.take() {
+            let collection = self.target.collection();
+            self.watch = Some(
+                self.client
+                    .watch(&collection, &self.selector(), &version)
+                    .await?,
+            );
+        }
+        if let Some(watch) = &mut self.watch
+            && let Some(event) = watch.next().await
+        {
+            self.object = (event["type"] != "DELETED").then(|| event["object"].clone());
+            return Ok(());
+        }
+        self.watch = None;
+        sleep(RECONNECT_PAUSE).await;
+        self.list().await
+    }
+}
+
+fn progress_line(object: &Value) -> String {
+    let line = Standing::of(object).explanation();
+    let brokers_words = text(&object["status"]["currentOperation"]["description"]);
+    if line.contains(&brokers_words) {
+        line
+    } else {
+        format!("{line} ({brokers_words})")
+    }
+}

@@ -1,0 +1,191 @@
+//! `sutler get`: tables for any kind, from the columns that the kind declares.
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+use sutler_api::KindInfo;
+
+use super::{
+    client::Query,
+    context::Context,
+    follow::{RECONNECT_PAUSE, Standing},
+    output::{self, Format, age, items, text},
+    target::{Target, check_namespace, kind_named},
+};
+
+#[derive(clap::Args)]
+pub struct Get {
+    /// KIND, KIND NAME..., or KIND/NAME...
+    #[arg(required = true, value_name = "OBJECT")]
+    objects: Vec<String>,
+    /// List across all namespaces that the token may read
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    /// Only objects with these labels, such as sutler/class=kv
+    #[arg(short = 'l', long)]
+    selector: Option<String>,
+    /// Only objects with these fields, such as spec.plan=small
+    #[arg(long)]
+    field_selector: Option<String>,
+    /// After listing, print each change
+    #[arg(short, long)]
+    watch: bool,
+}
+
+impl Get {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        if let [kind] = self.objects.as_slice()
+            && !kind.contains('/')
+        {
+            let selectors = [
+                ("labelSelector", &self.selector),
+                ("fieldSelector", &self.field_selector),
+            ];
+            let query: Vec<_> = selectors
+                .into_iter()
+                .filter_map(|(name, it)| Some((name, it.clone()?)))
+                .collect();
+            return self.list(context, kind_named(kind)?, &query).await;
+        }
+        ensure!(
+            !self.all_namespaces && self.selector.is_none() && self.field_selector.is_none(),
+            "-A and selectors go with a kind alone, not with names"
+        );
+        if self.watch {
+            let target = Target::parse_one(&self.objects, &context.namespace)?;
+            let query = [(
+                "fieldSelector",
+                format!("metadata.name={}", target.key.name),
+            )];
+            return self.list(context, target.kind, &query).await;
+        }
+        self.named(context).await
+    }
+
+    async fn named(&self, context: &Context) -> Result<()> {
+        let mut found = Vec::new();
+        for target in Target::parse_all(&self.objects, &context.namespace)? {
+            found.push((target.kind, context.client()?.get(&target.path()).await?));
+        }
+        let objects: Vec<&Value> = found.iter().map(|(_, object)| object).collect();
+        let whole = match objects.as_slice() {
+            [only] => (*only).clone(),
+            _ => json!({"kind": "List", "items": objects}),
+        };
+        context.show(&whole, || {
+            let tables = found.chunk_by(|a, b| a.0 == b.0).map(|same| {
+                let kind = same[0].0;
+                output::table(
+                    &self.heading(kind),
+                    same.iter().map(|(_, object)| self.row(kind, object)),
+                )
+            });
+            tables.collect::<Vec<_>>().join("\n")
+        })
+    }
+
+    async fn list(&self, context: &Context, kind: &KindInfo, query: &Query<'_>) -> Result<()> {
+        check_namespace(&context.namespace)?;
+        let namespace =
+            (kind.is_namespaced() && !self.all_namespaces).then_some(context.namespace.as_str());
+        let path = kind.collection_path(namespace);
+        let list = context.client()?.list(&path, query).await?;
+        let objects = items(&list["items"]);
+        let table = || {
+            output::table(
+                &self.heading(kind),
+                objects.iter().map(|it| self.row(kind, it)),
+            )
+        };
+        if self.watch {
+            let start = match context.format {
+                Format::Table => table(),
+                format => objects
+                    .iter()
+                    .map(|it| streamed(format, &json!({"type": "ADDED", "object": it})))
+                    .collect(),
+            };
+            output::print(&start)?;
+            return self.follow(context, kind, &path, query, &list).await;
+        }
+        if objects.is_empty() && context.format == Format::Table {
+            let place = namespace
+                .map(|it| format!(" in the namespace {it}"))
+                .unwrap_or_default();
+            output::note(format!("no {}{place}", kind.plural));
+            return Ok(());
+        }
+        context.show(&list, table)
+    }
+
+    async fn follow(
+        &self,
+        context: &Context,
+        kind: &KindInfo,
+        path: &str,
+        query: &Query<'_>,
+        list: &Value,
+    ) -> Result<()> {
+        let mut version = text(&list["metadata"]["resourceVersion"]);
+        // Later rows are lined up with the first table by laying them out under its widest cells.
+        let mut widest = self.heading(kind);
+        for row in items(&list["items"]).iter().map(|it| self.row(kind, it)) {
+            for (widest, cell) in widest
+                .iter_mut()
+                .zip(row)
+                .filter(|(widest, cell)| cell.len() > widest.len())
+            {
+                *widest = cell;
+            }
+        }
+        loop {
+            let mut watch = context.client()?.watch(path, query, &version).await?;
+            while let Some(event) = watch.next().await {
+                version = text(&event["object"]["metadata"]["resourceVersion"]);
+                let shown = if context.format == Format::Table {
+                    let mut row = self.row(kind, &event["object"]);
+                    row.extend((event["type"] == "DELETED").then(|| "(gone)".to_owned()));
+                    output::columns([widest.clone(), row])
+                        .split_inclusive('\n')
+                        .skip(1)
+                        .collect()
+                } else {
+                    streamed(context.format, &event)
+                };
+                if !output::offer(&shown)? {
+                    return Ok(());
+                }
+            }
+            tokio::time::sleep(RECONNECT_PAUSE).await;
+        }
+    }
+
+    fn heading(&self, kind: &KindInfo) -> Vec<String> {
+        let namespace = (self.all_namespaces && kind.is_namespaced()).then_some("Namespace");
+        (namespace.into_iter().chain(["Name"]))
+            .chain(kind.columns.iter().map(|column| column.name))
+            .chain(kind.has_status.then_some("State"))
+            .chain(["Age"])
+            .map(str::to_owned)
+            .collect()
+    }
+
+    fn row(&self, kind: &KindInfo, object: &Value) -> Vec<String> {
+        let metadata = &object["metadata"];
+        let namespace =
+            (self.all_namespaces && kind.is_namespaced()).then(|| text(&metadata["namespace"]));
+        (namespace.into_iter().chain([text(&metadata["name"])]))
+            .chain(
+                kind.columns
+                    .iter()
+                    .map(|column| object.pointer(column.pointer).map(text).unwrap_or_default()),
+            )
+            .chain(kind.has_status.then(|| Standing::of(object).state()))
+            .chain([age(&metadata["creationTimestamp"])])
+            .collect()
+    }
+}
+
+fn streamed(format: Format, event: &Value) -> String {
+    let separator = if format == Format::Yaml { "---\n" } else { "" };
+    format!("{separator}{}", format.render(event, String::new))
+}

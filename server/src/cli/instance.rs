@@ -1,0 +1,193 @@
+//! The commands of an instance's life: `provision`, `update`, `retry` and `deprovision`.
+
+use anyhow::{Result, bail, ensure};
+use serde_json::{Value, json};
+use sutler_api::{SchemaUse, ServiceBinding, ServiceInstance};
+
+use super::{
+    context::Context,
+    delete::{DeleteFlags, Deletion},
+    follow::Standing,
+    output::items,
+    parameters::ParameterFlags,
+    patch,
+    target::Target,
+    wait::WaitFlags,
+};
+
+#[derive(clap::Args)]
+pub struct Provision {
+    name: String,
+    /// The service's name in the marketplace
+    #[arg(long)]
+    class: String,
+    /// Optional if the class has one plan
+    #[arg(long)]
+    plan: Option<String>,
+    /// Needed only if two brokers offer the class
+    #[arg(long)]
+    broker: Option<String>,
+    /// Admins: adopt the instance that the broker has under this id
+    #[arg(long, value_name = "ID")]
+    external_id: Option<String>,
+    #[command(flatten)]
+    parameters: ParameterFlags,
+    #[command(flatten)]
+    wait: WaitFlags,
+}
+
+impl Provision {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let (target, client) = (
+            context.target::<ServiceInstance>(&self.name)?,
+            context.client()?,
+        );
+        let mut spec = json!({
+            "class": self.class,
+            "plan": self.plan,
+            "broker": self.broker,
+            "externalID": self.external_id,
+            "parametersFrom": self.parameters.sources(),
+        });
+        spec["parameters"] = self
+            .parameters
+            .values(client, &spec, SchemaUse::Provision)
+            .await?
+            .into();
+        let created = client
+            .post(&target.collection(), &[], &target.with_spec(spec))
+            .await?;
+        self.wait.finish(context, &target, "created", created).await
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Update {
+    name: String,
+    /// Move to this plan
+    #[arg(long)]
+    plan: Option<String>,
+    /// Upgrade to the plan's version
+    #[arg(long, value_name = "VERSION")]
+    maintenance_version: Option<String>,
+    /// Stop sending a parameter; the broker keeps its last value
+    #[arg(long, value_name = "KEY")]
+    unset: Vec<String>,
+    #[command(flatten)]
+    parameters: ParameterFlags,
+    #[command(flatten)]
+    wait: WaitFlags,
+}
+
+impl Update {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let (target, client) = (
+            context.target::<ServiceInstance>(&self.name)?,
+            context.client()?,
+        );
+        let mut spec = client.get(&target.path()).await?["spec"].take();
+        self.set_plan_and_version(&mut spec);
+        let values = self
+            .parameters
+            .values(client, &spec, SchemaUse::Update)
+            .await?;
+        let sources = self.parameters.sources();
+        ensure!(
+            self.plan.is_some()
+                || self.maintenance_version.is_some()
+                || !self.unset.is_empty()
+                || !values.is_empty()
+                || !sources.is_empty(),
+            "give a --plan, --param or --maintenance-version to change; `sutler retry` sends the same spec again"
+        );
+        let edit = patch::edit(client, &target, &[], |object| {
+            let spec = &mut object["spec"];
+            self.set_plan_and_version(spec);
+            let mut parameters = spec["parameters"].as_object().cloned().unwrap_or_default();
+            for key in &self.unset {
+                ensure!(
+                    parameters.remove(key).is_some(),
+                    "{target} has no parameter {key:?}"
+                );
+            }
+            parameters.extend(values.clone());
+            spec["parameters"] = parameters.into();
+            let held = items(&spec["parametersFrom"]);
+            let added = sources.iter().filter(|source| !held.contains(source));
+            spec["parametersFrom"] = held.iter().chain(added).cloned().collect();
+            Ok(())
+        });
+        let edited = edit.await?;
+        let done = if edited.before["spec"] == edited.after["spec"] {
+            "unchanged"
+        } else {
+            "update requested"
+        };
+        self.wait.finish(context, &target, done, edited.after).await
+    }
+
+    fn set_plan_and_version(&self, spec: &mut Value) {
+        for (field, value) in [
+            ("plan", &self.plan),
+            ("maintenanceVersion", &self.maintenance_version),
+        ] {
+            if let Some(value) = value {
+                spec[field] = json!(value);
+            }
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Retry {
+    /// An instance's name, or binding/NAME
+    name: String,
+    #[command(flatten)]
+    wait: WaitFlags,
+}
+
+impl Retry {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let target = Target::parse_or::<ServiceInstance>(&self.name, &context.namespace)?;
+        let client = context.client()?;
+        let counter = if target.is::<ServiceInstance>() {
+            "updateRequests"
+        } else if target.is::<ServiceBinding>() {
+            // The same counter rotates a healthy binding, which nobody asking to retry expects.
+            let is_stalled = Standing::of(&client.get(&target.path()).await?).is_stalled();
+            ensure!(
+                is_stalled,
+                "{target} is not stalled; `sutler rotate` replaces its credentials"
+            );
+            "rotationRequests"
+        } else {
+            bail!(
+                "retry takes an instance or a binding; see `sutler broker sync` and `sutler plan trigger`"
+            );
+        };
+        let object = patch::raise(client, &target, counter).await?;
+        self.wait
+            .finish(context, &target, "retry requested", object)
+            .await
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Deprovision {
+    name: String,
+    /// Delete its bindings first
+    #[arg(long)]
+    cascade: bool,
+    #[command(flatten)]
+    flags: DeleteFlags,
+}
+
+impl Deprovision {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let target = context.target::<ServiceInstance>(&self.name)?;
+        Deletion::new(context, &self.flags)
+            .with("cascade", self.cascade)
+            .of(&[target])
+            .await
+    }
+}

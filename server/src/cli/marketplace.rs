@@ -1,0 +1,137 @@
+//! `sutler marketplace`: what can be provisioned now, one plan a row.
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+use sutler_api::{Kind, SchemaUse, ServiceClass, ServicePlan};
+
+use super::{
+    context::Context,
+    output::{self, Format, items, text},
+};
+
+#[derive(clap::Args)]
+pub struct Marketplace {
+    /// Only this service, with each plan's parameters
+    class: Option<String>,
+    /// Only this broker's services
+    #[arg(long)]
+    broker: Option<String>,
+}
+
+impl Marketplace {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let client = context.client()?;
+        let classes = client
+            .list(&ServiceClass::INFO.collection_path(None), &[])
+            .await?;
+        let plans = client
+            .list(&ServicePlan::INFO.collection_path(None), &[])
+            .await?;
+        let mut offers = Vec::new();
+        for class in on_offer(&classes).filter(|class| self.wants(class)) {
+            let is_its = |plan: &&Value| {
+                plan["broker"] == class["broker"] && plan["classID"] == class["externalID"]
+            };
+            let mut offer = class.clone();
+            offer["plans"] = on_offer(&plans).filter(is_its).cloned().collect();
+            offers.push(offer);
+        }
+        if let Some(class) = &self.class {
+            ensure!(
+                !offers.is_empty(),
+                "no service {class:?} is on offer; `sutler marketplace` lists those that are"
+            );
+        } else if offers.is_empty() && context.format == Format::Table {
+            output::note(
+                "nothing is on offer; an admin registers a broker with `sutler broker add`",
+            );
+            return Ok(());
+        }
+        context.show(&json!({"items": offers}), || self.page(&offers))
+    }
+
+    fn wants(&self, class: &Value) -> bool {
+        [(&self.class, "externalName"), (&self.broker, "broker")]
+            .iter()
+            .all(|(wanted, field)| wanted.as_ref().is_none_or(|wanted| class[field] == *wanted))
+    }
+
+    fn page(&self, offers: &[Value]) -> String {
+        let plans = || offers.iter().flat_map(|class| items(&class["plans"]));
+        let row = |plan: &Value| {
+            let [class, name, broker, description] =
+                ["class", "externalName", "broker", "description"].map(|it| text(&plan[it]));
+            vec![class, name, broker, price(plan), description]
+        };
+        let mut page = output::table(
+            &["class", "plan", "broker", "price", "description"],
+            plans().map(row),
+        );
+        let parameters: Vec<_> = plans()
+            .filter(|_| self.class.is_some())
+            .flat_map(parameter_rows)
+            .collect();
+        if !parameters.is_empty() {
+            page += "\n";
+            page += &output::table(
+                &[
+                    "plan",
+                    "parameter",
+                    "type",
+                    "required",
+                    "default",
+                    "description",
+                ],
+                parameters,
+            );
+        }
+        page
+    }
+}
+
+/// The specs of a list's entries, less those kept only for existing instances.
+fn on_offer(list: &Value) -> impl Iterator<Item = &Value> {
+    (items(&list["items"]).iter())
+        .filter(|entry| entry["status"]["removedFromBrokerCatalog"] != true)
+        .map(|entry| &entry["spec"])
+}
+
+fn price(plan: &Value) -> String {
+    let mut prices = Vec::new();
+    for cost in items(&plan["metadata"]["costs"]) {
+        for (currency, amount) in cost["amount"].as_object().into_iter().flatten() {
+            prices.push(format!(
+                "{} {currency} {}",
+                text(amount),
+                text(&cost["unit"]).to_lowercase()
+            ));
+        }
+    }
+    match (prices.is_empty(), plan["free"] == true) {
+        (false, _) => prices.join(", "),
+        (true, true) => "free".to_owned(),
+        (true, false) => "paid".to_owned(),
+    }
+}
+
+fn parameter_rows(plan: &Value) -> Vec<Vec<String>> {
+    let (resource, action) = SchemaUse::Provision.place();
+    let schema = &plan["schemas"][resource][action]["parameters"];
+    let row = |(name, property): (&String, &Value)| {
+        let required = items(&schema["required"]).iter().any(|it| it == name);
+        vec![
+            text(&plan["externalName"]),
+            name.clone(),
+            text(property.get("enum").unwrap_or(&property["type"])),
+            if required { "yes" } else { "" }.to_owned(),
+            text(&property["default"]),
+            text(&property["description"]),
+        ]
+    };
+    schema["properties"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(row)
+        .collect()
+}

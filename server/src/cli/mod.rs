@@ -1,0 +1,149 @@
+//! The command line. It talks to the public API only, so it can do nothing that curl cannot.
+//!
+//! A command is a struct of its arguments with a `run` method, a variant here and an arm in `dispatch`.
+
+mod apply;
+mod binding;
+mod broker;
+mod client;
+mod connection;
+mod context;
+mod convert;
+mod credentials;
+mod delete;
+mod describe;
+mod exit;
+mod follow;
+mod get;
+mod history;
+mod input;
+mod instance;
+mod kubeconfig;
+mod manifest;
+mod marketplace;
+mod output;
+mod parameters;
+mod patch;
+mod plan;
+mod project;
+mod run;
+mod target;
+mod token;
+mod usage;
+mod wait;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use context::Context;
+pub use context::Options;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Register, refresh or remove a broker
+    #[command(subcommand)]
+    Broker(broker::Command),
+    /// List the services and plans on offer
+    Marketplace(marketplace::Marketplace),
+    /// Create an instance of a service
+    Provision(instance::Provision),
+    /// Change an instance's plan, parameters or version
+    Update(instance::Update),
+    /// Try a stalled instance or binding again
+    Retry(instance::Retry),
+    /// Delete an instance
+    Deprovision(instance::Deprovision),
+    /// Get credentials for an instance
+    Bind(binding::Bind),
+    /// Revoke a binding's credentials and delete it
+    Unbind(binding::Unbind),
+    /// Replace a binding's credentials with new ones
+    Rotate(binding::Rotate),
+    /// Print a binding's credentials
+    Credentials(credentials::Print),
+    /// Run a command with credentials in its environment
+    Run(run::Run),
+    /// Write credentials as files, in the servicebinding.io layout
+    Project(project::Project),
+    /// List or show objects of any kind
+    Get(get::Get),
+    /// Show an object with its conditions and Events
+    Describe(describe::Describe),
+    /// Create or change the objects in files
+    Apply(apply::Apply),
+    /// Delete objects, by name or from files
+    Delete(delete::Delete),
+    /// Wait until objects are ready, or gone
+    Wait(wait::Wait),
+    /// List an object's saved specs
+    History(history::History),
+    /// Go back to a saved spec
+    Rollback(history::Rollback),
+    /// Run, follow or cancel a Stack's plans
+    #[command(subcommand)]
+    Plan(plan::Command),
+    /// Make, list or revoke tokens
+    #[command(subcommand)]
+    Token(token::Command),
+    /// Show the account and roles behind the token in use
+    Whoami,
+    /// Sum instance-hours and estimated costs
+    Usage(usage::Usage),
+    /// Print a configuration file for kubectl
+    Kubeconfig(kubeconfig::Kubeconfig),
+    /// Turn Kubernetes Service Catalog objects into Sutler's
+    Convert(convert::Convert),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+/// Runs one command and reports its failure. `program` describes the whole command line.
+pub fn run(command: Command, options: Options, program: fn() -> clap::Command) -> ExitCode {
+    let context = Context::new(options);
+    let outcome = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(anyhow::Error::from)
+        .and_then(|runtime| runtime.block_on(dispatch(command, &context, program)));
+    exit::report(outcome)
+}
+
+async fn dispatch(
+    command: Command,
+    context: &Context,
+    program: fn() -> clap::Command,
+) -> Result<()> {
+    match command {
+        Command::Broker(it) => it.run(context).await,
+        Command::Marketplace(it) => it.run(context).await,
+        Command::Provision(it) => it.run(context).await,
+        Command::Update(it) => it.run(context).await,
+        Command::Retry(it) => it.run(context).await,
+        Command::Deprovision(it) => it.run(context).await,
+        Command::Bind(it) => it.run(context).await,
+        Command::Unbind(it) => it.run(context).await,
+        Command::Rotate(it) => it.run(context).await,
+        Command::Credentials(it) => it.run(context).await,
+        Command::Run(it) => it.run(context).await,
+        Command::Project(it) => it.run(context).await,
+        Command::Get(it) => it.run(context).await,
+        Command::Describe(it) => it.run(context).await,
+        Command::Apply(it) => it.run(context).await,
+        Command::Delete(it) => it.run(context).await,
+        Command::Wait(it) => it.run(context).await,
+        Command::History(it) => it.run(context).await,
+        Command::Rollback(it) => it.run(context).await,
+        Command::Plan(it) => it.run(context).await,
+        Command::Token(it) => it.run(context).await,
+        Command::Whoami => token::whoami(context).await,
+        Command::Usage(it) => it.run(context).await,
+        Command::Kubeconfig(it) => it.run(context).await,
+        Command::Convert(it) => it.run(context),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut program(), "sutler", &mut script);
+            output::print(&String::from_utf8_lossy(&script))
+        }
+    }
+}

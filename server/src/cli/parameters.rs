@@ -1,0 +1,253 @@
+//! Parameters from flags. A shell has only text, so the plan's schema says what `--param size=5` means.
+//!
+//! Without a schema, text becomes a number or a boolean only if it would be written back the same.
+
+use std::path::PathBuf;
+
+use anyhow::{Context as _, Result, bail, ensure};
+use serde_json::{Value, json};
+use sutler_api::{JsonObject, Kind, SchemaUse, ServicePlan};
+
+use super::{
+    client::Client,
+    input,
+    output::{items, text},
+};
+use crate::document::{self, Syntax};
+
+/// Bounds the walk through a broker's schema, whose `$ref`s may loop.
+const MOST_SUBSCHEMAS: usize = 256;
+
+#[derive(clap::Args)]
+pub struct ParameterFlags {
+    /// A parameter, typed by the plan's schema; may be repeated
+    #[arg(short = 'p', long = "param", value_name = "KEY=VALUE")]
+    pairs: Vec<String>,
+    /// Parameters as a JSON object, typed exactly as written
+    #[arg(long, value_name = "JSON")]
+    params_json: Option<String>,
+    /// Parameters from a JSON or YAML file, or - for standard input
+    #[arg(long, value_name = "FILE")]
+    params_file: Option<PathBuf>,
+    /// Parameters from a Secret: all its values, or the object under KEY; may be repeated
+    #[arg(long, value_name = "SECRET[:KEY]")]
+    params_from: Vec<String>,
+}
+
+impl ParameterFlags {
+    /// The parameters for an instance with this `spec`, or for a binding to it. `--param` wins over the others.
+    pub async fn values(
+        &self,
+        client: &Client,
+        spec: &Value,
+        purpose: SchemaUse,
+    ) -> Result<JsonObject> {
+        let from_file = self.params_file.as_deref().map(input::read_document);
+        let from_flag = (self.params_json.as_ref())
+            .map(|json| document::parse(json.as_bytes(), Syntax::Json).context("--params-json"));
+        let mut values = JsonObject::new();
+        for source in from_file.into_iter().chain(from_flag) {
+            let Value::Object(fields) = source? else {
+                bail!(r#"parameters must be an object, such as {{"size": 5}}"#);
+            };
+            values.extend(fields);
+        }
+        if self.pairs.is_empty() {
+            return Ok(values);
+        }
+        let schemas = schemas(client, spec, purpose).await?;
+        let mut seen = Vec::new();
+        for pair in &self.pairs {
+            let (key, value) = (pair.split_once('=').filter(|(key, _)| !key.is_empty()))
+                .context("--param takes KEY=VALUE")?;
+            ensure!(
+                !seen.contains(&key),
+                "--param gives {key:?} twice; for a list, write it as JSON"
+            );
+            seen.push(key);
+            let types = schemas
+                .iter()
+                .map(|schema| allowed_types(schema, key))
+                .find(|it| !it.is_empty());
+            values.insert(key.to_owned(), typed(value, &types.unwrap_or_default()));
+        }
+        Ok(values)
+    }
+
+    /// The entries for `spec.parametersFrom`.
+    pub fn sources(&self) -> Vec<Value> {
+        let source = |word: &String| match word.split_once(':') {
+            Some((name, key)) => json!({"secretRef": {"name": name, "key": key}}),
+            None => json!({"secretRef": {"name": word}}),
+        };
+        self.params_from.iter().map(source).collect()
+    }
+}
+
+/// The schemas that may type a parameter, best first. Admission judges the plan, so none is no error.
+async fn schemas(client: &Client, spec: &Value, purpose: SchemaUse) -> Result<Vec<Value>> {
+    let plans = client
+        .list(&ServicePlan::INFO.collection_path(None), &[])
+        .await?;
+    let fits = |plan: &&Value| {
+        [
+            ("class", "class"),
+            ("plan", "externalName"),
+            ("broker", "broker"),
+        ]
+        .iter()
+        .all(|(ours, theirs)| spec[ours].is_null() || spec[ours] == plan["spec"][theirs])
+    };
+    let fallback = (purpose == SchemaUse::Update).then_some(SchemaUse::Provision);
+    let mut schemas = Vec::new();
+    for plan in items(&plans["items"]).iter().filter(fits) {
+        for (resource, action) in [purpose].into_iter().chain(fallback).map(SchemaUse::place) {
+            schemas.push(plan["spec"]["schemas"][resource][action]["parameters"].clone());
+        }
+    }
+    Ok(schemas)
+}
+
+/// `starts` and every schema that they refer to or combine.
+fn subschemas<'a>(root: &'a Value, starts: Vec<&'a Value>) -> Vec<&'a Value> {
+    let mut found = starts;
+    for position in 0..MOST_SUBSCHEMAS {
+        let Some(&schema) = found.get(position) else {
+            break;
+        };
+        let pointer = schema["$ref"].as_str().and_then(|it| it.strip_prefix('#'));
+        found.extend(pointer.and_then(|pointer| root.pointer(pointer)));
+        found.extend(
+            ["allOf", "anyOf", "oneOf"]
+                .iter()
+                .flat_map(|word| items(&schema[word])),
+        );
+    }
+    found.truncate(MOST_SUBSCHEMAS);
+    found
+}
+
+fn allowed_types(schema: &Value, key: &str) -> Vec<String> {
+    let objects = subschemas(schema, vec![schema]);
+    let mut properties: Vec<&Value> = objects
+        .iter()
+        .filter_map(|it| it["properties"].get(key))
+        .collect();
+    if properties.is_empty() {
+        properties.extend(
+            objects
+                .iter()
+                .filter_map(|it| it.get("additionalProperties")),
+        );
+    }
+    let mut types = Vec::new();
+    for property in subschemas(schema, properties) {
+        types.extend(property["type"].as_str().map(str::to_owned));
+        types.extend(items(&property["type"]).iter().map(text));
+        let members = items(&property["enum"]).iter().chain(property.get("const"));
+        types.extend(members.map(|member| type_of(member).to_owned()));
+    }
+    types
+}
+
+fn type_of(value: &Value) -> &'static str {
+    match value {
+        Value::Null => "null",
+        Value::Bool(_) => "boolean",
+        Value::Number(_) => "number",
+        Value::String(_) => "string",
+        Value::Array(_) => "array",
+        Value::Object(_) => "object",
+    }
+}
+
+fn typed(word: &str, types: &[String]) -> Value {
+    let allows = |name: &str| {
+        types
+            .iter()
+            .any(|it| it == name || (it == "integer" && name == "number"))
+    };
+    let Ok(value) = document::parse(word.as_bytes(), Syntax::Json) else {
+        return word.into();
+    };
+    let reads_back = value.to_string().as_str() == word;
+    let convert = match &value {
+        Value::String(_) => false,
+        _ if !types.is_empty() && !allows(type_of(&value)) => false,
+        _ if !types.is_empty() && !allows("string") => true,
+        Value::Null => allows("null"),
+        Value::Array(_) | Value::Object(_) => true,
+        _ => reads_back,
+    };
+    if convert { value } else { word.into() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_parameter_takes_its_schemas_type_and_otherwise_keeps_its_digits() {
+        let cases = [
+            ("5", json!({}), json!(5), "a plain number"),
+            ("true", json!({}), json!(true), "a plain boolean"),
+            ("0123", json!({}), json!("0123"), "a leading zero"),
+            ("1.10", json!({}), json!("1.10"), "a version"),
+            ("1e5", json!({}), json!("1e5"), "a short hash"),
+            ("null", json!({}), json!("null"), "a word"),
+            (
+                "99999999999999999999",
+                json!({}),
+                json!("99999999999999999999"),
+                "too long to keep",
+            ),
+            ("[1, 2]", json!({}), json!([1, 2]), "a list"),
+            ("5", json!({"type": "string"}), json!("5"), "declared text"),
+            (
+                "1.10",
+                json!({"type": "number"}),
+                json!(1.1),
+                "a declared number",
+            ),
+            (
+                "0123",
+                json!({"type": "integer"}),
+                json!("0123"),
+                "left for the schema to refuse",
+            ),
+            (
+                "14",
+                json!({"enum": ["13", "14"]}),
+                json!("14"),
+                "one of some strings",
+            ),
+            (
+                "5",
+                json!({"$ref": "#/$defs/name"}),
+                json!("5"),
+                "text by reference",
+            ),
+            (
+                "null",
+                json!({"type": ["string", "null"]}),
+                json!(null),
+                "nullable",
+            ),
+            (
+                "5",
+                json!({"$ref": "#/properties/key"}),
+                json!(5),
+                "a reference that loops",
+            ),
+        ];
+        for (word, property, expected, reason) in cases {
+            let schema =
+                json!({"properties": {"key": property}, "$defs": {"name": {"type": "string"}}});
+            assert_eq!(
+                typed(word, &allowed_types(&schema, "key")),
+                expected,
+                "{reason}"
+            );
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! One object, as a user names it. Names are checked here, before they go into a URL or a file's path.
+
+use std::fmt;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::{Value, json};
+use sutler_api::{API_VERSION, KINDS, Kind, KindInfo, ObjectKey, names, nearest};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Target {
+    pub kind: &'static KindInfo,
+    pub key: ObjectKey,
+}
+
+/// Finds a kind by its name, plural or short name, in any letter case.
+pub fn kind_named(word: &str) -> Result<&'static KindInfo> {
+    let spellings = |kind: &'static KindInfo| {
+        [kind.kind, kind.plural]
+            .into_iter()
+            .chain(kind.short_names.iter().copied())
+    };
+    let found = KINDS
+        .iter()
+        .find(|kind| spellings(kind).any(|it| it.eq_ignore_ascii_case(word)));
+    found.copied().with_context(|| {
+        match nearest(word, KINDS.iter().flat_map(|kind| spellings(kind))) {
+            Some(meant) => format!("unknown kind {word:?}; did you mean {meant}?"),
+            None => {
+                let known: Vec<_> = KINDS.iter().map(|kind| kind.plural).collect();
+                format!("unknown kind {word:?}; the kinds are {}", known.join(", "))
+            }
+        }
+    })
+}
+
+pub fn check_namespace(namespace: &str) -> Result<()> {
+    ensure!(
+        names::is_namespace(namespace),
+        "{namespace:?} is not a namespace: use at most 63 lower-case letters, digits and '-'"
+    );
+    Ok(())
+}
+
+impl Target {
+    pub fn new(kind: &'static KindInfo, namespace: &str, name: &str) -> Result<Self> {
+        ensure!(
+            names::is_name(name),
+            "{name:?} is not a name: use lower-case letters, digits, '-' and '.'"
+        );
+        let key = if kind.is_namespaced() {
+            check_namespace(namespace)?;
+            ObjectKey::new(namespace, name)
+        } else {
+            ObjectKey::server_wide(name)
+        };
+        Ok(Self { kind, key })
+    }
+
+    /// Reads `KIND/NAME`, or a bare name of the kind `K`.
+    pub fn parse_or<K: Kind>(word: &str, namespace: &str) -> Result<Self> {
+        match word.split_once('/') {
+            Some((kind, name)) => Self::new(kind_named(kind)?, namespace, name),
+            None => Self::new(K::INFO, namespace, word),
+        }
+    }
+
+    /// Reads `KIND NAME...` or `KIND/NAME...`.
+    pub fn parse_all(words: &[String], namespace: &str) -> Result<Vec<Self>> {
+        const FORM: &str = "name objects as KIND NAME or KIND/NAME, such as instance/orders";
+        match words {
+            [first, ..] if first.contains('/') => (words.iter())
+                .map(|word| {
+                    let (kind, name) = word.split_once('/').context(FORM)?;
+                    Self::new(kind_named(kind)?, namespace, name)
+                })
+                .collect(),
+            [kind, names @ ..] if !names.is_empty() => {
+                let kind = kind_named(kind)?;
+                names
+                    .iter()
+                    .map(|name| Self::new(kind, namespace, name))
+                    .collect()
+            }
+            _ => bail!(FORM),
+        }
+    }
+
+    pub fn parse_one(words: &[String], namespace: &str) -> Result<Self> {
+        let [target] = <[Self; 1]>::try_from(Self::parse_all(words, namespace)?)
+            .ok()
+            .context("name only one object")?;
+        Ok(target)
+    }
+
+    pub fn is<K: Kind>(&self) -> bool {
+        self.kind == K::INFO
+    }
+
+    pub fn path(&self) -> String {
+        self.kind.object_path(&self.key)
+    }
+
+    pub fn subpath(&self, rest: &str) -> String {
+        format!("{}/{rest}", self.path())
+    }
+
+    pub fn collection(&self) -> String {
+        self.kind.collection_path(Some(&self.key.namespace))
+    }
+
+    /// An object that has only what identifies it.
+    pub fn blank(&self) -> Value {
+        let mut metadata = json!({"name": self.key.name});
+        if self.kind.is_namespaced() {
+            metadata["namespace"] = json!(self.key.namespace);
+        }
+        json!({"apiVersion": API_VERSION, "kind": self.kind.kind, "metadata": metadata})
+    }
+
+    pub fn with_spec(&self, spec: Value) -> Value {
+        let mut object = self.blank();
+        object["spec"] = spec;
+        object
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            formatter,
+            "{}/{}",
+            self.kind.kind.to_lowercase(),
+            self.key.name
+        )
+    }
+}

@@ -1,0 +1,195 @@
+//! `sutler wait`, and the `--wait` of the commands that write.
+
+use std::{str::FromStr, time};
+
+use anyhow::{Context as _, Result, bail};
+use serde_json::Value;
+use sutler_api::Duration;
+
+use super::{
+    client::Client,
+    context::Context,
+    exit::Ending,
+    follow::{Deadline, Follower, Standing},
+    target::Target,
+};
+
+const DEFAULT_TIMEOUT: time::Duration = time::Duration::from_secs(30 * 60);
+
+/// Deleting raises no generation, so a `Stalled` from before it shows until the server's next look.
+const STALLED_DELETION_GRACE: time::Duration = time::Duration::from_secs(5);
+
+#[derive(clap::Args)]
+pub struct Timeout {
+    /// Stop waiting after this long; the server goes on [default: 30m]
+    #[arg(long, value_name = "DURATION")]
+    timeout: Option<Duration>,
+}
+
+impl Timeout {
+    pub fn deadline(&self) -> Deadline {
+        self.deadline_or(DEFAULT_TIMEOUT)
+    }
+
+    pub fn deadline_or(&self, default: time::Duration) -> Deadline {
+        Deadline::after(self.timeout.as_ref().map_or(default, Duration::get))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct WaitFlags {
+    /// Show progress until the work is done, and fail if it stalls
+    #[arg(long)]
+    pub wait: bool,
+    #[command(flatten)]
+    pub timeout: Timeout,
+}
+
+impl WaitFlags {
+    /// Ends a command that wrote `object`: says what was `done`, and waits if asked to.
+    pub async fn finish(
+        &self,
+        context: &Context,
+        target: &Target,
+        done: &str,
+        mut object: Value,
+    ) -> Result<()> {
+        context.say(format!("{target} {done}"))?;
+        if self.wait {
+            object = until_ready(context.client()?, target, self.timeout.deadline()).await?;
+            context.say(format!("{target} is ready"))?;
+        }
+        context.show_to_scripts(&object)
+    }
+}
+
+#[derive(Clone)]
+enum Goal {
+    Ready,
+    Gone,
+    Condition(String),
+}
+
+impl FromStr for Goal {
+    type Err = &'static str;
+
+    fn from_str(word: &str) -> Result<Self, Self::Err> {
+        match (word, word.strip_prefix("condition=")) {
+            ("ready", _) => Ok(Self::Ready),
+            ("delete", _) => Ok(Self::Gone),
+            (_, Some(type_)) if !type_.is_empty() => Ok(Self::Condition(type_.to_owned())),
+            _ => Err("give ready, delete or condition=TYPE"),
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Wait {
+    /// KIND NAME..., or KIND/NAME...
+    #[arg(required = true, value_name = "OBJECT")]
+    objects: Vec<String>,
+    /// ready (and up to date), delete, or condition=TYPE
+    #[arg(long = "for", default_value = "ready")]
+    goal: Goal,
+    #[command(flatten)]
+    timeout: Timeout,
+}
+
+impl Wait {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let (client, deadline) = (context.client()?, self.timeout.deadline());
+        for target in Target::parse_all(&self.objects, &context.namespace)? {
+            let reached = match &self.goal {
+                Goal::Ready => until_ready(client, &target, deadline)
+                    .await
+                    .map(|_| "ready"),
+                Goal::Gone => until_gone(client, &target, deadline).await.map(|()| "gone"),
+                Goal::Condition(type_) => until_true(client, &target, type_, deadline)
+                    .await
+                    .map(|()| type_.as_str()),
+            }?;
+            context.say(format!("{target} is {reached}"))?;
+        }
+        Ok(())
+    }
+}
+
+pub fn present<'a>(follower: &'a Follower, target: &Target) -> Result<&'a Value> {
+    let object = follower.object.as_ref();
+    object.with_context(|| format!("{target} does not exist"))
+}
+
+fn stalled(target: &Target, standing: &Standing) -> anyhow::Error {
+    Ending::Stalled(format!("{target} is Stalled: {}", standing.explanation())).into()
+}
+
+/// Waits until the object has settled, and fails unless it is then ready and up to date.
+pub async fn until_ready(client: &Client, target: &Target, deadline: Deadline) -> Result<Value> {
+    let mut follower = Follower::start(client, target).await?;
+    loop {
+        let object = present(&follower, target)?;
+        let standing = Standing::of(object);
+        if standing.deleting {
+            bail!("{target} is being deleted");
+        } else if standing.is_stalled() {
+            return Err(stalled(target, &standing));
+        } else if standing.is_settled() && standing.is_current() {
+            return Ok(object.clone());
+        } else if standing.is_settled() {
+            let why = standing.explanation();
+            bail!(Ending::Stalled(format!(
+                "{target} has stopped short of its spec: {why}"
+            )));
+        }
+        follower.advance(deadline).await?;
+    }
+}
+
+async fn until_true(
+    client: &Client,
+    target: &Target,
+    type_: &str,
+    deadline: Deadline,
+) -> Result<()> {
+    if !target.kind.has_status {
+        bail!(
+            "a {} has no conditions; it is ready once stored",
+            target.kind.kind
+        );
+    }
+    let mut follower = Follower::start(client, target).await?;
+    loop {
+        let standing = Standing::of(present(&follower, target)?);
+        let holds = (standing.conditions.0.iter()).any(|it| {
+            it.type_.eq_ignore_ascii_case(type_) && standing.conditions.is_true(&it.type_)
+        });
+        if standing.is_observed() && holds {
+            return Ok(());
+        } else if standing.is_stalled() {
+            return Err(stalled(target, &standing));
+        }
+        follower.advance(deadline).await?;
+    }
+}
+
+pub async fn until_gone(client: &Client, target: &Target, deadline: Deadline) -> Result<()> {
+    let mut follower = Follower::start(client, target).await?;
+    let uid = |object: &Value| object["metadata"]["uid"].clone();
+    let awaited = follower.object.as_ref().map(uid);
+    while let Some(object) = &follower.object
+        && Some(uid(object)) == awaited
+    {
+        let standing = Standing::of(object);
+        let grace = Deadline::after(STALLED_DELETION_GRACE);
+        if !(standing.deleting && standing.is_stalled() && grace.comes_before(deadline)) {
+            follower.advance(deadline).await?;
+        } else if let Err(error) = follower.advance(grace).await {
+            return Err(if error.is::<Ending>() {
+                stalled(target, &standing)
+            } else {
+                error
+            });
+        }
+    }
+    Ok(())
+}
