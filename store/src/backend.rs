@@ -29,8 +29,13 @@ pub(crate) trait Backend: Send + Sync {
 
     fn health(&self) -> Result<()>;
 
-    /// Tries to end the fault that `health` reports. Never runs during a `write`.
-    async fn mend(&self);
+    /// Returns once there is a fault for `mend`. Never, for a backend that mends itself.
+    async fn broken(&self) {
+        std::future::pending().await
+    }
+
+    /// Tries to end the fault that `health` reports.
+    async fn mend(&self) {}
 
     async fn lead(&self) -> Result<Lease>;
 

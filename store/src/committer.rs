@@ -71,7 +71,7 @@ async fn run(
     loop {
         let mut next = tokio::select! {
             biased;
-            () = async { tokio::time::sleep_until(mend_at).await }, if backend.health().is_err() => {
+            () = mending_due(&*backend, mend_at) => {
                 backend.mend().await;
                 mend_at = tokio::time::Instant::now() + MEND_INTERVAL;
                 continue;
@@ -105,6 +105,12 @@ async fn run(
         }
     }
     backend.close().await;
+}
+
+/// Starts no timer while the backend is sound.
+async fn mending_due(backend: &dyn Backend, not_before: tokio::time::Instant) {
+    backend.broken().await;
+    tokio::time::sleep_until(not_before).await;
 }
 
 async fn write(backend: &dyn Backend, options: &Options, group: Group, replies: Vec<Reply>) {

@@ -109,9 +109,6 @@ impl Backend for PostgresBackend {
         self.follower.health()
     }
 
-    /// The follower reconnects by itself.
-    async fn mend(&self) {}
-
     async fn lead(&self) -> Result<Lease> {
         loop {
             match election::try_take(&self.election).await {

@@ -8,14 +8,19 @@ use std::{
     io::ErrorKind,
     panic::{AssertUnwindSafe, catch_unwind},
     path::PathBuf,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
 };
 
 use parking_lot::{Mutex, RwLock};
+use tokio::sync::watch;
 
 use super::{
     files::{self, Database},
     layout::{self, Batch},
+    space,
 };
 use crate::{
     entry::Change,
@@ -24,6 +29,9 @@ use crate::{
     memory::Memory,
 };
 
+/// The changes of a failed write, until they are undone.
+type Unsettled = Option<Vec<Arc<Change>>>;
+
 pub(super) struct Disk {
     /// `None` for a temporary database.
     folder: Option<PathBuf>,
@@ -31,9 +39,11 @@ pub(super) struct Disk {
     /// `None` once closed, or after reopening failed.
     database: RwLock<Option<Database>>,
     /// Why writes are refused.
-    fault: Mutex<Option<Error>>,
-    /// The changes of a failed write, until they are undone.
-    unsettled: Mutex<Option<Vec<Arc<Change>>>>,
+    pub fault: watch::Sender<Option<Error>>,
+    /// Locked for the whole of a write or a reopening.
+    unsettled: Mutex<Unsettled>,
+    /// The size of the last write. A disk that was too full for it stays unhealthy until it would fit.
+    wanted: AtomicUsize,
 }
 
 impl Disk {
@@ -42,8 +52,9 @@ impl Disk {
             folder,
             memory,
             database: RwLock::default(),
-            fault: Mutex::default(),
+            fault: watch::Sender::default(),
             unsettled: Mutex::default(),
+            wanted: AtomicUsize::new(0),
         }
     }
 
@@ -72,7 +83,9 @@ impl Disk {
                 "cannot open the store in {}: {error}",
                 place.display()
             ))
-        })
+        })?;
+        self.report(&self.check_space().and_then(|()| self.check_writable()));
+        Ok(())
     }
 
     fn open(&self) -> sled::Result<Database> {
@@ -82,31 +95,61 @@ impl Disk {
     }
 
     pub fn health(&self) -> Result<()> {
-        self.fault.lock().clone().map_or(Ok(()), Err)
+        self.fault.borrow().clone().map_or(Ok(()), Err)
     }
 
-    pub fn read<T>(&self, read: impl FnOnce(&sled::Tree) -> sled::Result<T>) -> Result<T> {
+    /// When a full disk stops sled's cleaner, the pages that it was moving cannot be read until
+    /// sled is reopened. So that is done at once, without waiting for space.
+    pub fn read<T>(&self, read: impl Fn(&sled::Tree) -> sled::Result<T>) -> Result<T> {
+        match self.try_read(&read) {
+            Err(Error::Full(_)) if self.is_poisoned() => {
+                let mut unsettled = self.unsettled.lock();
+                if self.is_poisoned() {
+                    let reopened = self.reopen(&mut unsettled);
+                    self.report(&self.check_space().and(reopened));
+                }
+                self.try_read(read)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn try_read<T>(&self, read: impl FnOnce(&sled::Tree) -> sled::Result<T>) -> Result<T> {
+        self.with_database(|database| read(&database.tree))
+    }
+
+    fn with_database<T>(&self, work: impl FnOnce(&Database) -> sled::Result<T>) -> Result<T> {
         match &*self.database.read() {
-            Some(database) => read(&database.tree).map_err(classify),
+            Some(database) => contain(|| work(database)).map_err(classify),
             None => Err(self.health().err().unwrap_or_else(Error::closed)),
         }
     }
 
+    fn is_poisoned(&self) -> bool {
+        self.database
+            .read()
+            .as_ref()
+            .is_some_and(Database::is_poisoned)
+    }
+
     pub fn write(&self, group: Group) -> Result<Verdict> {
-        if self.unsettled.lock().is_some() {
+        let mut unsettled = self.unsettled.lock();
+        if unsettled.is_some() {
             self.health()?;
         }
-        self.report(self.check_space(group.0.iter().map(Proposal::weight).sum()))?;
-        let stored = self.read(|tree| {
+        self.wanted.store(
+            group.0.iter().map(Proposal::weight).sum(),
+            Ordering::Relaxed,
+        );
+        self.prepare(&mut unsettled)?;
+        let stored = self.try_read(|tree| {
             let found = group
                 .blind_writes()
                 .filter_map(|key| layout::get(tree, key).transpose());
             found
                 .map(|entry| entry.map(|entry| (entry.key.clone(), entry)))
                 .collect::<sled::Result<HashMap<_, _>>>()
-        });
-        // A failure of sled's own cleaner first shows here.
-        let stored = stored.inspect_err(|error| self.distrust(Vec::new(), error.clone()))?;
+        })?;
         let verdict = group.judge(&self.memory, &stored, None);
         let Some(head) = verdict.changes.last().map(|change| change.revision) else {
             return Ok(verdict);
@@ -117,42 +160,38 @@ impl Disk {
             .changes
             .iter()
             .for_each(|change| batch.apply(change));
-        let database = self.database.read();
-        let database = database.as_ref().ok_or_else(Error::closed)?;
         self.memory.stage(&verdict.changes);
-        if let Err(cause) = contain(|| {
-            batch
-                .write(&database.tree, head)
-                .and_then(|()| database.sync())
-        }) {
-            let unknown = Error::OutcomeUnknown(cause.to_string());
-            let error = classify(cause);
-            self.distrust(verdict.changes, error.clone());
-            return Err(if matches!(error, Error::Full(_)) {
-                error
-            } else {
-                unknown
+        if let Err(error) = self.with_database(|database| database.commit(batch, head)) {
+            *unsettled = Some(verdict.changes);
+            self.report(&Err(error.clone()));
+            return Err(match error {
+                Error::Full(_) => error,
+                other => Error::OutcomeUnknown(other.cause()),
             });
         }
         self.memory.publish();
         Ok(verdict)
     }
 
-    fn distrust(&self, changes: Vec<Arc<Change>>, error: Error) {
-        tracing::error!(%error, "a write failed; no more are taken until the store has been reopened");
-        *self.unsettled.lock() = Some(changes);
-        *self.fault.lock() = Some(error);
-    }
-
     pub fn mend(&self) -> Result<()> {
-        self.report(self.check_space(0).and_then(|()| self.settle()))
+        self.prepare(&mut self.unsettled.lock())
     }
 
-    fn settle(&self) -> Result<()> {
-        let mut unsettled = self.unsettled.lock();
-        let Some(changes) = &*unsettled else {
-            return Ok(());
-        };
+    /// Makes sled fit for the next write, or says why it is not.
+    fn prepare(&self, unsettled: &mut Unsettled) -> Result<()> {
+        let outcome = self.check_space().and_then(|()| {
+            if unsettled.is_some() || self.check_writable().is_err() {
+                self.reopen(unsettled)
+            } else {
+                Ok(())
+            }
+        });
+        self.report(&outcome);
+        outcome
+    }
+
+    fn reopen(&self, unsettled: &mut Unsettled) -> Result<()> {
+        let changes = unsettled.get_or_insert_default();
         let acknowledged = self.memory.head();
         let mut slot = self.database.write();
         let database = contain(|| {
@@ -171,39 +210,43 @@ impl Disk {
             )));
         }
         // Reads go on even if the rest fails.
-        let database = slot.insert(database);
-        let mut batch = Batch::default();
-        changes.iter().rev().for_each(|change| batch.undo(change));
-        contain(|| {
-            batch
-                .write(&database.tree, acknowledged)
-                .and_then(|()| database.sync())
-        })
-        .map_err(classify)?;
+        *slot = Some(database);
+        drop(slot);
+        if stored > acknowledged {
+            let mut batch = Batch::default();
+            changes.iter().rev().for_each(|change| batch.undo(change));
+            self.with_database(|database| database.commit(batch, acknowledged))?;
+        }
         self.memory.discard_staged();
         *unsettled = None;
-        Ok(())
+        self.check_writable()
     }
 
-    fn check_space(&self, bytes: usize) -> Result<()> {
+    fn check_writable(&self) -> Result<()> {
+        self.with_database(Database::check_writable)
+    }
+
+    fn check_space(&self) -> Result<()> {
         let Some(folder) = &self.folder else {
             return Ok(());
         };
-        files::check_space(folder, bytes).map_err(|error| classify(error.into()))
+        space::check(folder, self.wanted.load(Ordering::Relaxed))
     }
 
     /// Makes `outcome` what `health` says.
-    fn report(&self, outcome: Result<()>) -> Result<()> {
-        let before = std::mem::replace(&mut *self.fault.lock(), outcome.clone().err());
-        match (before, &outcome) {
-            (None, Err(error)) => tracing::error!(%error, "writes are refused"),
-            (Some(_), Ok(())) => tracing::info!("the store takes writes again"),
-            _ => {}
-        }
-        outcome
+    fn report(&self, outcome: &Result<()>) {
+        self.fault.send_if_modified(|fault| {
+            match (std::mem::replace(fault, outcome.clone().err()), outcome) {
+                (None, Err(error)) => tracing::error!(%error, "writes are refused"),
+                (Some(_), Ok(())) => tracing::info!("the store takes writes again"),
+                _ => return false,
+            }
+            true
+        });
     }
 
     pub fn close(&self) -> Result<()> {
+        let _no_reopening = self.unsettled.lock();
         contain(|| {
             *self.database.write() = None;
             Ok(self
@@ -222,15 +265,17 @@ fn contain<T>(work: impl FnOnce() -> sled::Result<T>) -> sled::Result<T> {
 }
 
 pub(super) fn classify(error: sled::Error) -> Error {
-    match error {
-        sled::Error::Io(error) => match error.kind() {
-            ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge => {
-                Error::Full(error.to_string())
-            }
-            ErrorKind::InvalidData => Error::Corrupt(error.to_string()),
+    let sled::Error::Io(error) = error else {
+        return match error {
+            sled::Error::Corruption { .. } => Error::Corrupt(error.to_string()),
             _ => Error::Unavailable(error.to_string()),
-        },
-        sled::Error::Corruption { .. } => Error::Corrupt(error.to_string()),
-        other => Error::Unavailable(other.to_string()),
+        };
+    };
+    match error.kind() {
+        kind @ (ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge) => {
+            Error::Full(format!("{kind}; free some space on its disk"))
+        }
+        ErrorKind::InvalidData => Error::Corrupt(error.to_string()),
+        _ => Error::Unavailable(error.to_string()),
     }
 }

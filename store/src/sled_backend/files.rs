@@ -14,10 +14,13 @@ use std::{
 
 use parking_lot::Mutex;
 
-use crate::durable;
+use super::{layout::Batch, space};
+use crate::{durable, entry::Revision};
 
 /// sled's resident memory reaches about three times this.
 const CACHE_BYTES: u64 = 8 << 20;
+/// sled's default for the background thread that reclaims space.
+const CLEANER_INTERVAL_MS: u64 = 500;
 /// Present until sled has first started in the folder. Nothing beside it was ever acknowledged.
 const UNFINISHED: &str = "unfinished";
 /// How long sled's own threads may take to let go of a database that has been dropped.
@@ -27,6 +30,8 @@ pub(super) struct Database {
     pub tree: sled::Db,
     /// `None` for a temporary database.
     files: Option<Files>,
+    /// False when it was opened on a full disk, only to be read.
+    has_cleaner: bool,
 }
 
 struct Files {
@@ -44,6 +49,7 @@ impl Database {
         Ok(Self {
             tree: config.open()?,
             files: None,
+            has_cleaner: false,
         })
     }
 
@@ -51,9 +57,11 @@ impl Database {
         fs::create_dir_all(folder)?;
         await_release(folder)?;
         let is_new = tidy(folder)?;
+        let has_cleaner = space::trim_ballast(folder)?;
         let tree = sled::Config::new()
             .path(folder)
             .cache_capacity(CACHE_BYTES)
+            .flush_every_ms(has_cleaner.then_some(CLEANER_INTERVAL_MS))
             .open()?;
         let files = Files {
             log: File::open(folder.join("db"))?,
@@ -63,6 +71,7 @@ impl Database {
         let database = Self {
             tree,
             files: Some(files),
+            has_cleaner,
         };
         // After a kill, sled recovers writes that reached only the page cache.
         database.sync()?;
@@ -74,6 +83,24 @@ impl Database {
             durable::sync(folder)?;
         }
         Ok(database)
+    }
+
+    /// Whether one of sled's own writes has failed, perhaps in the background.
+    pub fn is_poisoned(&self) -> bool {
+        self.tree.context.global_error().is_err()
+    }
+
+    /// Fails if the database must be reopened before it is written.
+    pub fn check_writable(&self) -> sled::Result<()> {
+        if self.files.is_some() && !self.has_cleaner {
+            return Err(io::Error::from(io::ErrorKind::StorageFull).into());
+        }
+        self.tree.context.global_error()
+    }
+
+    pub fn commit(&self, batch: Batch, head: Revision) -> sled::Result<()> {
+        batch.write(&self.tree, head)?;
+        self.sync()
     }
 
     /// Blobs go first, so that the log never durably points at a blob that is not there.
@@ -165,23 +192,4 @@ pub(super) fn forget_cached_pages(folder: &Path) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     rustix::fs::fadvise(&log, 0, None, rustix::fs::Advice::DontNeed)?;
     Ok(())
-}
-
-/// sled cannot go on after a write has failed, so writing stops a little before the disk is full.
-/// The reserve is also what sled's cleaner and its next start work in.
-pub(super) fn check_space(folder: &Path, bytes: usize) -> io::Result<()> {
-    let disk = rustix::fs::statvfs(folder)?;
-    let free = disk.f_bavail.saturating_mul(disk.f_frsize);
-    let total = disk.f_blocks.saturating_mul(disk.f_frsize);
-    let needed = (total / 16).clamp(2 << 20, 64 << 20) + 4 * bytes as u64;
-    // Some file systems report no size at all.
-    if free >= needed || total == 0 {
-        return Ok(());
-    }
-    let message = format!(
-        "its disk has {} KiB free and writing needs {} KiB; free some space",
-        free >> 10,
-        needed >> 10
-    );
-    Err(io::Error::new(io::ErrorKind::StorageFull, message))
 }

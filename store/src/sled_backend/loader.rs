@@ -6,6 +6,7 @@ use super::{
     disk::classify,
     files::{self, Database},
     layout::Batch,
+    space,
 };
 use crate::{
     entry::{Entry, Revision},
@@ -28,8 +29,7 @@ impl Loader {
     }
 
     pub fn insert(&self, entries: &[Entry]) -> Result<()> {
-        files::check_space(&self.folder, entries.iter().map(Entry::weight).sum())
-            .map_err(|error| classify(error.into()))?;
+        space::check(&self.folder, entries.iter().map(Entry::weight).sum())?;
         let mut batch = Batch::default();
         entries
             .iter()

@@ -4,6 +4,7 @@ mod disk;
 mod files;
 mod layout;
 mod loader;
+mod space;
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -57,7 +58,7 @@ impl SledBackend {
 
     async fn read<T: Send + 'static>(
         &self,
-        read: impl FnOnce(&sled::Tree) -> sled::Result<T> + Send + 'static,
+        read: impl Fn(&sled::Tree) -> sled::Result<T> + Send + 'static,
     ) -> Result<T> {
         let _permit = self.readers.acquire().await;
         self.run(Error::Unavailable, |disk| disk.read(read)).await
@@ -86,6 +87,11 @@ impl Backend for SledBackend {
 
     fn health(&self) -> Result<()> {
         self.disk.health()
+    }
+
+    async fn broken(&self) {
+        // The disk holds the sender, so the wait cannot fail.
+        let _ = self.disk.fault.subscribe().wait_for(Option::is_some).await;
     }
 
     async fn mend(&self) {
