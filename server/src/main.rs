@@ -2,8 +2,8 @@
 
 use std::process::ExitCode;
 
-use clap::Parser;
-use sutler::{demo, serve};
+use clap::{CommandFactory, FromArgMatches, Parser, error::ErrorKind, parser::ValueSource};
+use sutler::{cli, demo, serve};
 
 /// Much of a request's time goes to small allocations, which this makes cheaper.
 #[global_allocator]
@@ -15,6 +15,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 struct Arguments {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    options: cli::Options,
 }
 
 #[derive(clap::Subcommand)]
@@ -23,29 +25,43 @@ enum Command {
     Serve(Box<serve::Flags>),
     /// Run the demo broker alone
     DemoBroker(demo::Args),
+    #[command(flatten)]
+    Client(Box<cli::Command>),
+}
+
+fn program() -> clap::Command {
+    cli::share_options(Arguments::command())
 }
 
 fn main() -> ExitCode {
-    let arguments = Arguments::parse();
+    let matches = program().get_matches();
+    let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let has_client_option = (matches.ids())
+        .any(|id| matches.value_source(id.as_str()) == Some(ValueSource::CommandLine));
+    match arguments.command {
+        Command::Client(command) => cli::run(*command, arguments.options, program),
+        _ if has_client_option => {
+            let cure = "a server's flags go after the name of its command";
+            program().error(ErrorKind::ArgumentConflict, cure).exit()
+        }
+        Command::Serve(flags) => run_server(serve::run(*flags)),
+        Command::DemoBroker(args) => run_server(demo::run(args)),
+    }
+}
+
+fn run_server(server: impl Future<Output = anyhow::Result<()>>) -> ExitCode {
     serve::install_provider();
     let outcome = tokio::runtime::Runtime::new()
         .map_err(anyhow::Error::from)
         .and_then(|runtime| {
-            let outcome = runtime.block_on(run(arguments));
+            let outcome = runtime.block_on(server);
             // Waiting for a blocked thread, such as one in a DNS look-up, would hold the exit up.
             runtime.shutdown_background();
             outcome
         });
-    outcome.unwrap_or_else(|error| {
+    if let Err(error) = outcome {
         eprintln!("error: {error:#}");
-        ExitCode::FAILURE
-    })
-}
-
-async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
-    match arguments.command {
-        Command::Serve(flags) => serve::run(*flags).await?,
-        Command::DemoBroker(args) => demo::run(args).await?,
+        return ExitCode::FAILURE;
     }
-    Ok(ExitCode::SUCCESS)
+    ExitCode::SUCCESS
 }

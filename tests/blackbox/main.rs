@@ -1,3 +1,5 @@
 //! The real binary, driven from outside over real sockets.
 
 pub mod support;
+
+mod cli;

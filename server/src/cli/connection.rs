@@ -19,16 +19,16 @@ const DEFAULT_DATA_DIR: &str = "./sutler-data";
 #[command(next_help_heading = "Client options")]
 pub struct ConnectionFlags {
     /// The server's URL [env: SUTLER_SERVER] [default: the local server]
-    #[arg(long, global = true, value_name = "URL")]
+    #[arg(long, value_name = "URL")]
     server: Option<String>,
     /// The token to send [env: SUTLER_TOKEN] [default: the local server's admin token]
-    #[arg(long, global = true)]
+    #[arg(long)]
     token: Option<String>,
     /// PEM certificates to trust for the server [env: SUTLER_CA_FILE]
-    #[arg(long, global = true, value_name = "FILE")]
+    #[arg(long, value_name = "FILE")]
     ca_file: Option<PathBuf>,
     /// Where to look for the local server [env: SUTLER_DATA_DIR] [default: ./sutler-data]
-    #[arg(long, global = true, value_name = "DIR")]
+    #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
 }
 

@@ -17,17 +17,10 @@ use super::{
 #[command(next_help_heading = "Client options")]
 pub struct Options {
     /// The namespace [env: SUTLER_NAMESPACE] [default: default]
-    #[arg(short, long, global = true)]
+    #[arg(short, long)]
     namespace: Option<String>,
     /// How to print results
-    #[arg(
-        short,
-        long,
-        global = true,
-        value_enum,
-        default_value_t,
-        value_name = "FORMAT"
-    )]
+    #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
     output: Format,
     #[command(flatten)]
     connection: ConnectionFlags,

@@ -64,14 +64,6 @@ impl Standing {
         self.is_observed() && self.conditions.is_true(Condition::STALLED)
     }
 
-    /// One word for a table.
-    pub fn state(&self) -> String {
-        if self.deleting && !self.is_stalled() {
-            return "Deleting".to_owned();
-        }
-        self.progress().state(self.generation).to_owned()
-    }
-
     /// The reason and message of the condition that most needs to be known.
     pub fn explanation(&self) -> String {
         let conditions = &self.conditions;
@@ -84,7 +76,8 @@ impl Standing {
         match telling {
             Some(it) if it.message.is_empty() => it.reason.clone(),
             Some(it) => format!("{}: {}", it.reason, it.message),
-            None => self.state(),
+            None if self.deleting => "Deleting".to_owned(),
+            None => self.progress().state(self.generation).to_owned(),
         }
     }
 }

@@ -2,13 +2,16 @@
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use sutler_api::KindInfo;
+use sutler_api::{
+    KindInfo, Timestamp,
+    table::{cells, headings},
+};
 
 use super::{
     client::Query,
     context::Context,
-    follow::{RECONNECT_PAUSE, Standing},
-    output::{self, Format, age, items, text},
+    follow::RECONNECT_PAUSE,
+    output::{self, Format, items, text},
     target::{Target, check_namespace, kind_named},
 };
 
@@ -161,26 +164,19 @@ impl Get {
 
     fn heading(&self, kind: &KindInfo) -> Vec<String> {
         let namespace = (self.all_namespaces && kind.is_namespaced()).then_some("Namespace");
-        (namespace.into_iter().chain(["Name"]))
-            .chain(kind.columns.iter().map(|column| column.name))
-            .chain(kind.has_status.then_some("State"))
-            .chain(["Age"])
+        namespace
+            .into_iter()
+            .chain(headings(kind))
             .map(str::to_owned)
             .collect()
     }
 
     fn row(&self, kind: &KindInfo, object: &Value) -> Vec<String> {
-        let metadata = &object["metadata"];
-        let namespace =
-            (self.all_namespaces && kind.is_namespaced()).then(|| text(&metadata["namespace"]));
-        (namespace.into_iter().chain([text(&metadata["name"])]))
-            .chain(
-                kind.columns
-                    .iter()
-                    .map(|column| object.pointer(column.pointer).map(text).unwrap_or_default()),
-            )
-            .chain(kind.has_status.then(|| Standing::of(object).state()))
-            .chain([age(&metadata["creationTimestamp"])])
+        let namespace = (self.all_namespaces && kind.is_namespaced())
+            .then(|| text(&object["metadata"]["namespace"]));
+        namespace
+            .into_iter()
+            .chain(cells(kind, object, Timestamp::now()))
             .collect()
     }
 }

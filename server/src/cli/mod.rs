@@ -35,11 +35,12 @@ mod wait;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use clap::Subcommand;
 
 use context::Context;
 pub use context::Options;
 
-#[derive(clap::Subcommand)]
+#[derive(Subcommand)]
 pub enum Command {
     /// Register, refresh or remove a broker
     #[command(subcommand)]
@@ -96,6 +97,21 @@ pub enum Command {
     Convert(convert::Convert),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+}
+
+/// Lets the options of `program` also follow each of these commands, and none of its others.
+pub fn share_options(program: clap::Command) -> clap::Command {
+    let options: Vec<_> = program
+        .get_arguments()
+        .map(|it| it.clone().global(true))
+        .collect();
+    program.mut_subcommands(|command| {
+        if Command::has_subcommand(command.get_name()) {
+            command.args(&options)
+        } else {
+            command
+        }
+    })
 }
 
 /// Runs one command and reports its failure. `program` describes the whole command line.

@@ -101,15 +101,9 @@ pub fn items(value: &Value) -> &[Value] {
 
 /// How long ago a timestamp was, in its largest unit.
 pub fn age(timestamp: &Value) -> String {
-    let Ok(then) = text(timestamp).parse::<Timestamp>() else {
-        return String::new();
-    };
-    match (Timestamp::now().as_second() - then.as_second()).max(0) {
-        seconds @ ..120 => format!("{seconds}s"),
-        seconds @ ..7_200 => format!("{}m", seconds / 60),
-        seconds @ ..172_800 => format!("{}h", seconds / 3_600),
-        seconds => format!("{}d", seconds / 86_400),
-    }
+    let then = text(timestamp).parse();
+    then.map(|then| sutler_api::table::age(then, Timestamp::now()))
+        .unwrap_or_default()
 }
 
 /// Lines up the rows under a heading.

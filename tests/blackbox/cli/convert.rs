@@ -1,0 +1,177 @@
+//! `convert`: leaving Kubernetes Service Catalog.
+
+use super::*;
+
+const EXPORT: &str = include_str!("service-catalog-export.yaml");
+
+/// A broker that already holds the export's instance and binding, and shows credentials only once.
+async fn broker_in_use() -> Broker {
+    let mut catalog = default_catalog();
+    catalog["services"][0]["bindings_retrievable"] = json!(false);
+    let broker = Broker::with_catalog(catalog);
+    let plan = json!({"service_id": "kv-id", "plan_id": "small-id", "parameters": {"size": 5}});
+    let instance = "/v2/service_instances/old-instance";
+    for path in [
+        instance.to_owned(),
+        format!("{instance}/service_bindings/old-binding"),
+    ] {
+        Api::new(&broker.url())
+            .put(&path, plan.clone())
+            .await
+            .expect(201);
+    }
+    broker.require_password(Broker::PASSWORD);
+    broker
+}
+
+#[tokio::test]
+async fn an_export_is_adopted_with_its_credentials_and_nothing_is_created_again() {
+    let (server, broker) = (Server::start().await, broker_in_use().await);
+    let export = EXPORT.replace("BROKER_URL", &broker.url());
+    let earlier_writes = broker.writes();
+    let converted = offline("convert -").input(export.clone()).exits(0).await;
+    assert_has(
+        &converted.err,
+        &["Secret shop/unrelated: left out", "adoptions: 2"],
+    );
+    assert_eq!(
+        converted.err.matches("warning").count(),
+        1,
+        "{}",
+        converted.err
+    );
+    cli(&server, "apply --wait -f -")
+        .input(converted.out)
+        .exits(0)
+        .await;
+
+    let orders = server.get(&path::instance("orders")).await.expect(200);
+    assert_eq!(external_id(&orders), "old-instance");
+    assert_eq!(orders["metadata"]["labels"]["team"], "checkout");
+    let admin = server.get(&path::secret("orders-admin")).await.expect(200);
+    assert_eq!(
+        admin["values"],
+        json!({"admin": {"adminPassword": "hunter22"}})
+    );
+    let secret = server
+        .get(&path::secret("app-credentials"))
+        .await
+        .expect(200);
+    assert_eq!(
+        secret["values"],
+        json!({"DATABASE_URL": "kv://old", "driver": "kv", "host": "db-1"})
+    );
+    let acme = server.get(&path::broker("acme")).await.expect(200);
+    let restriction = "spec.classID in (kv-id, a_b),spec.externalName!=frozen";
+    assert_eq!(
+        acme["spec"]["catalogRestrictions"]["servicePlan"],
+        json!([restriction])
+    );
+
+    let managed = offline("convert --manage -f -")
+        .input(export)
+        .exits(0)
+        .await
+        .out;
+    cli(&server, "apply --wait -f -")
+        .input(managed)
+        .exits(0)
+        .await;
+    assert_eq!(broker.writes(), earlier_writes);
+    cli(&server, "deprovision orders --cascade --wait")
+        .exits(0)
+        .await;
+    assert!(broker.is_empty());
+}
+
+fn catalog_object(kind: &str, spec: Value, status: Value) -> Value {
+    let metadata = json!({"name": "one", "namespace": "shop"});
+    json!({"apiVersion": "servicecatalog.k8s.io/v1beta1", "kind": kind, "metadata": metadata, "spec": spec, "status": status})
+}
+
+#[tokio::test]
+async fn an_instance_is_created_anew_only_if_no_broker_can_have_it() {
+    let accepted = json!({"servicePlanExternalName": "tiny", "parameters": {"size": 1}});
+    let cases = [
+        (
+            json!({"deprovisionStatus": "NotRequired"}),
+            Some(small()),
+            "applying will create it",
+        ),
+        (
+            json!(null),
+            Some(json!({"class": "kv", "plan": "small", "externalID": "id"})),
+            "no status",
+        ),
+        (
+            json!({"externalProperties": accepted}),
+            Some(
+                json!({"class": "kv", "plan": "tiny", "externalID": "id", "parameters": {"size": 1}}),
+            ),
+            "never accepted",
+        ),
+        (
+            json!({"deprovisionStatus": "Required"}),
+            None,
+            "may hold part of it",
+        ),
+        (
+            json!({"currentOperation": "Provision"}),
+            None,
+            "in progress",
+        ),
+    ];
+    for (status, expected, words) in cases {
+        let spec = json!({"serviceClassExternalName": "kv", "servicePlanExternalName": "small", "externalID": "id"});
+        let instance = catalog_object("ServiceInstance", spec, status);
+        let binding = catalog_object(
+            "ServiceBinding",
+            json!({"instanceRef": {"name": "one"}}),
+            Value::Null,
+        );
+        let input = json!([instance, binding]).to_string();
+        let printed = offline("convert - -o json")
+            .input(input)
+            .exits(expected.is_none().into())
+            .await;
+        assert_has(&printed.err, &[words]);
+        let list: Value = printed.out.parse().unwrap();
+        assert_eq!(list["items"][0].get("spec"), expected.as_ref(), "{words}");
+    }
+}
+
+#[tokio::test]
+async fn whatever_is_not_carried_over_is_reported() {
+    let broker = json!({
+        "url": "https://broker.example.com", "insecureSkipTLSVerify": true, "relistBehavior": "Manual",
+        "authInfo": {"bearer": {"secretRef": {"name": "login"}}}, "invented": 1,
+    });
+    let transforms = json!([
+        {"addKey": {"key": "all", "jsonPathExpression": "{.hosts[*]}"}},
+        {"addKeysFrom": {"secretRef": {"namespace": "other", "name": "extra"}}},
+    ]);
+    let binding = json!({"instanceRef": {"name": "gone"}, "externalID": "id", "secretTransforms": transforms});
+    let input = json!([
+        catalog_object("ServiceBroker", broker, Value::Null),
+        catalog_object("ServiceBinding", binding, json!({"externalProperties": {}})),
+        catalog_object("ServiceClass", json!({"defaultProvisionParameters": {"a": 1}}), Value::Null),
+        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}},
+    ]);
+    let printed = offline("convert -").input(input.to_string()).exits(0).await;
+    let findings = [
+        "insecureSkipTLSVerify",
+        "spec.invented",
+        "Secret shop/login is not in the input",
+        "secretTransforms[0]",
+        "secretTransforms[1]",
+        "instance shop/gone",
+        "Secret shop/one is not in the input",
+        "defaultProvisionParameters",
+        "item 4: v1 ConfigMap settings",
+    ];
+    assert_has(&printed.err, &findings);
+    assert_has(
+        &printed.out,
+        &["relistInterval: \"0s\"", "visibleTo:\n    - shop"],
+    );
+}

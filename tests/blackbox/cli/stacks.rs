@@ -1,0 +1,77 @@
+//! `plan`, and Stacks under `apply`.
+
+use super::*;
+
+fn shop(hook: &Broker) -> String {
+    format!(
+        "kind: Stack
+metadata: {{name: eu}}
+spec: {{blueprint: shop}}
+---
+kind: Blueprint
+metadata: {{name: shop}}
+spec:
+  family: shop
+  version: 1.0.0
+  allowedHosts: [127.0.0.1]
+  parameters: [{{name: size, default: small}}]
+  resources: {{db: {{kind: ServiceInstance, spec: {{class: kv, plan: '${{params.size}}'}}}}}}
+  tasks: {{database: {{apply: [db]}}, snapshot: {{http: {{method: POST, url: '{}/snapshots'}}}}}}
+  plans:
+    deploy: {{phases: [{{name: data, steps: [{{name: db, tasks: [database]}}]}}]}}
+    backup: {{phases: [{{name: main, steps: [{{name: save, tasks: [snapshot]}}]}}]}}
+",
+        hook.url()
+    )
+}
+
+#[tokio::test]
+async fn a_plan_is_triggered_followed_and_cancelled() {
+    let (server, broker) = with_broker().await;
+    let run = |line: &str| cli(&server, line);
+    run("apply --wait -f -")
+        .input(shop(&broker))
+        .prints(&["stack/eu is ready"])
+        .await;
+    run("plan status eu")
+        .prints(&["deploy", "data", "db", "COMPLETE"])
+        .await;
+
+    broker.once(Kind::Other, Script::json(200, json!({})));
+    run("plan trigger eu backup --wait")
+        .prints(&["backup is complete"])
+        .await;
+    run("apply -f -")
+        .input(shop(&broker))
+        .prints(&["stack/eu unchanged"])
+        .await;
+    broker.once(Kind::Other, Script::status(400));
+    assert_has(
+        &run("plan trigger eu backup --wait").exits(3).await.err,
+        &["FATAL_ERROR"],
+    );
+
+    broker.always(Kind::Other, Script::status(503));
+    let mut waiting = run("plan trigger eu backup --wait").spawn();
+    broker.received(Kind::Other, 3).await;
+    run("plan cancel eu").prints(&["cancelled"]).await;
+    assert_eq!(waiting.exit().await.code(), Some(3));
+    assert_eq!(
+        run("plan status eu backup").json().await["backup"]["status"],
+        "CANCELLED"
+    );
+
+    let larger = shop(&broker).replace(
+        "{blueprint: shop}",
+        "{blueprint: shop, parameters: {size: large}}",
+    );
+    run("apply --dry-run -f -")
+        .input(larger)
+        .prints(&["runs the plan deploy", "eu-db: Update"])
+        .await;
+    run("delete -f -")
+        .input(shop(&broker))
+        .prints(&["stack/eu deleted", "blueprint/shop deleted"])
+        .await;
+    assert!(broker.is_empty());
+}
