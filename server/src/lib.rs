@@ -10,6 +10,7 @@ pub mod document;
 pub mod error;
 pub mod expression;
 pub mod http;
+pub mod ids;
 pub mod metrics;
 pub mod objects;
 pub mod osb;

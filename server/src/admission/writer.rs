@@ -8,7 +8,6 @@ use std::{ops::Deref, sync::Arc};
 use sutler_api::{
     Account, CauseReason, Faults, ObjectKey, ObjectMeta, Revision, names::RESERVED_PREFIX,
 };
-use uuid::Uuid;
 
 use super::{
     chain::admit,
@@ -20,6 +19,7 @@ use super::{
 use crate::{
     access::{Actor, Author},
     error::{Error, Refused, Result},
+    ids::new_uuid,
     objects::{Stored, Txn, revisions},
 };
 
@@ -81,7 +81,7 @@ impl Writer {
             return Err(Error::refused(Refused::AlreadyExists, message));
         }
         let metadata = object.metadata_mut();
-        metadata.uid = Uuid::new_v4().to_string();
+        metadata.uid = new_uuid().to_string();
         metadata.generation = 0;
         metadata.resource_version.clear();
         metadata.deletion_timestamp = None;

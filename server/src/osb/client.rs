@@ -23,6 +23,7 @@ use super::{
 };
 use crate::{
     error::Result,
+    ids::new_uuid,
     objects::{Stored, Txn, kinds::catalog},
 };
 
@@ -133,7 +134,7 @@ impl BrokerClient {
         let request_id = (call.author.as_ref())
             .map(|author| author.request_id.clone())
             .filter(|id| !id.is_empty() && HeaderValue::from_str(id).is_ok())
-            .unwrap_or_else(|| Uuid::new_v4().to_string());
+            .unwrap_or_else(|| new_uuid().to_string());
         let request = self.request(call, &request_id, reply_limit);
         self.link.lease.check()?;
         let started = Instant::now();

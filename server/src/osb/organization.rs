@@ -5,6 +5,7 @@ use uuid::Uuid;
 use crate::{
     access::Actor,
     error::{Error, Result},
+    ids::new_uuid,
     objects::keys,
     registry::Registry,
 };
@@ -17,7 +18,7 @@ pub async fn organization_guid(registry: &Registry) -> Result<Uuid> {
             if let Some(entry) = writer.raw().get(key).await? {
                 return Uuid::try_parse_ascii(&entry.value).map_err(Error::internal);
             }
-            let guid = Uuid::new_v4();
+            let guid = new_uuid();
             writer.raw().put(key.as_str(), guid.to_string().into());
             Ok(guid)
         })

@@ -60,3 +60,6 @@ pub async fn run(
     };
     leader.run().await;
 }
+
+#[cfg(test)]
+mod tests;
