@@ -53,6 +53,8 @@ reasons! {
         Protected,
         /// The object, or the one that it needs, is being deleted.
         Deleting,
+        /// The binding has no credentials yet.
+        NotReady,
         /// A binding owns this Secret.
         OwnedByBinding,
         /// Another plan is running on the Stack.
@@ -97,10 +99,7 @@ impl Faults {
         reason: CauseReason,
         message: impl Into<String>,
     ) {
-        let cause = Cause::new(field, reason, message);
-        if !self.is_full() && !self.0.contains(&cause) {
-            self.0.push(cause);
-        }
+        self.extend([Cause::new(field, reason, message)]);
     }
 
     pub fn invalid(&mut self, field: impl Into<String>, message: impl Into<String>) {
@@ -142,6 +141,16 @@ impl Faults {
 
     pub fn into_causes(self) -> Vec<Cause> {
         self.0
+    }
+}
+
+impl Extend<Cause> for Faults {
+    fn extend<I: IntoIterator<Item = Cause>>(&mut self, causes: I) {
+        for cause in causes {
+            if !self.is_full() && !self.0.contains(&cause) {
+                self.0.push(cause);
+            }
+        }
     }
 }
 

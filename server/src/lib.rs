@@ -14,6 +14,7 @@ pub mod ids;
 pub mod metrics;
 pub mod objects;
 pub mod osb;
+pub mod parameters;
 pub mod reconcile;
 pub mod registry;
 pub mod schema;

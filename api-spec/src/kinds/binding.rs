@@ -5,9 +5,10 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::{
-    CleanupStatus, Column, CurrentOperation, Duration, Faults, JsonObject, KindInfo,
-    LifecycleReason, ManagementPolicy, NameRef, ParametersSource, Scope, SecretSource, Timestamp,
-    Writers, check_instance_ref, is_default,
+    CauseReason, CleanupStatus, Column, CurrentOperation, Duration, Faults, JsonObject, KindInfo,
+    LifecycleReason, MOST_SECRET_SOURCES, ManagementPolicy, NameRef, ParametersSource, Scope,
+    SecretSource, Timestamp, Writers, check_external_id, check_parameters_from, check_policies,
+    is_default, names,
 };
 
 kind! {
@@ -87,7 +88,68 @@ impl Default for ServiceBindingSpec {
 
 impl ServiceBindingSpec {
     fn check(&self, faults: &mut Faults) {
-        check_instance_ref(&self.instance_ref, faults);
+        names::check_name("spec.instanceRef.name", &self.instance_ref.name, faults);
+        if !self.secret_name.is_empty() {
+            names::check_name("spec.secretName", &self.secret_name, faults);
+        }
+        check_parameters_from(&self.parameters_from, faults);
+        check_policies(&self.management_policies, faults);
+        check_external_id(self.external_id.as_deref(), faults);
+        if let Some(source) = &self.credentials_from {
+            source.check("spec.credentialsFrom", faults);
+            if self.external_id.is_none() {
+                faults.required(
+                    "spec.externalID",
+                    "credentialsFrom is only for adopting a binding",
+                );
+            }
+        }
+        if self
+            .rotation_interval
+            .as_ref()
+            .is_some_and(|interval| interval.get().is_zero())
+        {
+            faults.invalid(
+                "spec.rotationInterval",
+                "must be longer than 0s; leave it out for no rotation on a schedule",
+            );
+        }
+        if self.added_secrets().count() > MOST_SECRET_SOURCES {
+            let message =
+                format!("must have at most {MOST_SECRET_SOURCES} addKeysFrom; merge the Secrets");
+            faults.add("spec.secretTransforms", CauseReason::LimitExceeded, message);
+        }
+        for (index, transform) in self.secret_transforms.iter().enumerate() {
+            transform.check(&format!("spec.secretTransforms[{index}]"), faults);
+        }
+    }
+
+    /// The name of the Secret of each `addKeysFrom`, after its place in `secretTransforms`.
+    pub fn added_secrets(&self) -> impl Iterator<Item = (usize, &str)> {
+        self.secret_transforms
+            .iter()
+            .enumerate()
+            .filter_map(|(index, transform)| {
+                Some((
+                    index,
+                    transform.add_keys_from.as_ref()?.secret_ref.name.as_str(),
+                ))
+            })
+    }
+
+    /// The name of every Secret that the binding takes values from.
+    pub fn source_secrets(&self) -> impl Iterator<Item = &str> {
+        let parameters = self
+            .parameters_from
+            .iter()
+            .map(|source| source.secret_ref.name.as_str());
+        let credentials = self
+            .credentials_from
+            .iter()
+            .map(|source| source.secret_ref.name.as_str());
+        parameters
+            .chain(credentials)
+            .chain(self.added_secrets().map(|(_, name)| name))
     }
 }
 
@@ -104,6 +166,39 @@ pub struct SecretTransform {
     /// Adds every value of a Secret in the same namespace.
     #[serde(skip_serializing_if = "is_default")]
     pub add_keys_from: Option<SecretSource>,
+}
+
+impl SecretTransform {
+    fn check(&self, field: &str, faults: &mut Faults) {
+        let mut require = |path: &str, key: &str| {
+            if key.is_empty() {
+                faults.required(format!("{field}.{path}"), "name a key");
+            }
+        };
+        match (
+            &self.rename_key,
+            &self.add_key,
+            &self.remove_key,
+            &self.add_keys_from,
+        ) {
+            (Some(rename), None, None, None) => {
+                require("renameKey.from", &rename.from);
+                require("renameKey.to", &rename.to);
+            }
+            (None, Some(add), None, None) => {
+                require("addKey.key", &add.key);
+                add.check(&format!("{field}.addKey"), faults);
+            }
+            (None, None, Some(remove), None) => require("removeKey.key", &remove.key),
+            (None, None, None, Some(source)) => {
+                source.check(&format!("{field}.addKeysFrom"), faults)
+            }
+            _ => faults.invalid(
+                field,
+                "must have exactly one of renameKey, addKey, removeKey and addKeysFrom",
+            ),
+        }
+    }
 }
 
 /// Gives a key another name.
@@ -128,6 +223,26 @@ pub struct AddKey {
     /// Any JSON. Not sealed.
     #[serde(skip_serializing_if = "is_default")]
     pub value: Option<Value>,
+}
+
+impl AddKey {
+    fn check(&self, field: &str, faults: &mut Faults) {
+        let is_pointer = |pointer: &str| {
+            (pointer.is_empty() || pointer.starts_with('/'))
+                && pointer
+                    .split('~')
+                    .skip(1)
+                    .all(|escaped| escaped.starts_with(['0', '1']))
+        };
+        match (&self.pointer, &self.value) {
+            (Some(pointer), None) if !is_pointer(pointer) => faults.invalid(
+                format!("{field}.pointer"),
+                "must be a JSON Pointer such as /hosts/0, with ~1 for '/' and ~0 for '~' in a key",
+            ),
+            (Some(_), None) | (None, Some(_)) => {}
+            _ => faults.invalid(field, "must have exactly one of pointer and value"),
+        }
+    }
 }
 
 /// Drops a key.

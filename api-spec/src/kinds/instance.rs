@@ -5,7 +5,8 @@ use utoipa::ToSchema;
 
 use crate::{
     CleanupStatus, Column, CurrentOperation, Faults, JsonObject, KindInfo, LifecycleReason,
-    ManagementPolicy, ParametersSource, Scope, Writers, is_default,
+    ManagementPolicy, ParametersSource, Scope, Writers, check_external_id, check_parameters_from,
+    check_policies, is_default,
 };
 
 kind! {
@@ -69,6 +70,9 @@ impl ServiceInstanceSpec {
         if self.class.is_empty() {
             faults.required("spec.class", "name a service from the catalog");
         }
+        check_parameters_from(&self.parameters_from, faults);
+        check_policies(&self.management_policies, faults);
+        check_external_id(self.external_id.as_deref(), faults);
     }
 }
 

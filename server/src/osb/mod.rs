@@ -6,6 +6,8 @@ mod client;
 mod http;
 mod organization;
 mod redact;
+mod reply;
+mod request;
 mod transport;
 pub mod trust;
 
@@ -14,5 +16,7 @@ pub use client::{BrokerClient, Link};
 pub use http::HttpTransport;
 pub use organization::organization_guid;
 pub use redact::Redactor;
+pub use reply::{Meaning, Reply};
+pub use request::{Changes, Inquiry, Question, Sender};
 pub use reqwest::Method;
 pub use transport::{Answer, Outcome, Request, RetryAfter, Transport};

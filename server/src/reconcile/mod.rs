@@ -1,11 +1,15 @@
 //! The reconcilers, and the one runtime that they all run on.
 
+mod binding;
 mod broker;
 mod census;
 mod controller;
 mod expiry;
 mod gauges;
+mod instance;
 mod leader;
+pub mod operation;
+mod orphan;
 mod queue;
 mod runtime;
 mod settings;
@@ -32,6 +36,9 @@ fn controllers() -> Vec<AnyController> {
     vec![
         erase(broker::BrokerController),
         erase(broker::WithdrawnPlanController),
+        erase(operation::Executor::<sutler_api::ServiceInstance>::default()),
+        erase(operation::Executor::<sutler_api::ServiceBinding>::default()),
+        erase(operation::Executor::<sutler_api::Orphan>::default()),
     ]
 }
 

@@ -4,6 +4,7 @@ mod binding;
 mod broker;
 mod catalog;
 mod instance;
+mod managed;
 mod orphan;
 mod secret;
 mod tenancy;

@@ -1,12 +1,15 @@
 //! Every route of the API, with its handler.
 
 mod collection;
+mod credentials;
 mod kind;
 mod object;
 mod operations;
 mod presentation;
+mod preview;
 mod revisions;
 mod tokens;
+mod variables;
 
 use sutler_api::{
     Account, Broker, Event, Orphan, Policy, Quota, Secret, ServiceBinding, ServiceClass,
@@ -28,6 +31,8 @@ pub(super) fn all() -> Vec<Route> {
         kind::routes::<Account>(),
         kind::routes::<Policy>(),
         kind::routes::<Quota>(),
+        credentials::routes(),
+        preview::routes(),
         tokens::routes(),
         operations::routes(),
     ]

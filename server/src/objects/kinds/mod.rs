@@ -2,8 +2,10 @@
 
 pub mod binding;
 pub mod catalog;
+pub mod creation;
 pub mod event;
 pub mod instance;
+pub mod operation;
 pub mod orphan;
 pub mod secret;
 pub mod tenancy;

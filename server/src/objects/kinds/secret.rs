@@ -3,7 +3,11 @@
 use sutler_api::{ObjectKey, Secret};
 use sutler_store::Term;
 
-use crate::objects::persist::Persist;
+use crate::{
+    error::Result,
+    objects::{persist::Persist, txn::Txn},
+    parameters::SecretValues,
+};
 
 impl Persist for Secret {
     type Record = ();
@@ -14,4 +18,17 @@ impl Persist for Secret {
 /// binding that adds its keys.
 pub fn readers(secret: &ObjectKey) -> Term {
     Term::new("secret-readers", &[&secret.namespace, &secret.name])
+}
+
+impl Txn {
+    /// The values of those of the named Secrets that exist.
+    pub async fn secret_values(&self, namespace: &str, names: Vec<&str>) -> Result<SecretValues> {
+        let mut values = SecretValues::new();
+        for name in names {
+            if let Some(secret) = self.get::<Secret>(&ObjectKey::new(namespace, name)).await? {
+                values.insert(name.to_owned(), secret.object.values.clone());
+            }
+        }
+        Ok(values)
+    }
 }

@@ -1,0 +1,221 @@
+//! The requests about instances and bindings: their paths, queries and bodies.
+
+use reqwest::Method;
+use serde_json::{Value, json};
+use sutler_api::{JsonObject, ObjectMeta};
+use uuid::Uuid;
+
+use super::call::{Call, encode};
+use crate::{
+    access::Author,
+    objects::kinds::operation::{Confidences, Target},
+};
+
+const PLATFORM: &str = "sutler";
+
+/// What is asked of a broker.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Question {
+    Create(JsonObject),
+    Update(JsonObject),
+    Delete,
+    /// With the `operation` of the 202, if it had one.
+    Poll(Option<String>),
+    Fetch,
+}
+
+/// One question about one instance or binding.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Inquiry {
+    pub question: Question,
+    pub target: Target,
+    pub author: Option<Author>,
+    pub confidences: Confidences,
+}
+
+impl Inquiry {
+    /// A fetch that no user caused.
+    pub fn fetch(target: Target, confidences: Confidences) -> Self {
+        Self {
+            question: Question::Fetch,
+            target,
+            author: None,
+            confidences,
+        }
+    }
+
+    pub fn changes_something(&self) -> bool {
+        !matches!(self.question, Question::Poll(_) | Question::Fetch)
+    }
+
+    pub fn to_call(&self) -> Call {
+        let target = &self.target;
+        let mut path = format!("/v2/service_instances/{}", encode(&target.instance_id));
+        if let Some(binding_id) = &target.binding_id {
+            path = format!("{path}/service_bindings/{}", encode(binding_id));
+        }
+        let ids = || {
+            format!(
+                "service_id={}&plan_id={}",
+                encode(&target.service_id),
+                encode(&target.plan_id)
+            )
+        };
+        let named = |instance, binding| {
+            if target.is_binding() {
+                binding
+            } else {
+                instance
+            }
+        };
+        let may_be_async = "?accepts_incomplete=true";
+        let (purpose, method, rest, body) = match &self.question {
+            Question::Create(body) => (
+                named("provision", "bind"),
+                Method::PUT,
+                may_be_async.to_owned(),
+                Some(body),
+            ),
+            Question::Update(body) => {
+                ("update", Method::PATCH, may_be_async.to_owned(), Some(body))
+            }
+            Question::Delete => (
+                named("deprovision", "unbind"),
+                Method::DELETE,
+                format!("{may_be_async}&{}", ids()),
+                None,
+            ),
+            Question::Poll(token) => {
+                let token = token
+                    .as_deref()
+                    .map(|token| format!("&operation={}", encode(token)));
+                (
+                    "poll",
+                    Method::GET,
+                    format!("/last_operation?{}{}", ids(), token.unwrap_or_default()),
+                    None,
+                )
+            }
+            Question::Fetch => ("fetch", Method::GET, format!("?{}", ids()), None),
+        };
+        Call {
+            purpose,
+            method,
+            path: path + &rest,
+            body: body.cloned().map(Value::Object),
+            author: self.author.clone(),
+        }
+    }
+}
+
+/// Writes request bodies in the name of one object. Brokers may name things after what it says, for ever.
+#[derive(Clone, Copy)]
+pub struct Sender<'a> {
+    pub organization: Uuid,
+    pub metadata: &'a ObjectMeta,
+}
+
+/// What an update carries. What is `None` is left as it is.
+pub struct Changes<'a> {
+    pub plan_id: Option<&'a str>,
+    pub parameters: Option<JsonObject>,
+    pub maintenance_version: Option<&'a str>,
+}
+
+impl Sender<'_> {
+    pub fn provision(
+        &self,
+        target: &Target,
+        parameters: JsonObject,
+        maintenance_version: Option<&str>,
+    ) -> JsonObject {
+        present([
+            ("service_id", Some(json!(target.service_id))),
+            ("plan_id", Some(json!(target.plan_id))),
+            (
+                "organization_guid",
+                Some(json!(self.organization.to_string())),
+            ),
+            ("space_guid", Some(json!(self.space()))),
+            ("context", Some(self.context(&self.metadata.name))),
+            ("parameters", unless_empty(parameters)),
+            (
+                "maintenance_info",
+                maintenance_version.map(maintenance_info),
+            ),
+        ])
+    }
+
+    /// `target` and `applied_version` are as they were before the update.
+    pub fn update(
+        &self,
+        target: &Target,
+        applied_version: Option<&str>,
+        changes: Changes<'_>,
+    ) -> JsonObject {
+        let previous = present([
+            ("service_id", Some(json!(target.service_id))),
+            ("plan_id", Some(json!(target.plan_id))),
+            (
+                "organization_id",
+                Some(json!(self.organization.to_string())),
+            ),
+            ("space_id", Some(json!(self.space()))),
+            ("maintenance_info", applied_version.map(maintenance_info)),
+        ]);
+        present([
+            ("service_id", Some(json!(target.service_id))),
+            ("plan_id", changes.plan_id.map(Value::from)),
+            ("context", Some(self.context(&self.metadata.name))),
+            ("parameters", changes.parameters.map(Value::Object)),
+            (
+                "maintenance_info",
+                changes.maintenance_version.map(maintenance_info),
+            ),
+            ("previous_values", Some(previous.into())),
+        ])
+    }
+
+    pub fn bind(
+        &self,
+        instance: &Target,
+        instance_name: &str,
+        parameters: JsonObject,
+        predecessor: Option<&str>,
+    ) -> JsonObject {
+        present([
+            ("service_id", Some(json!(instance.service_id))),
+            ("plan_id", Some(json!(instance.plan_id))),
+            ("context", Some(self.context(instance_name))),
+            (
+                "bind_resource",
+                Some(json!({"app_guid": self.metadata.uid})),
+            ),
+            ("parameters", unless_empty(parameters)),
+            ("predecessor_binding_id", predecessor.map(Value::from)),
+        ])
+    }
+
+    fn space(&self) -> String {
+        Uuid::new_v5(&self.organization, self.metadata.namespace.as_bytes()).to_string()
+    }
+
+    fn context(&self, instance_name: &str) -> Value {
+        json!({"platform": PLATFORM, "namespace": self.metadata.namespace, "instance_name": instance_name})
+    }
+}
+
+fn maintenance_info(version: &str) -> Value {
+    json!({"version": version})
+}
+
+fn unless_empty(parameters: JsonObject) -> Option<Value> {
+    (!parameters.is_empty()).then(|| parameters.into())
+}
+
+fn present<const N: usize>(fields: [(&str, Option<Value>); N]) -> JsonObject {
+    fields
+        .into_iter()
+        .filter_map(|(name, value)| Some((name.to_owned(), value?)))
+        .collect()
+}
