@@ -11,14 +11,13 @@ use crate::{
     entry::{Change, Entry, OVERHEAD, Revision, Span},
     error::{Error, Result},
     lease::Lease,
-    memory::{History, Memory},
+    memory::{Memory, Pin},
 };
 
 /// What a transaction read and wants to write.
-#[derive(Default)]
 pub(crate) struct Proposal {
     /// The revision that it read at.
-    pub base: Revision,
+    pub base: Pin,
     pub read_keys: HashMap<Arc<str>, Option<Entry>>,
     pub read_prefixes: BTreeSet<Arc<str>>,
     pub writes: BTreeMap<Arc<str>, Option<Bytes>>,
@@ -26,6 +25,16 @@ pub(crate) struct Proposal {
 }
 
 impl Proposal {
+    pub fn new(base: Pin, lease: Option<Lease>) -> Self {
+        Self {
+            base,
+            read_keys: HashMap::new(),
+            read_prefixes: BTreeSet::new(),
+            writes: BTreeMap::new(),
+            lease,
+        }
+    }
+
     pub fn weight(&self) -> usize {
         let weigh = |(key, value): (&Arc<str>, &Option<Bytes>)| {
             OVERHEAD + key.len() + value.as_ref().map_or(0, Bytes::len)
@@ -34,17 +43,13 @@ impl Proposal {
     }
 
     /// The first thing it read that has changed since, in the history or earlier in its group.
-    fn stale_read(&self, history: &History, group: &Written) -> Option<&Arc<str>> {
-        let key = self
-            .read_keys
-            .keys()
-            .find(|key| group.contains_key(*key) || history.key_changed(key, self.base));
-        key.or_else(|| {
-            self.read_prefixes.iter().find(|prefix| {
-                let span = Span::whole(Arc::clone(prefix));
-                span.of(group).next().is_some() || history.span_changed(&span, self.base)
-            })
-        })
+    fn stale_read(&self, memory: &Memory, group: &Written) -> Option<&Arc<str>> {
+        let in_group =
+            |prefix: &&Arc<str>| Span::whole(Arc::clone(prefix)).of(group).next().is_some();
+        memory
+            .first_changed(&self.base, self.read_keys.keys(), self.read_prefixes.iter())
+            .or_else(|| self.read_keys.keys().find(|key| group.contains_key(*key)))
+            .or_else(|| self.read_prefixes.iter().find(in_group))
     }
 }
 
@@ -98,17 +103,13 @@ impl Group {
         stored: &HashMap<Arc<str>, Entry>,
         epoch: Option<i64>,
     ) -> Verdict {
+        let head = memory.head();
         let mut verdict = Verdict::default();
         for proposal in self.0 {
             let fenced = proposal.lease.as_ref().is_some_and(|lease| {
                 lease.check().is_err() || epoch.is_some_and(|epoch| epoch != lease.epoch)
             });
-            let (head, stale) = memory.with_history(|history| {
-                (
-                    history.head(),
-                    proposal.stale_read(history, &verdict.last_changes).cloned(),
-                )
-            });
+            let stale = proposal.stale_read(memory, &verdict.last_changes).cloned();
             let outcome = match stale {
                 _ if fenced => Err(Error::Fenced),
                 Some(on) => Err(Error::Conflict { on }),

@@ -23,8 +23,8 @@ pub struct Options {
     pub history_bytes: usize,
     /// Bytes of recently read values.
     pub cache_bytes: usize,
-    /// Bytes of overwritten values kept for snapshots that outlive the history. Past it, the
-    /// oldest snapshot fails with `TooOld`.
+    /// Bytes kept for snapshots and transactions that outlive the history. Past it, the oldest
+    /// fails its reads with `TooOld` and its commit with `Conflict`.
     pub snapshot_bytes: usize,
 }
 

@@ -8,7 +8,7 @@ use crate::{
     entry::Revision,
     error::{Error, Result},
     lease::Lease,
-    memory::{Memory, Watch},
+    memory::{Memory, Purpose, Watch},
     options::{Location, Options},
     postgres::PostgresBackend,
     sled_backend::SledBackend,
@@ -43,17 +43,21 @@ impl Store {
 
     /// Holds every acknowledged write, from any replica, and only durable ones.
     pub async fn snapshot(&self) -> Result<Snapshot> {
+        self.pin(Purpose::Snapshot).await
+    }
+
+    async fn pin(&self, purpose: Purpose) -> Result<Snapshot> {
         self.backend.catch_up().await?;
         Ok(Snapshot {
             memory: self.memory.clone(),
             backend: self.backend.clone(),
-            pin: self.memory.pin()?,
+            pin: self.memory.pin(purpose)?,
         })
     }
 
     pub async fn begin(&self) -> Result<Transaction> {
         Ok(Transaction::new(
-            self.snapshot().await?,
+            self.pin(Purpose::Transaction).await?,
             self.committer.clone(),
         ))
     }

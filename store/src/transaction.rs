@@ -24,10 +24,11 @@ pub struct Transaction {
 
 impl Transaction {
     pub(crate) fn new(snapshot: Snapshot, committer: Committer) -> Self {
+        let proposal = Mutex::new(Proposal::new(snapshot.pin.clone(), None));
         Self {
             snapshot,
             committer,
-            proposal: Mutex::default(),
+            proposal,
         }
     }
 
@@ -130,9 +131,10 @@ impl Transaction {
     /// Returns once the writes are durable. Once polled, it goes ahead even if it is dropped.
     /// With nothing to write it is free and checks nothing. It leaves the transaction empty.
     pub async fn commit(&self) -> Result<Committed> {
-        let proposal = Proposal {
-            base: self.snapshot.revision(),
-            ..std::mem::take(&mut *self.proposal.lock())
+        let proposal = {
+            let mut proposal = self.proposal.lock();
+            let empty = Proposal::new(proposal.base.clone(), proposal.lease.clone());
+            std::mem::replace(&mut *proposal, empty)
         };
         if proposal.writes.is_empty() {
             return Ok(Committed::default());

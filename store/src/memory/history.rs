@@ -10,7 +10,7 @@ use crate::entry::{Change, Entry, Revision, Span};
 type Changes = VecDeque<Arc<Change>>;
 
 /// Holds every change after `floor`. Those after `head` are staged: not yet durable.
-pub(crate) struct History {
+pub(super) struct History {
     floor: Revision,
     head: Revision,
     log: Changes,
@@ -19,7 +19,7 @@ pub(crate) struct History {
 }
 
 impl History {
-    pub(super) fn starting_at(head: Revision) -> Self {
+    pub fn starting_at(head: Revision) -> Self {
         Self {
             floor: head,
             head,
@@ -33,34 +33,28 @@ impl History {
         self.head
     }
 
-    pub(super) fn floor(&self) -> Revision {
+    pub fn floor(&self) -> Revision {
         self.floor
     }
 
-    /// Also true when `since` is too old to tell.
     pub fn key_changed(&self, key: &str, since: Revision) -> bool {
-        since < self.floor
-            || self
-                .by_key
-                .get(key)
-                .is_some_and(|changes| any_after(changes, since))
+        self.by_key
+            .get(key)
+            .is_some_and(|changes| any_after(changes, since))
     }
 
-    /// Also true when `since` is too old to tell.
     pub fn span_changed(&self, span: &Span, since: Revision) -> bool {
-        since < self.floor
-            || span
-                .of(&self.by_key)
-                .any(|(_, changes)| any_after(changes, since))
+        span.of(&self.by_key)
+            .any(|(_, changes)| any_after(changes, since))
     }
 
-    pub(super) fn knows(&self, key: &str) -> bool {
+    pub fn knows(&self, key: &str) -> bool {
         self.by_key.contains_key(key)
     }
 
     /// The oldest value of `key` that was still there at `revision` or came later.
     /// The outer `None` means that the history does not know the key.
-    pub(super) fn value_at(&self, key: &str, revision: Revision) -> Option<Option<Entry>> {
+    pub fn value_at(&self, key: &str, revision: Revision) -> Option<Option<Entry>> {
         let changes = self.by_key.get(key)?;
         match first_after(changes, revision) {
             Some(change) => Some(change.previous.clone()),
@@ -69,7 +63,7 @@ impl History {
     }
 
     /// For each key of the span that changed after `revision`, what that change replaced.
-    pub(super) fn replaced<'a>(
+    pub fn replaced<'a>(
         &'a self,
         span: &'a Span,
         last: Option<&'a str>,
@@ -80,7 +74,7 @@ impl History {
             .filter_map(move |(_, changes)| first_after(changes, revision)?.previous.as_ref())
     }
 
-    pub(super) fn durable_after(&self, revision: Revision) -> impl Iterator<Item = &Arc<Change>> {
+    pub fn durable_after(&self, revision: Revision) -> impl Iterator<Item = &Arc<Change>> {
         let start = self
             .log
             .partition_point(|change| change.revision <= revision);
@@ -89,25 +83,25 @@ impl History {
             .take_while(|change| change.revision <= self.head)
     }
 
-    pub(super) fn stage(&mut self, change: Arc<Change>) {
+    pub fn stage(&mut self, change: Arc<Change>) {
         self.weight += change.weight();
         let changes = self.by_key.entry(change.key.clone()).or_default();
         changes.push_back(change.clone());
         self.log.push_back(change);
     }
 
-    pub(super) fn mark_durable(&mut self) {
+    pub fn mark_durable(&mut self) {
         self.head = self.log.back().map_or(self.head, |change| change.revision);
     }
 
-    pub(super) fn discard_staged(&mut self) {
+    pub fn discard_staged(&mut self) {
         while let Some(change) = self.log.pop_back_if(|change| change.revision > self.head) {
             self.unlink(&change, Changes::pop_back);
         }
     }
 
     /// Forgets the oldest durable change, if the history weighs more than `limit`.
-    pub(super) fn evict(&mut self, limit: usize) -> Option<Arc<Change>> {
+    pub fn evict(&mut self, limit: usize) -> Option<Arc<Change>> {
         let change = self
             .log
             .pop_front_if(|change| self.weight > limit && change.revision <= self.head)?;

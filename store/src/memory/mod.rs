@@ -13,9 +13,9 @@ use std::{collections::BTreeMap, convert::Infallible, sync::Arc};
 use parking_lot::Mutex;
 use quick_cache::{Weighter, unsync::Cache};
 
+pub(crate) use self::pins::{Pin, Purpose};
 pub use self::watch::Watch;
-pub(crate) use self::{history::History, pins::Pin};
-use self::{pins::Pins, watch::Watchers};
+use self::{history::History, pins::Pins, watch::Watchers};
 use crate::{
     entry::{Change, Entry, OVERHEAD, Page, Revision, Span},
     error::{Error, Result},
@@ -128,8 +128,26 @@ impl Memory {
         self.state.lock().history.head()
     }
 
-    pub fn with_history<T>(&self, read: impl FnOnce(&History) -> T) -> T {
-        read(&self.state.lock().history)
+    /// The first of `keys` and `prefixes` that has changed since a transaction's pin. If the pin
+    /// has expired, all count as changed.
+    pub fn first_changed<'a>(
+        &self,
+        pin: &Pin,
+        mut keys: impl Iterator<Item = &'a Arc<str>>,
+        mut prefixes: impl Iterator<Item = &'a Arc<str>>,
+    ) -> Option<&'a Arc<str>> {
+        let state = self.state.lock();
+        let Some(pinned) = state.pins.find(pin) else {
+            return keys.chain(prefixes).next();
+        };
+        let (history, since) = (&state.history, pin.revision());
+        keys.find(|key| pinned.touched.contains_key(*key) || history.key_changed(key, since))
+            .or_else(|| {
+                prefixes.find(|prefix| {
+                    let span = Span::whole(Arc::clone(prefix));
+                    span.of(&pinned.touched).next().is_some() || history.span_changed(&span, since)
+                })
+            })
     }
 
     /// Records changes that the backend is about to apply, which hides them from readers.
@@ -165,7 +183,7 @@ impl Memory {
         // Making room first keeps even an oversized group until the next one comes.
         state.pins.trim(self.snapshot_bytes);
         while let Some(forgotten) = state.history.evict(self.history_bytes) {
-            state.pins.save_previous(&forgotten);
+            state.pins.remember(&forgotten);
             state.watchers.cut_off_laggards(&forgotten);
         }
         for change in changes {
@@ -188,12 +206,12 @@ impl Memory {
         }
     }
 
-    pub fn pin(&self) -> Result<Pin> {
+    pub fn pin(&self, purpose: Purpose) -> Result<Pin> {
         let state = &mut *self.state.lock();
         if state.closed {
             return Err(Error::closed());
         }
-        Ok(state.pins.pin(state.history.head()))
+        Ok(state.pins.pin(state.history.head(), purpose))
     }
 
     pub fn watch(&self, prefix: &str, after: Revision) -> Result<Watch> {
@@ -289,7 +307,7 @@ impl State {
         key: &str,
         newest: impl FnOnce() -> Option<Option<Entry>>,
     ) -> Result<Recall<Option<Entry>>> {
-        if let Some(saved) = self.pins.saved_for(pin).ok_or(Error::TooOld)?.get(key) {
+        if let Some(saved) = self.pins.find(pin).ok_or(Error::TooOld)?.saved.get(key) {
             return Ok(Recall::Known(Some(saved.clone())));
         }
         Ok(
@@ -304,7 +322,7 @@ impl State {
     }
 
     fn rewind(&self, pin: &Pin, span: &Span, page: Page) -> Result<Rewound> {
-        let saved = self.pins.saved_for(pin).ok_or(Error::TooOld)?;
+        let saved = &self.pins.find(pin).ok_or(Error::TooOld)?.saved;
         let last = page
             .entries
             .last()

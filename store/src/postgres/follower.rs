@@ -106,6 +106,7 @@ impl Follower {
             if outcome.is_err() {
                 // A failure is an answer to newcomers too, who would otherwise wait out two timeouts.
                 waiters.extend(std::iter::from_fn(|| waiting.try_recv().ok()));
+                self.link.note_outage();
                 self.link.reset().await;
             }
             for waiter in waiters.drain(..) {

@@ -2,7 +2,10 @@
 //!
 //! Calls on one connection are pipelined, so a few links serve any number of callers.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering},
+};
 
 use futures_util::future::try_join_all;
 use tokio::{sync::Mutex, time::Instant};
@@ -92,6 +95,8 @@ pub(super) struct Connection {
     pub session: Session,
     /// In the order of `Sql`. Prepared ahead, so that a call is sent the moment it is polled.
     statements: Vec<Statement>,
+    /// How many outages there had been when it was made.
+    outages: u64,
 }
 
 impl Connection {
@@ -117,22 +122,45 @@ pub(super) struct Link {
     target: Target,
     listener: Option<Listener>,
     state: Mutex<State>,
+    /// Shared by a replica's links.
+    outages: Arc<AtomicU64>,
 }
 
 impl Link {
-    pub fn new(target: &Target, listener: Option<Listener>) -> Self {
+    pub fn new(target: Target) -> Self {
         Self {
-            target: target.clone(),
-            listener,
+            target,
+            listener: None,
             state: Mutex::new(State::Idle),
+            outages: Arc::default(),
         }
+    }
+
+    /// Another link to the same database.
+    pub fn sibling(&self, listener: Option<Listener>) -> Self {
+        Self {
+            listener,
+            outages: self.outages.clone(),
+            ..Self::new(self.target.clone())
+        }
+    }
+
+    /// Makes every sibling connect afresh. An idle connection may have died unnoticed, and would
+    /// fail its next call after the database is back.
+    pub fn note_outage(&self) {
+        self.outages.fetch_add(1, Ordering::Relaxed);
+    }
+
+    fn is_usable(&self, connection: &Connection) -> bool {
+        !connection.session.client.is_closed()
+            && connection.outages == self.outages.load(Ordering::Relaxed)
     }
 
     pub async fn connection(&self) -> Result<Arc<Connection>> {
         let asked = Instant::now();
         let mut state = self.state.lock().await;
         match &*state {
-            State::Connected(connection) if !connection.session.client.is_closed() => {
+            State::Connected(connection) if self.is_usable(connection) => {
                 return Ok(connection.clone());
             }
             // Callers who queued behind an attempt share its failure, and do not each wait out their own.
@@ -158,6 +186,7 @@ impl Link {
         Ok(Arc::new(Connection {
             session,
             statements,
+            outages: self.outages.load(Ordering::Relaxed),
         }))
     }
 

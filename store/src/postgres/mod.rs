@@ -51,7 +51,7 @@ pub(crate) struct PostgresBackend {
 
 impl PostgresBackend {
     pub async fn open(url: &str, memory: Arc<Memory>) -> Result<Self> {
-        let target = Target::parse(url)?;
+        let election = Link::new(Target::parse(url)?);
         let replica = getrandom::u64()
             .map_err(|error| Error::Open(error.to_string()))?
             .to_string();
@@ -61,17 +61,17 @@ impl PostgresBackend {
             written: written.clone(),
         };
         let (follower, following) =
-            Follower::start(memory, Link::new(&target, Some(listener)), written).await?;
+            Follower::start(memory, election.sibling(Some(listener)), written).await?;
         Ok(Self {
             follower,
             following,
             writer: Writer {
-                link: Link::new(&target, None),
+                link: election.sibling(None),
                 replica,
             },
-            readers: std::array::from_fn(|_| Link::new(&target, None)),
+            readers: std::array::from_fn(|_| election.sibling(None)),
             reads: AtomicUsize::new(0),
-            election: Arc::new(Link::new(&target, None)),
+            election: Arc::new(election),
             lease: Mutex::default(),
         })
     }

@@ -12,7 +12,8 @@ on_every_backend!(
     reads_see_the_transactions_own_writes,
     only_a_change_to_what_was_read_is_a_conflict,
     transactions_in_one_group_conflict_with_each_other,
-    a_transaction_older_than_the_history_must_run_again,
+    a_transaction_older_than_the_history_is_judged_like_any_other,
+    a_transaction_that_has_expired_must_run_again,
     a_commit_goes_ahead_when_its_future_is_dropped,
     a_released_lease_fences_its_commits,
     an_oversized_key_is_refused,
@@ -131,7 +132,28 @@ async fn transactions_in_one_group_conflict_with_each_other(mut site: Site) {
     assert_eq!(reported.lock().unwrap().iter().sum::<usize>(), 2);
 }
 
-async fn a_transaction_older_than_the_history_must_run_again(site: Site) {
+async fn a_transaction_older_than_the_history_is_judged_like_any_other(site: Site) {
+    let store = site.open().await;
+    for (changed, conflict) in [
+        ("key", Some("key")),
+        ("scanned/new", Some("scanned/")),
+        ("other", None),
+    ] {
+        let transaction = store.begin().await.unwrap();
+        transaction.get("key").await.unwrap();
+        transaction.scan("scanned/", 10).await.unwrap();
+        transaction.put("written", bytes(""));
+        put(&store, changed, "").await;
+        churn(&store).await;
+        assert_eq!(
+            transaction.commit().await.err(),
+            conflict.map(|on| Error::Conflict { on: on.into() })
+        );
+    }
+}
+
+async fn a_transaction_that_has_expired_must_run_again(mut site: Site) {
+    site.options.snapshot_bytes = 0;
     let store = site.open().await;
     let transaction = store.begin().await.unwrap();
     transaction.get("a").await.unwrap();
