@@ -26,7 +26,7 @@ pub async fn restore(
     let summary = backup::verify(file).await?;
     let place = format!("the backup {}", file.display());
     refusal::check_format(&place, summary.format, CURRENT_FORMAT)?;
-    refusal::check_key(&place, Some(&summary.key_fingerprint), Some(key))?;
+    refusal::check_key(&place, Some(&summary.key_fingerprint), key)?;
     match postgres_url {
         Some(url) => database::restore(url, file, &summary).await?,
         None => DataDir::lock(data_dir)?.restore(file, &summary).await?,

@@ -89,7 +89,7 @@ impl DataDir {
     pub async fn open(
         self,
         postgres_url: Option<&str>,
-        key: Option<&SealingKey>,
+        key: &SealingKey,
         configure: impl FnOnce(&mut Options),
     ) -> Result<Opened> {
         let location = match postgres_url {
@@ -112,7 +112,7 @@ impl DataDir {
         })
     }
 
-    async fn open_sled(&self, options: Options, key: Option<&SealingKey>) -> Result<Store> {
+    async fn open_sled(&self, options: Options, key: &SealingKey) -> Result<Store> {
         let place = format!("the data directory {}", self.path.display());
         if self.path.join(RESTORING_FOLDER).exists() {
             return Err(Error::Open(format!(
@@ -138,7 +138,7 @@ impl DataDir {
             durable::sync_parent(&self.path)
                 .map_err(cannot("sync the folder above", &self.path))?;
         }
-        if let Some(key) = key.filter(|_| !self.is_sealed()) {
+        if !self.is_sealed() {
             self.write_line(FINGERPRINT_FILE, &key.fingerprint())?;
         }
         Ok(store)

@@ -23,7 +23,7 @@ const PLACE: &str = "the PostgreSQL database";
 const BEGIN_TURN: &str = "BEGIN; SELECT pg_advisory_xact_lock(x'7375746c6572'::bigint)";
 
 /// Makes the tables if there are none, checks the format and the key, and upgrades if need be.
-pub(crate) async fn prepare(url: &str, key: Option<&SealingKey>, steps: &[Step]) -> Result<()> {
+pub(crate) async fn prepare(url: &str, key: &SealingKey, steps: &[Step]) -> Result<()> {
     let newest = steps::newest(steps);
     let turn = Session::for_maintenance(url).await?;
     if !begin_turn(&turn).await? {
@@ -41,7 +41,7 @@ pub(crate) async fn prepare(url: &str, key: Option<&SealingKey>, steps: &[Step])
             .await?;
         upgrade(url, steps, format, unfinished).await?;
     }
-    if let (None, Some(key)) = (fingerprint, key) {
+    if fingerprint.is_none() {
         remember_key(&turn, &key.fingerprint()).await?;
     }
     turn.execute("COMMIT").await

@@ -13,15 +13,8 @@ pub(crate) fn check_format(place: &str, found: u32, newest: u32) -> Result<()> {
     Ok(())
 }
 
-pub(crate) fn check_key(
-    place: &str,
-    fingerprint: Option<&str>,
-    key: Option<&SealingKey>,
-) -> Result<()> {
-    if fingerprint
-        .zip(key)
-        .is_some_and(|(fingerprint, key)| fingerprint != key.fingerprint())
-    {
+pub(crate) fn check_key(place: &str, fingerprint: Option<&str>, key: &SealingKey) -> Result<()> {
+    if fingerprint.is_some_and(|fingerprint| fingerprint != key.fingerprint()) {
         return Err(Error::Open(format!(
             "{place} was sealed with another key; give the key file that it was made with as --key-file"
         )));

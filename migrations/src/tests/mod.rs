@@ -57,7 +57,7 @@ impl Site {
     async fn open_with(&self, key: &SealingKey, steps: &'static [Step]) -> Result<Opened> {
         let directory = DataDir::lock_with(&self.path(), steps)?;
         directory
-            .open(self.url.as_deref(), Some(key), |options| {
+            .open(self.url.as_deref(), key, |options| {
                 options.history_bytes = 16 << 10
             })
             .await

@@ -149,7 +149,7 @@ async fn open_store(flags: &Flags, metrics: &Metrics) -> Result<(Opened, Sealing
         .clone()
         .unwrap_or_else(|| flags.data_dir.join("secret.key"));
     let (key, is_new) = secrets::sealing_key(&key_file, directory.is_sealed())?;
-    let opened = directory.open(postgres_url, Some(&key), |options| {
+    let opened = directory.open(postgres_url, &key, |options| {
         options.resident_prefixes = resident_prefixes();
         options.on_commit = Some(metrics.commit_recorder());
     });
