@@ -25,6 +25,8 @@ enum Command {
     Serve(Box<serve::Flags>),
     /// Run the demo broker alone
     DemoBroker(demo::Args),
+    /// Exit with 0 if the server on this machine is ready, for a container's health check
+    Healthcheck(serve::Healthcheck),
     #[command(flatten)]
     Client(Box<cli::Command>),
 }
@@ -46,6 +48,7 @@ fn main() -> ExitCode {
         }
         Command::Serve(flags) => run_server(serve::run(*flags)),
         Command::DemoBroker(args) => run_server(demo::run(args)),
+        Command::Healthcheck(check) => run_server(check.run()),
     }
 }
 

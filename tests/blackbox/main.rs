@@ -3,3 +3,6 @@
 pub mod support;
 
 mod cli;
+mod healthcheck;
+mod kubectl;
+mod openapi;

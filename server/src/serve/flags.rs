@@ -141,7 +141,7 @@ fn cap() -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..=1_000_000)
 }
 
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
+pub(super) fn address(text: &str) -> Result<SocketAddr, &'static str> {
     let resolved = std::net::ToSocketAddrs::to_socket_addrs(text)
         .ok()
         .and_then(|addresses| addresses.min());

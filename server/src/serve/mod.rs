@@ -1,6 +1,7 @@
 //! `sutler serve`: its flags, its start-up and its shutdown.
 
 mod flags;
+mod healthcheck;
 mod listener;
 mod logs;
 mod run;
@@ -8,5 +9,6 @@ mod secrets;
 mod tls;
 
 pub use flags::Flags;
+pub use healthcheck::Healthcheck;
 pub use run::run;
 pub use tls::install_provider;

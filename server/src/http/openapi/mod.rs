@@ -2,6 +2,7 @@
 
 mod browser;
 mod document;
+mod kubectl;
 mod operation;
 mod schemas;
 
@@ -18,7 +19,9 @@ use super::{
 pub(super) fn routes() -> Vec<Route> {
     // Made on first use, to keep start-up quick and an idle server small.
     static TEXT: LazyLock<String> = LazyLock::new(|| format!("{:#}\n", document::document()));
-    vec![Route::public("/openapi.json", "getOpenApi", |_| async {
+    let mut routes = kubectl::routes();
+    routes.push(Route::public("/openapi.json", "getOpenApi", |_| async {
         Ok(reply::typed(StatusCode::OK, JSON, TEXT.as_str()))
-    })]
+    }));
+    routes
 }

@@ -23,23 +23,23 @@ use crate::{
 pub(super) const DESCRIPTION: &str = "With `watch=true` the reply is a stream instead: a line of `{type, object}` for each \
     change, where `type` is `ADDED`, `MODIFIED` or `DELETED`. A watch that must end early ends with an `ERROR` line.";
 
-const LABELS: Param = Param::new(
+pub(super) const LABELS: Param = Param::new(
     "labelSelector",
     Form::Text,
     "Such as `tier=gold,zone in (eu, us),!legacy`.",
 );
-const FIELDS: Param = Param::new(
+pub(super) const FIELDS: Param = Param::new(
     "fieldSelector",
     Form::Text,
     "Such as `metadata.name=orders` or `spec.plan!=small`.",
 );
-const LIMIT: Param = Param::new("limit", ANY_COUNT, "The most objects in one page.");
-const CONTINUE: Param = Param::new(
+pub(super) const LIMIT: Param = Param::new("limit", ANY_COUNT, "The most objects in one page.");
+pub(super) const CONTINUE: Param = Param::new(
     "continue",
     Form::Text,
     "`metadata.continue` of the page before.",
 );
-const WATCH: Param = Param::new(
+pub(super) const WATCH: Param = Param::new(
     "watch",
     Form::Flag,
     "Stream the changes instead of listing.",

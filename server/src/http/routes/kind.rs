@@ -3,7 +3,7 @@
 use axum::http::Method;
 use serde_json::Value;
 use sutler_api::{Kind, ListMeta, PatchOperation, Revision, RevisionList, RollbackRequest};
-use utoipa::openapi::{ArrayBuilder, ObjectBuilder, Ref, Type};
+use utoipa::openapi::{AllOfBuilder, ArrayBuilder, ObjectBuilder, Ref, Schema, Type};
 
 use super::{collection, object, revisions};
 use crate::{
@@ -220,6 +220,8 @@ fn on_revisions<K: Rules>() -> [Route; 3] {
 fn patching<K: Kind>(route: Route) -> Route {
     route
         .params(CHANGE)
+        // Some generators take only the first media type, and some label every body as plain JSON.
+        .takes_as(JSON, merge_patch_schema)
         .takes_as(MERGE_PATCH, merge_patch_schema)
         .takes_as(JSON_PATCH, json_patch_schema)
         .gives::<K>(200, "Patched.")
@@ -266,5 +268,13 @@ fn merge_patch_schema(named: &mut Named) -> Value {
 }
 
 fn json_patch_schema(named: &mut Named) -> Value {
-    serde_json::json!({ "type": "array", "items": schema_of::<PatchOperation>(named) })
+    schema_of::<PatchOperation>(named);
+    // Given a bare array beside other media types, openapi-python-client writes a PATCH that always raises.
+    let patch = AllOfBuilder::new()
+        .item(ArrayBuilder::new().items(Ref::from_schema_name("PatchOperation")))
+        .description(Some("A list of operations, as RFC 6902 has it."))
+        .examples([
+            serde_json::json!([{ "op": "add", "path": "/metadata/labels/team", "value": "shop" }]),
+        ]);
+    define(named, "JsonPatch", Schema::AllOf(patch.build()))
 }

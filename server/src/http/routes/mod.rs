@@ -3,6 +3,7 @@
 mod collection;
 mod credentials;
 mod kind;
+mod kubectl;
 mod object;
 mod operations;
 mod presentation;
@@ -35,6 +36,7 @@ pub(super) fn all() -> Vec<Route> {
         preview::routes(),
         tokens::routes(),
         operations::routes(),
+        kubectl::routes(),
     ]
     .into_iter()
     .flatten()
