@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use url::Url;
 use utoipa::ToSchema;
+use wildmatch::WildMatch;
 
 use crate::{
     Column, Duration, Faults, JsonObject, Kind, KindInfo, Scope, Secret, ServiceBinding,
@@ -58,6 +60,14 @@ pub struct BlueprintSpec {
 }
 
 impl BlueprintSpec {
+    /// What every expression may read.
+    pub const VARIABLES: &[&str] = &["params", "names", "stack", "resources"];
+    /// What the expressions in a Secret's values and in an `http` task may read.
+    pub const SECRET_VARIABLES: &[&str] = &["params", "names", "stack", "resources", "credentials"];
+    /// The fields of the variable `stack`.
+    pub const STACK_FIELDS: [&str; 6] =
+        ["name", "namespace", "uid", "blueprint", "version", "plan"];
+
     pub fn parameter(&self, name: &str) -> Option<&BlueprintParameter> {
         self.parameters.iter().find(|it| it.name == name)
     }
@@ -65,6 +75,24 @@ impl BlueprintSpec {
     /// The version, in a form that can be ordered.
     pub fn semantic_version(&self) -> Option<semver::Version> {
         self.version.parse().ok()
+    }
+
+    /// Whether an `http` task may go to `url`.
+    pub fn allows(&self, url: &Url) -> bool {
+        let (Some(host), Some(port)) = (url.host_str(), url.port_or_known_default()) else {
+            return false;
+        };
+        let admits = |entry: &String| {
+            let (pattern, allowed_port) = split_port(entry);
+            // Or `10.0.0.*` would match `10.0.0.example.com`.
+            let overreaches = pattern != "*"
+                && pattern.ends_with('*')
+                && pattern.split('.').count() != host.split('.').count();
+            !overreaches
+                && WildMatch::new_case_insensitive(pattern).matches(host)
+                && allowed_port.is_none_or(|it| it == "*" || it.parse() == Ok(port))
+        };
+        matches!(url.scheme(), "http" | "https") && self.allowed_hosts.iter().any(admits)
     }
 
     /// The rest needs the server's expression and schema compilers.
@@ -75,6 +103,25 @@ impl BlueprintSpec {
         } else if self.semantic_version().is_none() {
             faults.invalid("spec.version", "must be a semantic version such as 1.0.0");
         }
+        for (index, entry) in self.allowed_hosts.iter().enumerate() {
+            let (pattern, port) = split_port(entry);
+            if url::Host::parse(&pattern.replace('*', "1")).is_err()
+                && url::Host::parse(&pattern.replace('*', "x")).is_err()
+                || port.is_some_and(|port| port != "*" && port.parse::<u16>().is_err())
+            {
+                faults.invalid(
+                    format!("spec.allowedHosts[{index}]"),
+                    "must be a host with an optional port and no scheme or path, such as *.example.com or 127.0.0.1:8480",
+                );
+            }
+        }
+    }
+}
+
+fn split_port(entry: &str) -> (&str, Option<&str>) {
+    match entry.rsplit_once(':') {
+        Some((host, port)) if !entry.ends_with(']') => (host, Some(port)),
+        _ => (entry, None),
     }
 }
 
@@ -104,23 +151,16 @@ pub struct BlueprintParameter {
     pub trigger: Option<String>,
 }
 
-/// The kinds that a Stack can hold.
+/// The kinds that a Stack can hold, each after those that it can depend on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 pub enum ChildKind {
     Secret,
     ServiceInstance,
-    ServiceBinding,
     Stack,
+    ServiceBinding,
 }
 
 impl ChildKind {
-    pub const ALL: [Self; 4] = [
-        Self::Secret,
-        Self::ServiceInstance,
-        Self::ServiceBinding,
-        Self::Stack,
-    ];
-
     pub fn info(self) -> &'static KindInfo {
         match self {
             Self::Secret => Secret::INFO,
@@ -148,6 +188,16 @@ pub struct BlueprintResource {
     #[serde(skip_serializing_if = "is_default")]
     #[schema(value_type = Object)]
     pub values: JsonObject,
+}
+
+impl BlueprintResource {
+    /// A Secret's values, which may also be written as `spec.values`, and the path to them.
+    pub fn secret_values(&self) -> (&'static str, Value) {
+        match self.spec.get("values") {
+            Some(values) => ("spec.values", values.clone()),
+            None => ("values", self.values.clone().into()),
+        }
+    }
 }
 
 /// Labels and annotations for a child.
@@ -203,6 +253,18 @@ pub struct HttpTask {
     pub body: Option<Value>,
 }
 
+impl HttpTask {
+    pub const METHODS: [&str; 6] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"];
+
+    pub fn method(&self) -> String {
+        match (&self.method, &self.body) {
+            (Some(method), _) => method.to_ascii_uppercase(),
+            (None, Some(_)) => "POST".to_owned(),
+            (None, None) => "GET".to_owned(),
+        }
+    }
+}
+
 /// Whether the parts of a plan or phase run one after another, or together.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -253,4 +315,52 @@ pub struct PlanStep {
     /// The step fails when it has run this long. Default `24h`.
     #[serde(skip_serializing_if = "is_default")]
     pub timeout: Option<Duration>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_allowed_hosts_are_allowed() {
+        for (entry, url, allowed, reason) in [
+            (
+                "*.kv.test",
+                "https://a.b.KV.test:8443/x",
+                true,
+                "any depth and port",
+            ),
+            ("*.kv.test", "https://kv.test/", false, "the bare domain"),
+            (
+                "*.kv.test",
+                "https://a.kv.test.other.test/",
+                false,
+                "a longer name",
+            ),
+            (
+                "*.kv.test",
+                "https://a.kv.test@other.test/",
+                false,
+                "a user name",
+            ),
+            ("*.kv.test", "https://other.test/a.kv.test", false, "a path"),
+            ("kv.test", "ftp://kv.test/", false, "another scheme"),
+            ("kv.test:443", "https://kv.test/", true, "the scheme's port"),
+            ("kv.test:443", "http://kv.test/", false, "another port"),
+            ("127.0.0.*:*", "http://127.0.0.2:81/", true, "a range"),
+            (
+                "127.0.0.*",
+                "http://127.0.0.other.test/",
+                false,
+                "a name like the range",
+            ),
+            ("[::1]", "http://[::1]:81/", true, "IPv6"),
+        ] {
+            let spec = BlueprintSpec {
+                allowed_hosts: vec![entry.to_owned()],
+                ..BlueprintSpec::default()
+            };
+            assert_eq!(spec.allows(&url.parse().unwrap()), allowed, "{reason}");
+        }
+    }
 }

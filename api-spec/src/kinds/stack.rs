@@ -7,7 +7,8 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::{
-    ChildKind, Column, Faults, JsonObject, KindInfo, Scope, Timestamp, Writers, is_default, names,
+    BlueprintParameter, ChildKind, Column, Faults, JsonObject, KindInfo, ObjectMeta, Scope,
+    Timestamp, Writers, is_default, names,
 };
 
 const LONGEST_RUN_UID: usize = 128;
@@ -28,6 +29,15 @@ kind! {
             Column { name: "Plan", pointer: "/spec/planExecution/planName" },
         ],
         reasons: StackReason::ALL,
+    }
+}
+
+impl Stack {
+    /// Whether an object is this Stack's child, and not that of an earlier Stack with its name.
+    pub fn owns(&self, object: &ObjectMeta) -> bool {
+        object
+            .owner::<Self>()
+            .is_some_and(|owner| owner.uid == self.metadata.uid)
     }
 }
 
@@ -52,10 +62,10 @@ reasons! {
         Paused,
         /// The children are being deleted.
         Deleting,
-        /// A child cannot be deleted until a person acts.
+        /// `cleanup` did not complete, or a child cannot be deleted until a person acts.
         DeletionBlocked,
-        /// There is nothing to do.
-        Idle,
+        /// The plan that the last change called for has not completed. Trigger it again.
+        PlanOwed,
     }
 }
 
@@ -77,6 +87,18 @@ pub struct StackSpec {
 }
 
 impl StackSpec {
+    /// The value that the user gave a parameter. Null is none.
+    pub fn given(&self, name: &str) -> Option<&Value> {
+        self.parameters.get(name).filter(|value| !value.is_null())
+    }
+
+    /// The value that a parameter has: given, else pinned, else its default.
+    pub fn effective<'a>(&'a self, parameter: &'a BlueprintParameter) -> Option<&'a Value> {
+        self.given(&parameter.name)
+            .or_else(|| self.resolved.parameters.get(&parameter.name))
+            .or(parameter.default.as_ref())
+    }
+
     fn check(&self, faults: &mut Faults) {
         names::check_name("spec.blueprint", &self.blueprint, faults);
         if self.plan_execution.uid.len() > LONGEST_RUN_UID {

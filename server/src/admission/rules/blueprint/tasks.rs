@@ -1,0 +1,114 @@
+//! The checks of a Blueprint's tasks.
+
+use reqwest::header::HeaderName;
+use sutler_api::{BlueprintSpec, BlueprintTask, HttpTask};
+use url::Url;
+
+use super::check::Checker;
+
+/// They decide where a request goes or ends, or are the engine's own.
+const RESERVED_HEADERS: [&str; 4] = [
+    "host",
+    "content-length",
+    "transfer-encoding",
+    "idempotency-key",
+];
+
+impl Checker<'_> {
+    pub(super) fn task(&mut self, path: &str, task: &BlueprintTask) {
+        let given = [
+            !task.apply.is_empty(),
+            !task.delete.is_empty(),
+            task.toggle.is_some(),
+            task.http.is_some(),
+        ];
+        if given.into_iter().filter(|is_given| *is_given).count() != 1 {
+            self.faults.invalid(
+                path,
+                "must have exactly one of apply, delete, toggle and http",
+            );
+        }
+        self.resource_keys(&format!("{path}.apply"), &task.apply);
+        self.resource_keys(&format!("{path}.delete"), &task.delete);
+        if let Some(toggle) = &task.toggle {
+            let (when, resources) = (
+                format!("{path}.toggle.when"),
+                format!("{path}.toggle.resources"),
+            );
+            let template = self.template(&when, &toggle.when, BlueprintSpec::VARIABLES);
+            if template.is_some_and(|it| it.whole_expression().is_none()) {
+                self.faults.invalid(
+                    when,
+                    r#"must be one whole expression, such as "${params.cache}""#,
+                );
+            }
+            if toggle.resources.is_empty() {
+                self.faults
+                    .required(&resources, "name the resources to apply or delete");
+            }
+            self.resource_keys(&resources, &toggle.resources);
+        }
+        if let Some(http) = &task.http {
+            self.http(&format!("{path}.http"), http);
+        }
+    }
+
+    fn resource_keys(&mut self, path: &str, keys: &[String]) {
+        for (index, key) in keys.iter().enumerate() {
+            self.must_exist(
+                &format!("{path}[{index}]"),
+                "resource",
+                key,
+                self.spec.resources.keys(),
+            );
+        }
+    }
+
+    fn http(&mut self, path: &str, http: &HttpTask) {
+        if !HttpTask::METHODS.contains(&http.method().as_str()) {
+            self.faults.invalid(
+                format!("{path}.method"),
+                format!("must be one of {}", HttpTask::METHODS.join(", ")),
+            );
+        }
+        self.url(&format!("{path}.url"), &http.url);
+        for (name, value) in &http.headers {
+            let path = format!("{path}.headers.{name}");
+            match HeaderName::try_from(name) {
+                Ok(name) if RESERVED_HEADERS.contains(&name.as_str()) => {
+                    self.faults
+                        .invalid(&path, "the server sets this header; remove it");
+                }
+                Ok(_) => {}
+                Err(_) => self.faults.invalid(
+                    &path,
+                    "a header's name is letters, digits and '-', with no expression",
+                ),
+            }
+            self.template(&path, value, BlueprintSpec::SECRET_VARIABLES);
+        }
+        if let Some(body) = &http.body {
+            self.templates(
+                &format!("{path}.body"),
+                body,
+                BlueprintSpec::SECRET_VARIABLES,
+            );
+        }
+    }
+
+    fn url(&mut self, path: &str, source: &str) {
+        self.template(path, source, BlueprintSpec::SECRET_VARIABLES);
+        let is_allowed = if source.contains("${") {
+            !self.spec.allowed_hosts.is_empty()
+        } else if let Ok(url) = Url::parse(source) {
+            self.spec.allows(&url)
+        } else {
+            return self.faults.invalid(path, "must be an http or https URL");
+        };
+        if !is_allowed {
+            self.warnings.push(format!(
+                "{path}: the host is not in spec.allowedHosts, so this task will fail"
+            ));
+        }
+    }
+}
