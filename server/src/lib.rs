@@ -19,3 +19,4 @@ pub mod reconcile;
 pub mod registry;
 pub mod schema;
 pub mod serve;
+pub mod stack;

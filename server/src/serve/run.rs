@@ -34,6 +34,7 @@ use crate::{
     osb::HttpTransport,
     reconcile,
     registry::Registry,
+    stack::StackController,
 };
 
 /// With the time to close the store, this stays under the 10 s that `docker stop` allows.
@@ -112,7 +113,7 @@ pub async fn run(flags: Flags) -> Result<()> {
         transport,
         metrics,
         shutdown.clone(),
-        Vec::new(),
+        vec![reconcile::erase(StackController::default())],
     ));
     if let Some(demo) = demo {
         tokio::spawn(async move {

@@ -9,12 +9,13 @@ mod operations;
 mod presentation;
 mod preview;
 mod revisions;
+mod stacks;
 mod tokens;
 mod variables;
 
 use sutler_api::{
-    Account, Broker, Event, Orphan, Policy, Quota, Secret, ServiceBinding, ServiceClass,
-    ServiceInstance, ServicePlan,
+    Account, Blueprint, Broker, Event, Orphan, Policy, Quota, Secret, ServiceBinding, ServiceClass,
+    ServiceInstance, ServicePlan, Stack,
 };
 
 use super::route::Route;
@@ -28,6 +29,9 @@ pub(super) fn all() -> Vec<Route> {
         kind::routes::<ServiceBinding>(),
         kind::routes::<Secret>(),
         kind::routes::<Orphan>(),
+        kind::routes::<Blueprint>(),
+        kind::routes::<Stack>(),
+        stacks::routes(),
         kind::routes::<Event>(),
         kind::routes::<Account>(),
         kind::routes::<Policy>(),
