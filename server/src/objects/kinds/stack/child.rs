@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 use sutler_api::{
-    ChildKind, Condition, JsonObject, Kind, ObjectKey, ObjectMeta, Reason, StackReason,
+    ChildKind, Condition, JsonObject, Kind, ObjectKey, ObjectMeta, Reason, ServiceBinding,
+    StackReason,
 };
 
 use crate::{error::Result, objects::txn::Txn};
@@ -90,6 +91,12 @@ impl Child {
 
 impl Txn {
     pub(super) async fn child(&self, kind: ChildKind, key: &ObjectKey) -> Result<Option<Child>> {
-        Ok(with_kind!(kind, K => self.get::<K>(key).await?.map(|it| Child::of(&it.object))))
+        let mut child =
+            with_kind!(kind, K => self.get::<K>(key).await?.map(|it| Child::of(&it.object)));
+        if let (ChildKind::ServiceBinding, Some(child)) = (kind, &mut child) {
+            let binding = self.require::<ServiceBinding>(key).await?;
+            child.credentials = binding.record.credentials().cloned();
+        }
+        Ok(child)
     }
 }
