@@ -6,3 +6,4 @@ mod cli;
 mod healthcheck;
 mod kubectl;
 mod openapi;
+mod stacks;
