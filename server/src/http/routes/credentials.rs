@@ -4,9 +4,10 @@ use axum::{
     http::{HeaderValue, Method, StatusCode, header},
     response::{IntoResponse, Response},
 };
-use serde_json::json;
-use sutler_api::{CauseReason, Condition, JsonObject, Kind, Secret, ServiceBinding};
+use serde_json::{Value, json};
+use sutler_api::{CauseReason, Condition, JsonObject, Kind, Secret, ServiceBinding, Status};
 use sutler_store::Revision;
+use utoipa::openapi::ObjectBuilder;
 
 use super::variables::{self, Dialect};
 use crate::{
@@ -16,7 +17,7 @@ use crate::{
         call::Call,
         params::{Form, Param, WAIT},
         reply::{self, JSON},
-        route::{Route, text_schema},
+        route::{Named, Route, define, text_schema},
     },
     objects::keys,
 };
@@ -37,7 +38,7 @@ pub(super) fn routes() -> Vec<Route> {
         Method::GET,
         ServiceBinding::INFO,
         "/credentials",
-        "readCredentials",
+        "getServiceBindingCredentials",
         Permission::ReadCredentials,
         read,
     )
@@ -51,10 +52,21 @@ pub(super) fn routes() -> Vec<Route> {
         "If-None-Match",
         "The `ETag` of the credentials that the caller has.",
     )
-    .gives_as(200, "The credentials.", JSON, |_| json!({"type": "object"}))
+    .gives_as(200, "The credentials.", JSON, credentials_schema)
     .gives_as(200, "The credentials.", "text/plain", text_schema)
-    .gives_nothing(304, "They have not changed.");
+    .gives_nothing(304, "They have not changed.")
+    .gives::<Status>(409, "The binding has no credentials yet.")
+    .gives::<Status>(422, "They cannot be written in that format.");
     vec![route]
+}
+
+fn credentials_schema(named: &mut Named) -> Value {
+    let values = ObjectBuilder::new()
+        .description(Some(
+            "What the broker gave, after the binding's transforms.",
+        ))
+        .examples([json!({"uri": "https://kv.example.com/buckets/7", "token": "9f2c41d7"})]);
+    define(named, "Credentials", values)
 }
 
 /// A binding and its Secret, at one revision.
