@@ -15,6 +15,7 @@ use super::{
 
 #[derive(clap::Args)]
 pub struct Bind {
+    /// The instance's name
     instance: String,
     /// The binding's name [default: the instance's]
     #[arg(long)]
@@ -60,6 +61,7 @@ impl Bind {
 
 #[derive(clap::Args)]
 pub struct Rotate {
+    /// The binding's name
     binding: String,
     #[command(flatten)]
     wait: WaitFlags,
@@ -77,6 +79,7 @@ impl Rotate {
 
 #[derive(clap::Args)]
 pub struct Unbind {
+    /// The binding's name
     binding: String,
     #[command(flatten)]
     flags: DeleteFlags,

@@ -27,12 +27,14 @@ pub enum Command {
     Add(Box<Add>),
     /// Fetch a broker's catalog now
     Sync {
+        /// The Broker's name
         name: String,
         #[command(flatten)]
         wait: WaitFlags,
     },
     /// Remove a broker that has no instances, and the Secret that `add` made
     Remove {
+        /// The Broker's name
         name: String,
         #[command(flatten)]
         flags: DeleteFlags,
@@ -41,6 +43,7 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Add {
+    /// The Broker's name
     name: String,
     /// The broker's address, without /v2
     #[arg(long)]

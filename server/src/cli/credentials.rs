@@ -34,6 +34,7 @@ pub enum Encoding {
 
 #[derive(clap::Args)]
 pub struct Print {
+    /// The binding's name
     binding: String,
     #[arg(long, value_enum, default_value = "json")]
     format: Encoding,

@@ -17,6 +17,7 @@ use super::{
 
 #[derive(clap::Args)]
 pub struct Provision {
+    /// The instance's name
     name: String,
     /// The service's name in the marketplace
     #[arg(long)]
@@ -63,6 +64,7 @@ impl Provision {
 
 #[derive(clap::Args)]
 pub struct Update {
+    /// The instance's name
     name: String,
     /// Move to this plan
     #[arg(long)]
@@ -174,6 +176,7 @@ impl Retry {
 
 #[derive(clap::Args)]
 pub struct Deprovision {
+    /// The instance's name
     name: String,
     /// Delete its bindings first
     #[arg(long)]

@@ -13,7 +13,6 @@ use crate::document;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
-    /// For people
     #[default]
     Table,
     Json,

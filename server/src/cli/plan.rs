@@ -17,19 +17,25 @@ use super::{
 pub enum Command {
     /// Run one of the Blueprint's plans
     Trigger {
+        /// The Stack's name
         stack: String,
+        /// The plan's name in the Blueprint
         plan: String,
         #[command(flatten)]
         wait: WaitFlags,
     },
     /// Show the newest run of each plan, step by step
     Status {
+        /// The Stack's name
         stack: String,
         /// Only this plan
         plan: Option<String>,
     },
     /// End the running plan, starting no further step
-    Cancel { stack: String },
+    Cancel {
+        /// The Stack's name
+        stack: String,
+    },
 }
 
 impl Command {

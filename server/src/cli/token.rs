@@ -27,6 +27,7 @@ pub enum Command {
     Revoke {
         #[command(flatten)]
         owner: Owner,
+        /// The token's id, from `token list`
         id: String,
     },
 }

@@ -66,6 +66,23 @@ impl ParseError {
         self
     }
 
+    /// Names what copying from a web page leaves in `text`, which a parser's own words do not give away.
+    pub(super) fn with_likely_cause(mut self, text: &str) -> Self {
+        let starts_a_line = |mark| text.lines().any(|line| line.trim_start().starts_with(mark));
+        let cause = match self.kind {
+            ParseErrorKind::Syntax if text.trim_start().starts_with("```") => {
+                "remove the ``` lines"
+            }
+            ParseErrorKind::Syntax if starts_a_line("//") => "JSON and YAML have no // comments",
+            ParseErrorKind::Syntax if text.contains('\u{A0}') => {
+                "the text has no-break spaces (U+00A0), which do not count as spaces"
+            }
+            _ => return self,
+        };
+        self.message = format!("{}; {cause}", self.message);
+        self
+    }
+
     /// Places the error just after `before`, the part of the input that precedes it.
     pub(super) fn after(self, before: &str) -> Self {
         let last_line = before.rsplit('\n').next().unwrap_or_default();

@@ -79,24 +79,33 @@ fn read(
     enough: usize,
 ) -> Result<Vec<Document>, ParseError> {
     let text = decode(bytes)?;
+    read_text(&text, syntax, max_bytes, enough).map_err(|error| error.with_likely_cause(&text))
+}
+
+fn read_text(
+    text: &str,
+    syntax: Syntax,
+    max_bytes: usize,
+    enough: usize,
+) -> Result<Vec<Document>, ParseError> {
     if syntax != Syntax::Json && !text.trim_start().starts_with(['{', '[']) {
-        return yaml::read(&text, max_bytes);
+        return yaml::read(text, max_bytes);
     }
     let mut documents = Vec::new();
-    let Err(error) = json::read(&text, enough, &mut documents) else {
+    let Err(error) = json::read(text, enough, &mut documents) else {
         return Ok(documents);
     };
     if syntax == Syntax::Json || error.kind != ParseErrorKind::Syntax {
         return Err(error);
     }
-    if syntax == Syntax::Yaml || !opens_with_a_quoted_key(&text) {
-        return yaml::read(&text, max_bytes);
+    if syntax == Syntax::Yaml || !opens_with_a_quoted_key(text) {
+        return yaml::read(text, max_bytes);
     }
     if documents.is_empty() {
         return Err(error);
     }
     // Sound JSON followed by something else, which may be a comment or `---`.
-    yaml::read(&text, max_bytes).map_err(|_| error)
+    yaml::read(text, max_bytes).map_err(|_| error)
 }
 
 fn opens_with_a_quoted_key(text: &str) -> bool {

@@ -175,3 +175,12 @@ async fn whatever_is_not_carried_over_is_reported() {
         &["relistInterval: \"0s\"", "visibleTo:\n    - shop"],
     );
 }
+
+#[tokio::test]
+async fn a_mistyped_kind_fails_the_conversion() {
+    let export = EXPORT.replace("kind: ServiceBinding", "kind: servicebinding");
+    offline("convert -")
+        .input(export)
+        .fails(&["servicebinding app: left out"])
+        .await;
+}

@@ -25,6 +25,7 @@ pub fn settable(object: &Value) -> Value {
         annotations.remove(LAST_APPLIED);
         annotations.remove(KUBECTL_LAST_APPLIED);
     }
+    metadata.retain(|_, map| *map != json!({}));
     let mut part = pick(object, &["spec", "values"]);
     part.insert("metadata".to_owned(), metadata.into());
     part.into()

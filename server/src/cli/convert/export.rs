@@ -42,18 +42,27 @@ impl Entry {
     }
 }
 
-pub struct Export(BTreeMap<(Kind, ObjectKey), Entry>);
+pub struct Export {
+    entries: BTreeMap<(Kind, ObjectKey), Entry>,
+    /// How many objects seem to be Service Catalog's, but are of no kind and version that it served.
+    pub unknown: usize,
+}
 
 impl Export {
     pub fn new(sources: Vec<Source>, default_namespace: &str) -> Self {
         let mut entries = BTreeMap::new();
+        let mut unknown = 0;
         for Source { place, value } in sources {
             let (version, kind_name) = (text(&value["apiVersion"]), text(&value["kind"]));
             let name = text(&value["metadata"]["name"]);
             let Some(kind) = kind_of(&version, &kind_name) else {
                 output::warn(format!(
-                    "{place}: {version} {kind_name} {name}: left out: this kind is not converted"
+                    "{place}: {version} {kind_name} {name}: left out: this kind and version is not converted"
                 ));
+                unknown += usize::from(
+                    version.starts_with("servicecatalog.")
+                        || kind_of(API_VERSION, &kind_name).is_some(),
+                );
                 continue;
             };
             let namespace = if kind_name.starts_with("Cluster") {
@@ -82,15 +91,15 @@ impl Export {
                 )),
             }
         }
-        Self(entries)
+        Self { entries, unknown }
     }
 
     pub fn get(&self, kind: Kind, key: ObjectKey) -> Option<&Entry> {
-        self.0.get(&(kind, key))
+        self.entries.get(&(kind, key))
     }
 
     pub fn all(&self, kind: Kind) -> impl Iterator<Item = &Entry> {
-        let from_first = self.0.range((kind, ObjectKey::default())..);
+        let from_first = self.entries.range((kind, ObjectKey::default())..);
         from_first
             .map(|(_, entry)| entry)
             .take_while(move |entry| entry.kind == kind)

@@ -71,10 +71,10 @@ impl Convert {
             },
         )?;
         summarize(&objects, self.manage);
+        let missing = left_out.len() + export.unknown;
         ensure!(
-            left_out.is_empty(),
-            "objects left out: {}; the output holds the rest",
-            left_out.len()
+            missing == 0,
+            "objects left out: {missing}; the output holds the rest"
         );
         ensure!(
             !objects.is_empty(),
