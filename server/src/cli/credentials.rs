@@ -19,8 +19,8 @@ use super::{
     target::Target,
 };
 
-/// How long the server holds a request for changed credentials, in seconds.
-const HOLD_SECONDS: &str = "60";
+/// How long the server holds a request for new credentials.
+const HOLD_SECONDS: u32 = 60;
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -46,7 +46,8 @@ pub struct Print {
 impl Print {
     pub async fn run(self, context: &Context) -> Result<()> {
         let target = context.target::<ServiceBinding>(&self.binding)?;
-        let credentials = Credentials::read(context.client()?, target, self.format).await?;
+        let mut credentials = Credentials::unread(context.client()?, target, self.format);
+        credentials.refresh(0).await?;
         if self.format != Encoding::Json {
             return output::print(&credentials.body);
         }
@@ -80,15 +81,20 @@ pub struct Credentials<'a> {
 }
 
 impl<'a> Credentials<'a> {
-    pub async fn read(client: &'a Client, binding: Target, encoding: Encoding) -> Result<Self> {
-        let mut credentials = Self {
+    fn unread(client: &'a Client, binding: Target, encoding: Encoding) -> Self {
+        Self {
             client,
             encoding,
             etag: None,
             binding,
             body: String::new(),
-        };
-        credentials.refresh().await?;
+        }
+    }
+
+    /// Gives a binding that is still being made a minute, as an application may start together with it.
+    pub async fn read(client: &'a Client, binding: Target, encoding: Encoding) -> Result<Self> {
+        let mut credentials = Self::unread(client, binding, encoding);
+        credentials.refresh(HOLD_SECONDS).await?;
         Ok(credentials)
     }
 
@@ -96,7 +102,7 @@ impl<'a> Credentials<'a> {
     pub async fn changed(&mut self) {
         let mut last_failure = String::new();
         loop {
-            match self.refresh().await {
+            match self.refresh(HOLD_SECONDS).await {
                 Ok(true) => return,
                 Ok(false) => last_failure.clear(),
                 Err(error) if error.to_string() == last_failure => {}
@@ -113,7 +119,7 @@ impl<'a> Credentials<'a> {
     }
 
     /// Tells whether they changed.
-    async fn refresh(&mut self) -> Result<bool> {
+    async fn refresh(&mut self, hold_seconds: u32) -> Result<bool> {
         let mut request = self
             .client
             .request(Method::GET, &self.binding.subpath("credentials"));
@@ -123,9 +129,10 @@ impl<'a> Credentials<'a> {
             Encoding::Docker => request.query(&[("format", "docker")]),
         };
         if let Some(etag) = &self.etag {
-            request = request
-                .header(IF_NONE_MATCH, etag)
-                .query(&[("wait", HOLD_SECONDS)]);
+            request = request.header(IF_NONE_MATCH, etag);
+        }
+        if hold_seconds > 0 {
+            request = request.query(&[("wait", hold_seconds)]);
         }
         let response = self.client.send(request).await?;
         if response.status() == StatusCode::NOT_MODIFIED {

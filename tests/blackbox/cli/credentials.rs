@@ -178,3 +178,19 @@ async fn project_works_with_an_applications_token_and_overwrites_no_other_file()
     let expected = json!({"type": "redis", "password": "one", "notes": "mine"});
     assert_eq!(projected(mine.parent().unwrap()), expected);
 }
+
+#[tokio::test]
+async fn run_waits_for_a_binding_that_is_still_being_made() {
+    let (server, broker) = with_broker().await;
+    server.provision("orders", small()).await;
+    let gate = Gate::new();
+    broker.once(Kind::Bind, Script::normal().held(&gate));
+    cli(&server, "bind orders --name app").exits(0).await;
+    let mut running = script(&server, "", r#"echo "$URI""#).spawn();
+    cli(&server, "credentials app")
+        .fails(&["no credentials yet"])
+        .await;
+    gate.open();
+    assert!(running.exit().await.success());
+    assert_has(&running.stdout(), &["kv://"]);
+}

@@ -122,11 +122,6 @@ async fn an_instance_is_provisioned_changed_rolled_back_bound_and_removed() {
         .prints(&["serviceinstance/orders deleted"])
         .await;
     assert!(broker.is_empty());
-    run("usage").prints(&["shop", "kv", "large"]).await;
-    run("usage --csv --from 2020-01-01")
-        .prints(&["shop,"])
-        .await;
-    assert_eq!(run("usage -n other").json().await["items"], json!([]));
 }
 
 #[tokio::test]

@@ -1,4 +1,4 @@
-//! `get` and `describe`, and how output behaves in a terminal and a pipe.
+//! `get`, `describe` and `usage`, and how output behaves in a terminal and a pipe.
 
 use super::*;
 
@@ -95,4 +95,21 @@ async fn a_closed_pipe_neither_fails_a_command_nor_stops_it_half_done() {
         "{output:?}"
     );
     server.get(&path::secret("b")).await.expect(200);
+}
+
+#[tokio::test]
+async fn usage_is_summed_as_a_table_or_as_csv() {
+    let (server, _broker) = with_broker().await;
+    server.provision("orders", small()).await;
+    cli(&server, "usage")
+        .prints(&["HOURS", "shop", "small"])
+        .await;
+    cli(&server, "usage --csv --from 2020-01-01")
+        .prints(&["shop,"])
+        .await;
+    assert_eq!(
+        cli(&server, "usage -n other").json().await["items"],
+        json!([])
+    );
+    cli(&server, "usage --to 01/02/2026").exits(2).await;
 }
