@@ -1,0 +1,20 @@
+//! The life of instances, bindings and Orphans, as users and brokers see it.
+
+mod admission;
+mod adoption;
+mod binding;
+mod crash;
+mod credentials;
+mod deletion;
+mod drift;
+mod isolation;
+mod orphans;
+mod policies;
+mod polling;
+mod preview;
+mod provision;
+mod replies;
+mod rotation;
+mod scene;
+mod update;
+mod update_failures;
