@@ -1,0 +1,6 @@
+//! The demo broker: on its own, inside the server, and under the manifests in `examples/`.
+
+mod alone;
+mod examples;
+mod inside;
+mod user;
