@@ -17,6 +17,7 @@ mod replies;
 pub mod selector;
 pub mod shape;
 pub mod table;
+mod usage;
 
 pub use condition::{Condition, ConditionStatus, Conditions, Progress, ProgressMut, Reported};
 pub use duration::Duration;
@@ -27,6 +28,7 @@ pub use kinds::*;
 pub use meta::{ObjectKey, ObjectMeta, OwnerReference};
 pub use reason::Reason;
 pub use replies::*;
+pub use usage::{Usage, UsageReport};
 
 /// The API group of every kind.
 pub const GROUP: &str = "sutler";

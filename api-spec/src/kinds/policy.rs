@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Faults, InstanceDefaults, KindInfo, Scope, Writers, is_default, names};
+use crate::{
+    Faults, InstanceDefaults, KINDS, KindInfo, Scope, Writers, is_default, names, nearest,
+};
 
 kind! {
     /// Defaults for new instances, and rules that creates and spec changes must pass.
@@ -36,21 +38,48 @@ pub struct PolicySpec {
 impl PolicySpec {
     fn check(&self, faults: &mut Faults) {
         names::check_patterns("spec.match.namespaces", &self.match_.namespaces, faults);
+        for (index, kind) in self.match_.kinds.iter().enumerate() {
+            let kinds = KINDS.iter().map(|known| known.kind);
+            if let Some(valid) = nearest(kind, kinds).filter(|valid| valid != kind) {
+                faults.invalid(
+                    format!("spec.match.kinds[{index}]"),
+                    format!("unknown kind; did you mean {valid:?}?"),
+                );
+            }
+        }
     }
 }
 
-/// The objects that a Policy applies to. An empty list matches all.
+/// The objects that a Policy applies to.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PolicyMatch {
+    /// Default: ServiceInstance, ServiceBinding and Stack.
     #[serde(skip_serializing_if = "is_default")]
     pub kinds: Vec<String>,
-    /// `*` stands for any run of characters.
+    /// `*` stands for any run of characters. Default: all.
     #[serde(skip_serializing_if = "is_default")]
     pub namespaces: Vec<String>,
-    /// Services' names in the catalog.
+    /// Services' names in the catalog. Default: any class, or none.
     #[serde(skip_serializing_if = "is_default")]
     pub classes: Vec<String>,
+}
+
+impl PolicyMatch {
+    pub fn covers(&self, kind: &KindInfo, namespace: &str) -> bool {
+        let by_default = self.kinds.is_empty() && kind.writers == Writers::Users && kind.has_status;
+        (by_default || self.kinds.iter().any(|listed| listed == kind.kind))
+            && (self.namespaces.is_empty()
+                || kind.is_namespaced() && names::matches_namespace(&self.namespaces, namespace))
+    }
+
+    pub fn covers_class(&self, class: Option<&str>) -> bool {
+        self.classes.is_empty()
+            || self
+                .classes
+                .iter()
+                .any(|listed| Some(listed.as_str()) == class)
+    }
 }
 
 /// A condition that a write must meet.

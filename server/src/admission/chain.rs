@@ -10,7 +10,7 @@ use tower::{Layer, Service, ServiceBuilder, ServiceExt, service_fn};
 
 use super::{
     kind_rules::Rules,
-    layers::{Authorize, Defaults, Family, References, Validate},
+    layers::{Authorize, Defaults, Family, Policies, Quotas, References, Validate},
     stage::stage,
     write::{Outcome, Write},
 };
@@ -23,6 +23,8 @@ pub(super) async fn admit<K: Rules>(write: Write<K>) -> Result<Outcome<K>> {
         .layer(layer::<Defaults>())
         .layer(layer::<Validate>())
         .layer(layer::<References>())
+        .layer(layer::<Policies>())
+        .layer(layer::<Quotas>())
         .service(service_fn(stage))
         .oneshot(Box::new(write))
         .await

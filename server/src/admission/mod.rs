@@ -3,6 +3,7 @@
 //! A `Writer` turns a verb into a `Write` and sends it down the layers, which end by staging it in the
 //! caller's transaction. What a rule read is a precondition of that transaction, so no rule can race.
 
+mod books;
 mod chain;
 mod events;
 mod kind_rules;

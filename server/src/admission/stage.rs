@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use sutler_api::{Account, Kind, MAX_OBJECT_BYTES, ServiceBinding};
+use sutler_api::MAX_OBJECT_BYTES;
 
 use super::{
+    books,
     kind_rules::Rules,
     spec_fields,
     write::{Effect, Outcome, Verb, Write},
 };
 use crate::{
     error::{Error, Result},
-    objects::{keys, revisions, tokens},
+    objects::revisions,
 };
 
 pub(super) async fn stage<K: Rules>(mut write: Box<Write<K>>) -> Result<Outcome<K>> {
@@ -24,6 +25,7 @@ pub(super) async fn stage<K: Rules>(mut write: Box<Write<K>>) -> Result<Outcome<
         write.new.authors.spec = write.actor.author.clone();
     }
     K::stage_consequences(&mut write).await?;
+    books::keep(&mut write).await?;
 
     let removes = write.removes();
     let Write {
@@ -39,9 +41,6 @@ pub(super) async fn stage<K: Rules>(mut write: Box<Write<K>>) -> Result<Outcome<
         None => Effect::Created,
         Some(old) if removes => {
             revisions::remove_all(&txn, old);
-            if [Account::INFO, ServiceBinding::INFO].contains(&K::INFO) {
-                tokens::revoke_all(&txn, &keys::object(K::INFO, &old.object.key())).await?;
-            }
             txn.remove(old);
             return Ok(Outcome {
                 effect: Effect::Removed,

@@ -6,7 +6,8 @@
 //! | `r/{plural}/[{namespace}/]{name}/{generation}` | saved specs |
 //! | `i/{index}/…` | index entries |
 //! | `t/{id}` | tokens |
-//! | `u/…` | usage records |
+//! | `f/{namespace}/{name}` | what each instance counts as for Quotas |
+//! | `u/{namespace}/{uid}/{sequence}` | usage records |
 //! | `m/{name}` | facts about the server itself |
 
 use std::fmt;

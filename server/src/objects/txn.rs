@@ -5,7 +5,7 @@ use std::{any::Any, collections::BTreeMap, sync::Arc};
 use bytes::Bytes;
 use parking_lot::Mutex;
 use sutler_api::{ObjectKey, Timestamp};
-use sutler_store::{Term, Transaction};
+use sutler_store::{Entry, Snapshot, Term, Transaction};
 
 use super::{
     codec::Codec,
@@ -13,6 +13,8 @@ use super::{
     persist::{Persist, Stored},
 };
 use crate::error::{Error, Result};
+
+const PAGE: usize = 512;
 
 type Erased = Arc<dyn Any + Send + Sync>;
 
@@ -110,6 +112,15 @@ impl Txn {
         Ok(found)
     }
 
+    /// Reads a key space too large to hold at once. It is no precondition, and hides this transaction's writes.
+    pub fn pages(&self, prefix: &str) -> Pages {
+        Pages {
+            snapshot: self.raw().snapshot().clone(),
+            prefix: prefix.to_owned(),
+            after: None,
+        }
+    }
+
     /// Stages an object with its index entries, and gives its public JSON. For admission's last stage alone.
     ///
     /// `check_length` is given the length of that JSON before anything is staged.
@@ -144,5 +155,25 @@ impl Txn {
         self.raw().delete(store_key.as_str());
         self.raw().reindex(&store_key, &old.index_terms(), &[]);
         self.0.seen.lock().insert(store_key, None);
+    }
+}
+
+pub struct Pages {
+    snapshot: Snapshot,
+    prefix: String,
+    after: Option<Arc<str>>,
+}
+
+impl Pages {
+    pub async fn next(&mut self) -> Result<Option<Vec<Entry>>> {
+        let page = self
+            .snapshot
+            .scan(&self.prefix, self.after.as_deref(), PAGE)
+            .await?;
+        let Some(last) = page.last() else {
+            return Ok(None);
+        };
+        self.after = Some(last.key.clone());
+        Ok(Some(page))
     }
 }

@@ -11,6 +11,7 @@ mod leader;
 pub mod operation;
 mod orphan;
 mod queue;
+mod quota;
 mod runtime;
 mod settings;
 mod slots;
@@ -34,6 +35,7 @@ use crate::{
 
 fn controllers() -> Vec<AnyController> {
     vec![
+        erase(quota::QuotaController),
         erase(broker::BrokerController),
         erase(broker::WithdrawnPlanController),
         erase(operation::Executor::<sutler_api::ServiceInstance>::default()),

@@ -7,6 +7,7 @@ mod patch;
 mod query;
 mod session;
 mod turns;
+mod usage;
 mod wait;
 mod watch;
 

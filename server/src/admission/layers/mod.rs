@@ -3,11 +3,15 @@
 mod authorize;
 mod defaults;
 mod family;
+mod policy;
+mod quota;
 mod references;
 mod validate;
 
 pub(super) use authorize::Authorize;
 pub(super) use defaults::Defaults;
 pub(super) use family::Family;
+pub(super) use policy::{Policies, RULE_VARIABLES};
+pub(super) use quota::Quotas;
 pub(super) use references::References;
 pub(super) use validate::Validate;

@@ -12,6 +12,7 @@ mod revisions;
 mod stacks;
 mod tokens;
 mod variables;
+mod usage;
 
 use sutler_api::{
     Account, Blueprint, Broker, Event, Orphan, Policy, Quota, Secret, ServiceBinding, ServiceClass,
@@ -39,6 +40,7 @@ pub(super) fn all() -> Vec<Route> {
         credentials::routes(),
         preview::routes(),
         tokens::routes(),
+        usage::routes(),
         operations::routes(),
         kubectl::routes(),
     ]

@@ -1,0 +1,150 @@
+//! Policies: their defaults for a new instance, and their rules for creates and spec changes.
+
+use serde_json::{Value, json};
+use sutler_api::{
+    Account, Cause, CauseReason, Kind, ObjectKey, Policy, PolicyRule, ServiceInstance,
+};
+
+use super::family::Family;
+use crate::{
+    access::Actor,
+    admission::{kind_rules::Rules, write::Write},
+    error::{Error, Refused, Result},
+    expression::{Expression, Variables},
+    objects::Txn,
+};
+
+pub const RULE_VARIABLES: &[&str] = &["object", "oldObject", "account", "class", "plan"];
+
+#[derive(Clone)]
+pub struct Policies;
+
+impl Family for Policies {
+    async fn judge<K: Rules>(write: &mut Write<K>) -> Result<()> {
+        let metadata = write.new.object.metadata();
+        if write.actor.is_server() || metadata.is_deleting() || !write.changes_spec() {
+            return Ok(());
+        }
+        let mut policies = write.txn.all::<Policy>().await?;
+        policies.retain(|it| {
+            !it.object.spec.rules.is_empty()
+                && it.object.spec.match_.covers(K::INFO, &metadata.namespace)
+        });
+        if policies.is_empty() {
+            return Ok(());
+        }
+        let choice = K::catalog_choice(write).await?;
+        let class = choice.class.as_ref().map(|class| &class.object);
+        policies.retain(|it| {
+            it.object
+                .spec
+                .match_
+                .covers_class(class.map(|class| class.spec.external_name.as_str()))
+        });
+        let values = [
+            write.new.object.to_value(),
+            write.old_object().map(K::to_value).unwrap_or_default(),
+            account(&write.txn, &write.actor).await?,
+            class.map(Kind::to_value).unwrap_or_default(),
+            choice
+                .plan
+                .map(|plan| plan.object.to_value())
+                .unwrap_or_default(),
+        ];
+        let causes: Vec<_> = policies
+            .iter()
+            .flat_map(|policy| broken_rules(&policy.object, &values))
+            .collect();
+        if causes.is_empty() {
+            Ok(())
+        } else {
+            Err(Error::with_causes(Refused::Forbidden, causes))
+        }
+    }
+}
+
+fn broken_rules(policy: &Policy, values: &[Value]) -> Vec<Cause> {
+    let variables = (RULE_VARIABLES.iter().zip(values))
+        .fold(Variables::default(), |all, (name, value)| {
+            all.with(name, value)
+        });
+    let broken = |rule: &PolicyRule| {
+        let trouble = match Expression::compile(&rule.expression, RULE_VARIABLES)
+            .and_then(|it| it.holds(&variables))
+        {
+            Ok(true) => return None,
+            Ok(false) => String::new(),
+            Err(fault) => format!(", whose rule failed: {fault}"),
+        };
+        let words = if rule.message.is_empty() {
+            format!("this must hold: {}", rule.expression)
+        } else {
+            rule.message.clone()
+        };
+        Some(Cause::new(
+            "",
+            CauseReason::PolicyDenied,
+            format!("{words} (Policy {}{trouble})", policy.metadata.name),
+        ))
+    };
+    policy.spec.rules.iter().filter_map(broken).collect()
+}
+
+/// The caller's Account, with `name` as a shorthand. The first admin token has none, and gets a likeness.
+async fn account(txn: &Txn, actor: &Actor) -> Result<Value> {
+    let stored = txn
+        .get::<Account>(&ObjectKey::server_wide(actor.name()))
+        .await?;
+    let own = stored.filter(|account| account.object.metadata.uid == actor.author.uid);
+    let mut account = own.map_or_else(Account::default, |account| account.object.clone());
+    actor.name().clone_into(&mut account.metadata.name);
+    account.spec.grants = actor.grants().to_vec();
+    let mut account = account.to_value();
+    account["name"] = json!(actor.name());
+    Ok(account)
+}
+
+/// Notes in `spec.resolved` what the Policies give a new instance. The first by name wins.
+pub(super) async fn apply_defaults(txn: &Txn, instance: &mut ServiceInstance) -> Result<()> {
+    let (namespace, spec) = (&instance.metadata.namespace, &mut instance.spec);
+    // An adopted instance is what it is; a default would only misdescribe it.
+    if spec.external_id.is_some() {
+        return Ok(());
+    }
+    for policy in txn.all::<Policy>().await? {
+        let (match_, defaults) = (&policy.object.spec.match_, &policy.object.spec.defaults);
+        if !match_.covers(ServiceInstance::INFO, namespace)
+            || !match_.covers_class(Some(&spec.class))
+        {
+            continue;
+        }
+        if spec.plan.is_empty() && offers(txn, &spec.class, &defaults.plan).await? {
+            spec.plan.clone_from(&defaults.plan);
+            spec.resolved.defaults.plan.clone_from(&defaults.plan);
+        }
+        for (key, value) in &defaults.parameters {
+            spec.resolved
+                .defaults
+                .parameters
+                .entry(key)
+                .or_insert_with(|| value.clone());
+        }
+    }
+    Ok(())
+}
+
+/// A Policy for several classes may name a plan that only some of them have.
+async fn offers(txn: &Txn, class: &str, plan: &str) -> Result<bool> {
+    for class in txn.classes_named(class).await? {
+        let plans = txn
+            .plans_of(&class.object.spec.broker, &class.object.spec.external_id)
+            .await?;
+        if plans
+            .iter()
+            .any(|offered| offered.object.spec.external_name == plan)
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
