@@ -9,3 +9,6 @@ mod healthcheck;
 mod kubectl;
 mod openapi;
 mod stacks;
+mod api;
+mod serve;
+mod tenancy;

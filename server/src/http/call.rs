@@ -2,20 +2,18 @@
 
 use std::{sync::Arc, time::Duration};
 
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::HeaderMap;
 use bytes::Bytes;
-use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use sutler_api::{Faults, ObjectKey, shape::Shape};
-use tokio_util::sync::CancellationToken;
 use utoipa::ToSchema;
 
 use super::{
     app::App,
-    audit::AuditLine,
     body,
     params::{DRY_RUN, IF_GENERATION, Params, WAIT},
+    trail::Trail,
 };
 use crate::{
     access::{Actor, Permission},
@@ -35,39 +33,6 @@ pub struct Call {
     pub(super) session: Session,
     pub(super) permission: Permission,
     pub(super) trail: Arc<Trail>,
-}
-
-/// What the handler and the dispatcher both know of a request's fate.
-#[derive(Default)]
-pub(super) struct Trail {
-    /// Taken when it is written. `None` from the start if there is no audit log.
-    pub audit_line: Mutex<Option<AuditLine>>,
-    pub hung_up: CancellationToken,
-}
-
-impl Trail {
-    pub fn amend(&self, amend: impl FnOnce(&mut AuditLine)) {
-        self.audit_line.lock().as_mut().map(amend);
-    }
-
-    /// Writes the request's audit line, unless it has been written.
-    pub async fn close(&self, app: &App, code: StatusCode) {
-        let line = self.audit_line.lock().take();
-        if let Some((line, log)) = line.zip(app.audit_log.as_ref()) {
-            let outcome = match code.as_u16() {
-                ..400 => "succeeded",
-                400..500 => "refused",
-                _ => "failed",
-            };
-            log.append(AuditLine {
-                time: app.registry.clock().now(),
-                code: code.as_u16(),
-                outcome,
-                ..line
-            })
-            .await;
-        }
-    }
 }
 
 impl Call {

@@ -15,10 +15,11 @@ use super::{
     app::App,
     audit::AuditLine,
     body,
-    call::{Call, Trail},
+    call::Call,
     params::{CASCADE, DRY_RUN, FORCE, Params, SKIP_CLEANUP},
     reply,
     route::{Handler, Route},
+    trail::Trail,
 };
 use crate::error::{Error, Refused, Result};
 
@@ -36,74 +37,60 @@ pub(super) async fn dispatch(app: Arc<App>, route: Arc<Route>, request: Request)
     answered.unwrap_or_else(|panic| reply::error_response(&Error::internal(panic)))
 }
 
-/// What has been learnt about a request, for its log line.
-#[derive(Default)]
-struct Known {
-    request_id: String,
-    account: String,
-    key: ObjectKey,
-}
-
 async fn answer(app: Arc<App>, route: Arc<Route>, request: Request, trail: Arc<Trail>) -> Response {
     let started = Instant::now();
-    let method = request.method().clone();
-    let mut known = Known {
+    *trail.line() = AuditLine {
         request_id: request_id(request.headers()),
-        ..Known::default()
+        method: request.method().as_str().to_owned(),
+        operation: (*route.id).to_owned(),
+        kind: route.kind.map_or("", |kind| kind.kind),
+        ..AuditLine::default()
     };
-    if app.audit_log.is_some() {
-        *trail.audit_line.lock() = Some(AuditLine {
-            request_id: known.request_id.clone(),
-            method: method.to_string(),
-            operation: route.id.to_string(),
-            kind: route.kind.map_or("", |kind| kind.kind),
-            ..AuditLine::default()
-        });
-    }
-    let mut response = handle(&app, &route, request, &trail, &mut known)
-        .await
-        .unwrap_or_else(|error| {
-            let mut status = reply::status_of(&error);
-            status.details.kind = route
-                .kind
-                .map(|kind| kind.kind.to_owned())
-                .unwrap_or_default();
-            status.details.name.clone_from(&known.key.name);
-            if status.code >= 500 {
-                tracing::warn!(request_id = known.request_id, %error, "a request failed");
-            }
-            trail.amend(|line| {
-                line.reason.clone_from(
-                    status
-                        .details
-                        .causes
-                        .first()
-                        .map_or(&status.reason, |it| &it.reason),
-                )
-            });
-            reply::status_response(&status)
-        });
+    let answered = handle(&app, &route, request, &trail).await;
+    let mut response = answered.unwrap_or_else(|error| refuse(&error, &mut trail.line()));
 
     let (code, elapsed) = (response.status(), started.elapsed());
     app.meters.record(&route.id, code, elapsed);
-    let Known {
-        request_id,
-        account,
-        key,
-    } = known;
     let is_notable = route.is_write() || code.is_client_error();
-    if is_notable {
-        tracing::info!(request_id, account, operation = &*route.id, object = %key, code = code.as_u16(), ?elapsed, "answered");
-    } else {
-        tracing::debug!(request_id, account, operation = &*route.id, object = %key, code = code.as_u16(), ?elapsed, "answered");
-    }
     if is_notable || route.reveals_secrets {
-        trail.close(&app, code).await;
+        trail.audit(&app, code).await;
     }
     if route.reveals_secrets {
         response
             .headers_mut()
             .insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    }
+    let AuditLine {
+        request_id,
+        account,
+        operation,
+        namespace,
+        name,
+        ..
+    } = &*trail.line();
+    let code = code.as_u16();
+    if is_notable {
+        tracing::info!(
+            request_id,
+            account,
+            operation,
+            namespace,
+            name,
+            code,
+            ?elapsed,
+            "answered"
+        );
+    } else {
+        tracing::debug!(
+            request_id,
+            account,
+            operation,
+            namespace,
+            name,
+            code,
+            ?elapsed,
+            "answered"
+        );
     }
     response.headers_mut().extend(
         HeaderValue::try_from(request_id)
@@ -113,12 +100,28 @@ async fn answer(app: Arc<App>, route: Arc<Route>, request: Request, trail: Arc<T
     response
 }
 
+fn refuse(error: &Error, line: &mut AuditLine) -> Response {
+    let mut status = reply::status_of(error);
+    if status.code >= 500 {
+        tracing::warn!(request_id = line.request_id, %error, "a request failed");
+    }
+    line.kind.clone_into(&mut status.details.kind);
+    line.name.clone_into(&mut status.details.name);
+    line.reason.clone_from(
+        status
+            .details
+            .causes
+            .first()
+            .map_or(&status.reason, |cause| &cause.reason),
+    );
+    reply::status_response(&status)
+}
+
 async fn handle(
     app: &Arc<App>,
     route: &Route,
     request: Request,
     trail: &Arc<Trail>,
-    known: &mut Known,
 ) -> Result<Response> {
     let (permission, handler) = match &route.handler {
         Handler::Public(handler) => return handler(app.clone()).await,
@@ -127,8 +130,8 @@ async fn handle(
     let (mut parts, body) = request.into_parts();
     let target = target(&mut parts).await;
     if let Ok((key, _)) = &target {
-        known.key.clone_from(key);
-        trail.amend(|line| (line.namespace, line.name) = (key.namespace.clone(), key.name.clone()));
+        trail.line().name.clone_from(&key.name);
+        trail.line().namespace.clone_from(&key.namespace);
     }
 
     let mut session = app
@@ -139,20 +142,19 @@ async fn handle(
         .actor
         .author
         .request_id
-        .clone_from(&known.request_id);
-    known.account = session.actor.name().to_owned();
-    trail.amend(|line| line.account.clone_from(&known.account));
+        .clone_from(&trail.line().request_id);
+    trail.line().account.clone_from(&session.actor.author.name);
     let (key, item) = target?;
     permission.require(&session.actor, &key)?;
 
     let params = Params::parse(parts.uri.query(), &route.params, route.is_write())?;
-    trail.amend(|line| {
-        let options = [DRY_RUN, FORCE, CASCADE, SKIP_CLEANUP].into_iter();
-        line.options = options
-            .filter(|option| params.is_on(option))
-            .map(|option| option.name)
-            .collect();
-    });
+    let options = [DRY_RUN, FORCE, CASCADE, SKIP_CLEANUP]
+        .into_iter()
+        .filter(|option| params.is_on(option));
+    trail
+        .line()
+        .options
+        .extend(options.map(|option| option.name));
     let body = body::read(body, &parts.headers, app.limits.body_timeout).await?;
     let (app, trail) = (app.clone(), trail.clone());
     handler(Call {

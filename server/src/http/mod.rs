@@ -13,6 +13,7 @@ mod reply;
 mod route;
 mod router;
 mod routes;
+mod trail;
 
 pub use app::{App, Limits};
 pub use audit::AuditLog;

@@ -23,7 +23,8 @@ impl Api {
         Self::trusting(url, None)
     }
 
-    pub(super) fn trusting(url: &str, pem: Option<&str>) -> Self {
+    /// A client with no token that trusts this certificate alone.
+    pub fn trusting(url: &str, pem: Option<&str>) -> Self {
         #[allow(deprecated, reason = "ring builds with a C compiler alone")]
         let provider = rustls::crypto::ring::default_provider();
         // It fails when another test has installed one first.

@@ -7,6 +7,7 @@ mod conditions;
 mod fixtures;
 mod process;
 mod server;
+mod tenants;
 mod wait;
 mod watch;
 

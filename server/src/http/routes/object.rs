@@ -2,7 +2,7 @@
 
 use axum::{http::StatusCode, response::Response};
 use serde::Deserialize;
-use sutler_api::{Cause, Kind, KindInfo, ObjectKey, ObjectMeta, RollbackRequest};
+use sutler_api::{Cause, Kind, KindInfo, ObjectKey, ObjectMeta, RollbackRequest, names};
 
 use super::presentation::Presentation;
 use crate::{
@@ -32,14 +32,9 @@ pub(super) async fn get<K: Kind>(call: Call) -> Result<Response> {
 pub(super) async fn create<K: Rules>(mut call: Call) -> Result<Response> {
     let submitted = Submitted::<K>::read(call.document()?, &call.key)?;
     call.key = submitted.object.key();
-    call.trail.amend(|line| {
-        line.name = call
-            .key
-            .name
-            .chars()
-            .take(sutler_api::names::MAX_NAME_LENGTH)
-            .collect()
-    });
+    if names::is_name(&call.key.name) {
+        call.trail.line().name.clone_from(&call.key.name);
+    }
     edit(&call, Edit::Create(submitted), call.edit_options()).await
 }
 
@@ -97,7 +92,7 @@ pub(super) async fn delete<K: Rules>(call: Call) -> Result<Response> {
     let mut edit_options = call.edit_options();
     if body.dry_run.is_some_and(|stages| !stages.is_empty()) {
         edit_options.dry_run = true;
-        call.trail.amend(|line| line.options.push(DRY_RUN.name));
+        call.trail.line().options.push(DRY_RUN.name);
     }
     let mut meant = K::default();
     let ObjectKey { namespace, name } = call.key.clone();
@@ -150,7 +145,7 @@ pub(super) async fn answer_write(
         _ => StatusCode::OK,
     };
     // Whatever the wait comes to, the write stands.
-    call.trail.close(&call.app, code).await;
+    call.trail.audit(&call.app, code).await;
     if !options.dry_run && effect != Effect::Removed {
         code = settle(call, kind, goal, code, &mut object).await?;
     }

@@ -1,0 +1,45 @@
+//! What is known of one request so far. The dispatcher and the handler both add to it.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use axum::http::StatusCode;
+use parking_lot::{Mutex, MutexGuard};
+use tokio_util::sync::CancellationToken;
+
+use super::{app::App, audit::AuditLine};
+
+#[derive(Default)]
+pub(super) struct Trail {
+    line: Mutex<AuditLine>,
+    is_audited: AtomicBool,
+    pub hung_up: CancellationToken,
+}
+
+impl Trail {
+    pub fn line(&self) -> MutexGuard<'_, AuditLine> {
+        self.line.lock()
+    }
+
+    /// Writes the request's line to the audit log, unless it has been written.
+    pub async fn audit(&self, app: &App, code: StatusCode) {
+        let Some(log) = app
+            .audit_log
+            .as_ref()
+            .filter(|_| !self.is_audited.swap(true, Ordering::Relaxed))
+        else {
+            return;
+        };
+        let outcome = match code.as_u16() {
+            ..400 => "succeeded",
+            400..500 => "refused",
+            _ => "failed",
+        };
+        let line = AuditLine {
+            time: app.registry.clock().now(),
+            code: code.as_u16(),
+            outcome,
+            ..self.line().clone()
+        };
+        log.append(line).await;
+    }
+}

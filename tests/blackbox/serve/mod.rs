@@ -1,0 +1,5 @@
+//! Starting, stopping, and what an operator sees.
+
+mod connections;
+mod lifetime;
+mod observability;

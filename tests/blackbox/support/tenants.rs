@@ -1,0 +1,41 @@
+//! Accounts, and a server that is ready for instances.
+
+use serde_json::{Value, json};
+
+use super::{
+    api::Api,
+    broker::Broker,
+    server::{Server, ServerBuilder},
+};
+
+impl ServerBuilder {
+    /// Starts the server with a scripted broker registered as `acme`.
+    pub async fn start_with_broker(self) -> (Server, Broker) {
+        let (server, broker) = (self.start().await, Broker::start());
+        server.register("acme", &broker).await;
+        (server, broker)
+    }
+}
+
+impl Api {
+    /// Makes an Account with one grant, and gives a client that holds a token of it.
+    pub async fn account(&self, name: &str, role: &str, namespaces: &[&str]) -> Api {
+        let path = format!("accounts/{name}");
+        self.create(
+            &path,
+            json!({"grants": [{"role": role, "namespaces": namespaces}]}),
+        )
+        .await;
+        self.token_under(&path, json!({})).await.0
+    }
+
+    /// Makes a token under an Account or a binding. Gives a client that holds it, and the path that revokes it.
+    pub async fn token_under(&self, owner: &str, request: Value) -> (Api, String) {
+        let token = self
+            .post(&format!("{owner}/tokens"), request)
+            .await
+            .expect(201);
+        let path = format!("{owner}/tokens/{}", token["id"].as_str().unwrap());
+        (self.with_token(token["token"].as_str().unwrap()), path)
+    }
+}
