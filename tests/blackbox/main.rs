@@ -4,11 +4,11 @@ mod demo;
 mod lifecycle;
 pub mod support;
 
+mod api;
 mod cli;
 mod healthcheck;
 mod kubectl;
 mod openapi;
-mod stacks;
-mod api;
 mod serve;
+mod stacks;
 mod tenancy;

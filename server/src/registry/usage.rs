@@ -85,7 +85,7 @@ impl Sums {
 
     fn finish(mut self) -> UsageReport {
         self.end_stretch(self.to);
-        let named = |([namespace, class, plan, broker], usage)| Usage {
+        let named = |([namespace, class, plan, broker], usage): ([String; 4], Usage)| Usage {
             namespace,
             class,
             plan,

@@ -11,8 +11,8 @@ mod preview;
 mod revisions;
 mod stacks;
 mod tokens;
-mod variables;
 mod usage;
+mod variables;
 
 use sutler_api::{
     Account, Blueprint, Broker, Event, Orphan, Policy, Quota, Secret, ServiceBinding, ServiceClass,
