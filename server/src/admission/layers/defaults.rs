@@ -1,11 +1,8 @@
 //! Fills in what a write leaves out, so that later layers compare meanings and not spellings.
 
-use sutler_api::{ServiceInstance, names::CLEANUP_FINALIZER};
+use sutler_api::names::CLEANUP_FINALIZER;
 
-use super::{
-    family::{Family, unless_faulty},
-    policy,
-};
+use super::family::{Family, unless_faulty};
 use crate::{
     admission::{
         kind_rules::Rules,
@@ -33,12 +30,6 @@ impl Family for Defaults {
         }
         if !write.changes_spec() {
             return Ok(());
-        }
-        if let Some(write) = write
-            .as_kind::<ServiceInstance>()
-            .filter(|write| write.verb == Verb::Create)
-        {
-            policy::apply_defaults(&write.txn, &mut write.new.object).await?;
         }
         let verdict = K::apply_defaults(write).await;
         unless_faulty(write, verdict)

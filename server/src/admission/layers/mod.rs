@@ -11,7 +11,7 @@ mod validate;
 pub(super) use authorize::Authorize;
 pub(super) use defaults::Defaults;
 pub(super) use family::Family;
-pub(super) use policy::{Policies, RULE_VARIABLES};
+pub(super) use policy::{Policies, RULE_VARIABLES, apply_policy_defaults};
 pub(super) use quota::Quotas;
 pub(super) use references::References;
 pub(super) use validate::Validate;

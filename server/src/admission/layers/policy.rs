@@ -104,8 +104,8 @@ async fn account(txn: &Txn, actor: &Actor) -> Result<Value> {
     Ok(account)
 }
 
-/// Notes in `spec.resolved` what the Policies give a new instance. The first by name wins.
-pub(super) async fn apply_defaults(txn: &Txn, instance: &mut ServiceInstance) -> Result<()> {
+/// Notes in `spec.resolved` what the Policies give a new instance, once its class is known. The first by name wins.
+pub async fn apply_policy_defaults(txn: &Txn, instance: &mut ServiceInstance) -> Result<()> {
     let (namespace, spec) = (&instance.metadata.namespace, &mut instance.spec);
     // An adopted instance is what it is; a default would only misdescribe it.
     if spec.external_id.is_some() {
@@ -118,9 +118,16 @@ pub(super) async fn apply_defaults(txn: &Txn, instance: &mut ServiceInstance) ->
         {
             continue;
         }
-        if spec.plan.is_empty() && offers(txn, &spec.class, &defaults.plan).await? {
-            spec.plan.clone_from(&defaults.plan);
-            spec.resolved.defaults.plan.clone_from(&defaults.plan);
+        if spec.plan.is_empty() {
+            // A Policy for several classes may name a plan that only some of them have.
+            let plans = txn.plans_of(&spec.broker, &spec.resolved.class_id).await?;
+            if plans
+                .iter()
+                .any(|plan| plan.object.spec.external_name == defaults.plan)
+            {
+                spec.plan.clone_from(&defaults.plan);
+                spec.resolved.defaults.plan.clone_from(&defaults.plan);
+            }
         }
         for (key, value) in &defaults.parameters {
             spec.resolved
@@ -131,20 +138,4 @@ pub(super) async fn apply_defaults(txn: &Txn, instance: &mut ServiceInstance) ->
         }
     }
     Ok(())
-}
-
-/// A Policy for several classes may name a plan that only some of them have.
-async fn offers(txn: &Txn, class: &str, plan: &str) -> Result<bool> {
-    for class in txn.classes_named(class).await? {
-        let plans = txn
-            .plans_of(&class.object.spec.broker, &class.object.spec.external_id)
-            .await?;
-        if plans
-            .iter()
-            .any(|offered| offered.object.spec.external_name == plan)
-        {
-            return Ok(true);
-        }
-    }
-    Ok(false)
 }

@@ -13,6 +13,7 @@ use super::{
 use crate::{
     admission::{
         kind_rules::{CatalogChoice, Rules},
+        layers::apply_policy_defaults,
         write::{DeleteOptions, Write},
         writer::Writer,
     },
@@ -39,6 +40,7 @@ impl Rules for ServiceInstance {
             return resolve::changed_plan(write).await;
         }
         if resolve::class(write).await? {
+            apply_policy_defaults(&write.txn, &mut write.new.object).await?;
             resolve::first_plan(write).await?;
         }
         Ok(())

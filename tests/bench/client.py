@@ -1,0 +1,116 @@
+"""Calls to a server under test: one at a time from Python, or in bulk through wrk."""
+
+import json
+import socket
+import ssl
+import subprocess
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from http.client import HTTPSConnection
+from pathlib import Path
+from typing import Any
+
+TOKEN = "benchmark-token-0123456789"
+HEADERS = {"Authorization": f"Bearer {TOKEN}", "Content-Type": "application/json"}
+LONGEST_WAIT_SECONDS = 1800
+
+
+@dataclass(frozen=True)
+class Work:
+    """A request, with the placeholders of load.lua."""
+
+    method: str
+    path: str
+    body: str = ""
+    spread: int = 1
+
+
+@dataclass(frozen=True)
+class Rate:
+    per_second: float
+    p99_ms: float
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def wait_until(what: str, holds: Callable[[], bool], pause: float = 0.02) -> None:
+    deadline = time.monotonic() + LONGEST_WAIT_SECONDS
+    while not holds():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"gave up waiting for {what}")
+        time.sleep(pause)
+
+
+def seconds_of(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+class Client:
+    def __init__(self, certificate: Path) -> None:
+        self.port = free_port()
+        self.tls = ssl.create_default_context(cafile=certificate)
+
+    def connect(self) -> HTTPSConnection:
+        connection = HTTPSConnection("127.0.0.1", self.port, context=self.tls)
+        connection.connect()
+        return connection
+
+    def send(self, method: str, path: str, body: Any = None) -> bytes:
+        connection = self.connect()
+        try:
+            text = None if body is None else json.dumps(body)
+            connection.request(method, path, text, HEADERS)
+            return read_reply(connection)
+        finally:
+            connection.close()
+
+    def answers(self, path: str) -> bool:
+        try:
+            self.send("GET", path)
+        except OSError:
+            return False
+        return True
+
+    def drain(self, path: str) -> int:
+        """Reads a long reply without keeping it, and gives its length."""
+        connection = self.connect()
+        connection.request("GET", path, None, HEADERS)
+        reply, length = connection.getresponse(), 0
+        if reply.status != 200:
+            raise OSError(f"{path} answered {reply.status}")
+        while chunk := reply.read(1 << 20):
+            length += len(chunk)
+        connection.close()
+        return length
+
+    def each(self, work: Work, first: int, count: int) -> None:
+        """Sends `count` writes, and fails unless all succeed."""
+        self._wrk(work, first, count, LONGEST_WAIT_SECONDS, 64)
+
+    def rate(self, work: Work, first: int, count: int, seconds: int, connections: int = 64) -> Rate:
+        result = json.loads(self._wrk(work, first, count, seconds, connections).splitlines()[-1])
+        if result["errors"]:
+            raise OSError(f"{result['errors']} of {work.method} {work.path} failed")
+        return Rate(result["rate"], result["p99_ms"])
+
+    def _wrk(self, work: Work, first: int, count: int, seconds: int, connections: int) -> str:
+        command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "60s"]
+        command += [f"-H{name}: {value}" for name, value in HEADERS.items()]
+        command += ["-s", str(Path(__file__).with_name("load.lua")), f"https://127.0.0.1:{self.port}"]
+        command += ["--", work.method, work.path, work.body, str(first), str(count), str(work.spread)]
+        return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def read_reply(connection: HTTPSConnection) -> bytes:
+    reply = connection.getresponse()
+    body = reply.read()
+    if reply.status not in (200, 201):
+        raise OSError(f"answered {reply.status}: {body[:500]!r}")
+    return body

@@ -1,0 +1,109 @@
+"""Runs Sutler and kube-apiserver in turn on the same work, and prints medians and ratios."""
+
+import argparse
+import os
+from collections import defaultdict
+from collections.abc import Callable
+from statistics import median
+
+from client import HEADERS, Work, read_reply, seconds_of
+from systems import InstantBroker, Peer, Sutler, System, make_certificate
+
+LISTED = 10_000
+MADE_READY = 5_000
+CREATES = "Creates a second, 64 connections"
+READY = "Instances to Ready a second"
+HIGHER_IS_BETTER = "a second"
+
+Figures = dict[str, float]
+
+
+def measure_api(system: System, broker: InstantBroker, seconds: int) -> Figures:
+    client, instances = system.client, system.path("serviceinstances")
+    figures = {"Start to ready, ms": 1000 * seconds_of(system.start)}
+    system.furnish(broker)
+    figures["Memory idle, MiB"] = system.memory_mib()
+
+    client.each(system.create("kept", paused=True), 0, LISTED)
+    system.catch_up()
+    figures["Memory at 10,000, MiB"] = system.memory_mib()
+    # Version 0 lets the peer answer from its cache.
+    lists = [seconds_of(lambda: client.drain(f"{instances}?resourceVersion=0")) for _ in range(5)]
+    figures["List 10,000, ms"] = 1000 * median(lists)
+    reads = client.rate(Work("GET", f"{instances}/kept-@N@"), 0, LISTED, seconds)
+    figures["GETs a second, 64 connections"] = reads.per_second
+    creates = client.rate(system.create("timed", paused=True), 0, 0, seconds)
+    return figures | {CREATES: creates.per_second, "Create p99, ms": creates.p99_ms}
+
+
+def seconds_to_ready(sutler: Sutler, stem: str, count: int) -> float:
+    """Sends `count` creates at once, on connections that are open already."""
+    work = sutler.create(stem, paused=False)
+    connections = [sutler.client.connect() for _ in range(count)]
+
+    def order() -> None:
+        for number, connection in enumerate(connections):
+            body = work.body.replace("@N@", str(number))
+            connection.request("POST", f"{work.path}?wait=60", body.encode(), HEADERS)
+        for connection in connections:
+            read_reply(connection)
+
+    return seconds_of(order)
+
+
+def measure_lifecycle(sutler: Sutler, broker: InstantBroker) -> Figures:
+    sutler.start()
+    sutler.furnish(broker)
+
+    def provision_many() -> None:
+        sutler.client.each(sutler.create("many", paused=False), 0, MADE_READY)
+        sutler.wait_until_ready("ServiceInstance", MADE_READY)
+
+    return {
+        READY: MADE_READY / seconds_of(provision_many),
+        "One to Ready, ms": 1000 * median(seconds_to_ready(sutler, f"one{n}", 1) for n in range(51)),
+        "200 to Ready, ms": 1000 * median(seconds_to_ready(sutler, f"all{n}", 200) for n in range(5)),
+    }
+
+
+def report(rounds: dict[str, dict[str, list[float]]], names: list[str]) -> None:
+    print(f"| Measure | {' | '.join(names)} | sled against the peer |")
+    print("|---" * (len(names) + 2) + "|")
+    for measure, by_system in rounds.items():
+        cells = [f"{median(by_system[name]):,.1f}" if name in by_system else "" for name in names]
+        theirs = rounds[CREATES if measure == READY else measure].get("peer")
+        ratio = ""
+        if theirs and "sled" in by_system:
+            times = median(by_system["sled"]) / median(theirs)
+            ratio = f"{times if HIGHER_IS_BETTER in measure else 1 / times:.1f} times better"
+        print(f"| {measure} | {' | '.join(cells)} | {ratio} |")
+
+
+def main() -> None:
+    systems: dict[str, Callable[[], System]] = {
+        "sled": Sutler,
+        "postgres": lambda: Sutler(os.environ["POSTGRES_URL"]),
+        "peer": Peer,
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=int, default=5, help="of each timed load")
+    parser.add_argument("--systems", nargs="+", choices=systems, default=list(systems))
+    arguments = parser.parse_args()
+
+    make_certificate()
+    rounds: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    with InstantBroker() as broker:
+        for name in arguments.systems * arguments.rounds:
+            with systems[name]() as system:
+                figures = measure_api(system, broker, arguments.seconds)
+            with systems[name]() as system:
+                if isinstance(system, Sutler):
+                    figures |= measure_lifecycle(system, broker)
+            for measure, value in figures.items():
+                rounds[measure][name].append(value)
+    report(rounds, arguments.systems)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,136 @@
+"""Grows one server to many ready instances and bindings, and measures what the size costs."""
+
+import argparse
+import json
+import selectors
+import ssl
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+
+from client import HEADERS, Work, seconds_of, wait_until
+from systems import InstantBroker, Sutler, make_certificate
+
+NAMESPACES = 1000
+STEP = 10_000
+SECONDS = 3
+
+
+def show(measure: str, value: float) -> None:
+    print(f"| {measure} | {value:,.1f} |", flush=True)
+
+
+def grow(sutler: Sutler, have: int, want: int) -> None:
+    """Each instance gets two bindings."""
+    instance = sutler.create("db", paused=False, namespace="team-@S@", spread=NAMESPACES)
+    body = json.dumps({"metadata": {"name": "app-@N@"}, "spec": {"instanceRef": {"name": "db-@H@"}}})
+    binding = Work("POST", sutler.path("servicebindings", "team-@HS@"), body, NAMESPACES)
+    for first in range(have, want, STEP):
+        count = min(STEP, want - first)
+        sutler.client.each(instance, first, count)
+        sutler.wait_until_ready("ServiceInstance", first + count, pause=0.5)
+        sutler.client.each(binding, 2 * first, 2 * count)
+        sutler.wait_until_ready("ServiceBinding", 2 * (first + count), pause=0.5)
+
+
+def create_rate(sutler: Sutler, stem: str) -> float:
+    work = sutler.create(stem, paused=True, namespace="team-@S@", spread=NAMESPACES)
+    rate = sutler.client.rate(work, 0, 0, SECONDS).per_second
+    sutler.catch_up()
+    return rate
+
+
+def show_costs(sutler: Sutler, instances: int) -> None:
+    read = Work("GET", sutler.path("serviceinstances", "team-@S@") + "/db-@N@", spread=NAMESPACES)
+    show(f"GETs a second at {instances:,}", sutler.client.rate(read, 0, instances, SECONDS).per_second)
+    show(f"Creates a second at {instances:,}", create_rate(sutler, f"at{instances}"))
+
+
+@contextmanager
+def watchers(sutler: Sutler) -> Iterator[None]:
+    """One watch on each namespace, all being read."""
+    listed = json.loads(sutler.client.send("GET", "/apis/sutler/v1/brokers"))
+    query = f"?watch=true&resourceVersion={listed['metadata']['resourceVersion']}"
+    connections = [sutler.client.connect() for _ in range(NAMESPACES)]
+    readable, done = selectors.DefaultSelector(), threading.Event()
+    for number, connection in enumerate(connections):
+        connection.request("GET", sutler.path("serviceinstances", f"team-{number}") + query, None, HEADERS)
+        if b" 200 " not in connection.sock.recv(4096):
+            raise OSError("a watch was refused")
+        connection.sock.setblocking(False)
+        readable.register(connection.sock, selectors.EVENT_READ, connection.sock)
+
+    def read() -> None:
+        while not done.is_set():
+            for key, _ in readable.select(0.1):
+                with suppress(ssl.SSLWantReadError):
+                    key.data.recv(1 << 16)
+
+    reader = threading.Thread(target=read)
+    reader.start()
+    try:
+        yield
+    finally:
+        done.set()
+        reader.join()
+        for connection in connections:
+            connection.close()
+
+
+def disk_mib(sutler: Sutler) -> float:
+    return sum(file.stat().st_blocks for file in sutler.directory.rglob("*")) / 2048
+
+
+def at_size(sutler: Sutler, broker: InstantBroker, instances: int) -> None:
+    for have, want in ((0, instances // 10), (instances // 10, instances)):
+        grow(sutler, have, want)
+        show_costs(sutler, want)
+    for plural in ("serviceinstances", "servicebindings", "secrets", "events"):
+        show(f"List all {plural}, s", seconds_of(partial(sutler.client.drain, f"/apis/sutler/v1/{plural}")))
+    show("Peak memory, MiB", sutler.memory_mib("VmHWM"))
+    with watchers(sutler):
+        show(f"Creates a second with {NAMESPACES:,} watchers", create_rate(sutler, "watched"))
+    show("Disk, MiB", disk_mib(sutler))
+
+    sutler.kill()
+    calls = broker.calls()
+    show("Restart after kill -9, s", seconds_of(sutler.start))
+    sutler.wait_until_ready("ServiceBinding", 2 * instances, pause=0.5)
+    sutler.catch_up()
+    show("Broker calls after the restart", broker.calls() - calls)
+    show("Peak memory after the restart, MiB", sutler.memory_mib("VmHWM"))
+
+
+def churn(sutler: Sutler, rounds: int) -> None:
+    """Creates and deletes paused instances, which leaves no usage record."""
+    path = sutler.path("serviceinstances")
+    for number in range(1, rounds + 1):
+        sutler.client.each(sutler.create(f"brief{number}", paused=True), 0, STEP)
+        sutler.client.each(Work("DELETE", f"{path}/brief{number}-@N@?force=true"), 0, STEP)
+        wait_until("the instances to go", lambda: not json.loads(sutler.client.send("GET", path))["items"])
+        if number % max(rounds // 4, 1) == 0:
+            show(f"Disk after {number * STEP:,} creates and deletes, MiB", disk_mib(sutler))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--instances", type=int, default=100_000)
+    parser.add_argument("--churn-rounds", type=int, default=8, help=f"of {STEP} creates and deletes")
+    arguments = parser.parse_args()
+
+    make_certificate()
+    print("| Measure | Value |\n|---|---|")
+    with InstantBroker() as broker:
+        with Sutler() as sutler:
+            sutler.start()
+            sutler.furnish(broker)
+            at_size(sutler, broker, arguments.instances)
+        with Sutler() as sutler:
+            sutler.start()
+            sutler.furnish(broker)
+            churn(sutler, arguments.churn_rounds)
+
+
+if __name__ == "__main__":
+    main()
