@@ -155,11 +155,11 @@ class Sutler(System):
         return sum(map(float, re.findall(rf"^sutler_{series}\S* (\S+)$", text, re.MULTILINE)))
 
     def wait_until_ready(self, kind: str, count: int, pause: float = 0.05) -> None:
-        series = rf'objects{{kind="{kind}",condition="Ready"'
+        series = rf'objects_by_condition{{kind="{kind}",condition="Ready"'
         wait_until(f"{count} to be ready", lambda: self.metric(series) >= count, pause)
 
     def catch_up(self) -> None:
-        wait_until("the queue to empty", lambda: self.metric("queue_depth") == 0, pause=0.1)
+        wait_until("the queue to empty", lambda: self.metric(r'queue_depth\S*"(?:ready|running)"') == 0, pause=0.1)
 
 
 class Peer(System):

@@ -65,7 +65,7 @@ async fn metrics_count_the_work_and_name_no_namespace_or_object() {
         "sutler_store_commits_total",
         "sutler_queue_depth",
         "sutler_broker_calls_total",
-        "sutler_objects{",
+        "sutler_objects_by_condition{",
         "sutler_oldest_operation_age_seconds",
     ] {
         assert!(text.contains(series), "{series} is not in\n{text}");
