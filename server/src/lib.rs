@@ -5,6 +5,7 @@ pub mod admission;
 pub mod certificates;
 pub mod cli;
 pub mod clock;
+pub mod console;
 pub mod demo;
 pub mod document;
 pub mod error;

@@ -6,6 +6,7 @@ pub mod support;
 
 mod api;
 mod cli;
+mod console;
 mod healthcheck;
 mod kubectl;
 mod openapi;

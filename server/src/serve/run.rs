@@ -27,7 +27,7 @@ use super::{
 };
 use crate::{
     clock::Clock,
-    demo,
+    console, demo,
     http::{self, App, AuditLog, Limits},
     metrics::Metrics,
     objects::kinds::resident_prefixes,
@@ -90,8 +90,10 @@ pub async fn run(flags: Flags) -> Result<()> {
     );
     let mut routes = http::router(
         Arc::new(app),
-        demo.as_ref()
-            .map_or_else(Router::new, demo::Embedded::router),
+        console::router().merge(
+            demo.as_ref()
+                .map_or_else(Router::new, demo::Embedded::router),
+        ),
     );
     if !flags.cors_origins.is_empty() {
         routes = routes.layer(http::cors(flags.cors_origins.clone()));

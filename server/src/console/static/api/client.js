@@ -1,0 +1,116 @@
+// Calls to the API. A request is plain data, so that a form can send it or show it as curl.
+
+import { parseReply } from './json.js';
+import { beginSession, endSession, token } from './session.js';
+
+/** @typedef {{field?: string, message: string}} Cause */
+
+/** A refusal from the server, or the same kind of fault found before sending. */
+export class ApiError extends Error {
+  /** @param {{code?: number, message: string, details?: {causes?: Cause[]}}} status */
+  constructor({ code = 0, message, details }) {
+    super(message);
+    this.code = code;
+    this.causes = details?.causes ?? [];
+  }
+}
+
+/**
+ * @param {string} field
+ * @param {string} message
+ */
+export const fieldError = (field, message) =>
+  new ApiError({ message, details: { causes: [{ field, message }] } });
+
+/** @param {unknown} error */
+export const messageOf = (error) => (error instanceof Error ? error.message : String(error));
+
+/** @param {ApiRequest} request */
+export function urlOf({ path, query = {} }) {
+  const url = new URL(`apis/sutler/v1/${path}`, document.baseURI);
+  for (const [name, value] of Object.entries(query)) {
+    if (value) url.searchParams.set(name, String(value));
+  }
+  return url.href;
+}
+
+/** @param {ApiRequest} request */
+export const contentTypeOf = ({ body }) =>
+  Array.isArray(body) ? 'application/json-patch+json' : 'application/json';
+
+/**
+ * Resolves only to a success.
+ * @param {ApiRequest} request
+ * @param {AbortSignal} [signal]
+ */
+export async function send(request, signal, bearer = token()) {
+  const headers = new Headers({ Authorization: `Bearer ${bearer}` });
+  const body = JSON.stringify(request.body);
+  if (body) headers.set('Content-Type', contentTypeOf(request));
+  const options = { method: request.method, headers, body, signal };
+  const response = await fetch(urlOf(request), { ...options, cache: 'no-store' }).catch((error) => {
+    throw signal?.aborted ? error : new ApiError({ message: 'The server cannot be reached.' });
+  });
+  if (response.ok) return response;
+
+  // A proxy in between may answer with something other than a Status.
+  const status = await response.json().catch(() => ({}));
+  if (response.status === 401 && bearer === token()) {
+    endSession('Your token has expired or was revoked. Sign in again.');
+  }
+  throw new ApiError({
+    message: `The server answered ${response.status}.`,
+    ...status,
+    code: response.status,
+  });
+}
+
+/**
+ * @param {ApiRequest} request
+ * @param {AbortSignal} [signal]
+ * @returns {Promise<any>}
+ */
+export async function call(request, signal) {
+  return parseReply(await (await send(request, signal)).text());
+}
+
+/**
+ * @param {ApiRequest} request
+ * @param {AbortSignal} [signal]
+ * @returns {Promise<any[]>}
+ */
+export const list = async (request, signal) => (await call(request, signal)).items;
+
+/**
+ * One object, if it exists.
+ * @param {string} path Of its collection.
+ * @param {string} name
+ * @param {AbortSignal} [signal]
+ */
+export async function find(path, name, signal) {
+  const [object] = await list({ path, query: { fieldSelector: `metadata.name=${name}` } }, signal);
+  return object;
+}
+
+/** @param {Response} response */
+export function warningsOf(response) {
+  const quoted = response.headers.get('Warning')?.matchAll(/"((?:[^"\\]|\\.)*)"/g) ?? [];
+  return [...quoted].map(([, text]) => text.replace(/\\(.)/g, '$1'));
+}
+
+/** @param {string} candidate */
+export async function signIn(candidate) {
+  const unknown = new ApiError({ code: 401, message: 'The server does not know this token.' });
+  if (!/^[ -~]+$/.test(candidate)) throw unknown;
+  const response = await send({ path: 'whoami' }, undefined, candidate).catch((error) => {
+    throw error.code === 401 ? unknown : error;
+  });
+  const identity = await response.json();
+  if (!identity.grants?.length) {
+    throw new ApiError({
+      code: 403,
+      message: 'This token has no role in any namespace. Ask an admin for one.',
+    });
+  }
+  beginSession(candidate, identity);
+}

@@ -1,0 +1,74 @@
+// Where each kind lives, in the API and in the console.
+
+/** @typedef {{plural: string, page: string, noun: string, title: string}} KindInfo */
+
+/** @type {Record<string, KindInfo>} */
+export const KINDS = {
+  ServiceInstance: { plural: 'serviceinstances', page: 'instances', noun: 'instance', title: 'Instances' },
+  ServiceBinding: { plural: 'servicebindings', page: 'bindings', noun: 'binding', title: 'Bindings' },
+  Stack: { plural: 'stacks', page: 'stacks', noun: 'Stack', title: 'Stacks' },
+  Broker: { plural: 'brokers', page: 'brokers', noun: 'broker', title: 'Brokers' },
+  Orphan: { plural: 'orphans', page: 'orphans', noun: 'Orphan', title: 'Orphans' },
+};
+
+/**
+ * @param {string} plural
+ * @param {string} [namespace]
+ */
+export const collectionPath = (plural, namespace) =>
+  namespace ? `namespaces/${encodeURIComponent(namespace)}/${plural}` : plural;
+
+/** @param {Resource<unknown>} object */
+export const objectPath = ({ kind, metadata }) =>
+  `${collectionPath(KINDS[kind].plural, metadata.namespace)}/${encodeURIComponent(metadata.name)}`;
+
+/**
+ * An address in the console.
+ * @param {...string} parts
+ */
+export const address = (...parts) => `#/${parts.map(encodeURIComponent).join('/')}`;
+
+/**
+ * Server-wide kinds have only a list.
+ * @param {string} kind
+ * @param {{namespace?: string, name: string}} key
+ */
+export const pageOf = (kind, { namespace, name }) =>
+  namespace ? address(KINDS[kind].page, namespace, name) : address(KINDS[kind].page);
+
+/**
+ * A request that raises a `…Requests` counter.
+ * @param {Resource} object
+ * @param {string} counter
+ * @returns {ApiRequest}
+ */
+export const raise = (object, counter) => ({
+  method: 'PATCH',
+  path: objectPath(object),
+  body: { spec: { [counter]: (object.spec[counter] ?? 0) + 1 } },
+});
+
+/**
+ * A request that sets whole fields of a spec, unless someone else has changed it meanwhile.
+ * @param {Resource} object
+ * @param {JsonObject} fields
+ * @returns {ApiRequest}
+ */
+export const setSpec = (object, fields) => ({
+  method: 'PATCH',
+  path: objectPath(object),
+  query: { ifGeneration: object.metadata.generation },
+  body: Object.entries(fields).map(([name, value]) => ({ op: 'add', path: `/spec/${name}`, value })),
+});
+
+/**
+ * A request that asks what `setSpec` would do.
+ * @param {Resource} object
+ * @param {JsonObject} fields
+ * @returns {ApiRequest}
+ */
+export function previewSpec(object, fields) {
+  const { labels, annotations } = object.metadata;
+  const body = { metadata: { labels, annotations }, spec: { ...object.spec, ...fields } };
+  return { method: 'POST', path: `${objectPath(object)}/preview`, body };
+}

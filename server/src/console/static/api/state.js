@@ -1,0 +1,64 @@
+// Reads an object's conditions as one state, by the same rules as the command line's tables.
+
+/** @typedef {{label: string, tone: Tone, message: string}} State */
+
+/**
+ * `NotFoundAtBroker` or `IN_PROGRESS` as words.
+ * @param {string} name
+ */
+export function words(name) {
+  const spaced = name.replace(/([a-z])([A-Z])/g, '$1 $2').replace(/[_-]/g, ' ');
+  return spaced.charAt(0).toUpperCase() + spaced.slice(1).toLowerCase();
+}
+
+/**
+ * @param {Resource<unknown>} object
+ * @param {string} type
+ */
+export const conditionOf = (object, type) => object.status?.conditions?.find((it) => it.type === type);
+
+/**
+ * @param {Resource<unknown>} object
+ * @param {string} type
+ */
+export const holds = (object, type) => conditionOf(object, type)?.status === 'True';
+
+/** @param {Resource<unknown>} object */
+export const isDeleting = (object) => Boolean(object.metadata.deletionTimestamp);
+
+/**
+ * Objects are replaced, never changed, so each is judged once.
+ * @type {WeakMap<object, State>}
+ */
+const judged = new WeakMap();
+
+/** @param {Resource<unknown>} object */
+export function stateOf(object) {
+  const state = judged.get(object) ?? judge(object);
+  judged.set(object, state);
+  return state;
+}
+
+/**
+ * @param {Resource<unknown>} object
+ * @returns {State}
+ */
+function judge(object) {
+  if (object.status?.observedGeneration !== object.metadata.generation) {
+    return { label: 'Pending', tone: 'busy', message: 'The server is about to take up this change.' };
+  }
+  if (holds(object, 'Stalled')) {
+    return { label: 'Stalled', tone: 'bad', message: conditionOf(object, 'Stalled')?.message ?? '' };
+  }
+  const isBusy = holds(object, 'Reconciling');
+  const lacking = ['Ready', 'UpToDate']
+    .map((type) => conditionOf(object, type))
+    .find((it) => it?.status === 'False');
+  const telling = isBusy ? conditionOf(object, 'Reconciling') : lacking;
+  if (telling) {
+    const tone = telling.reason === 'Paused' ? 'quiet' : isBusy ? 'busy' : 'warn';
+    return { label: words(telling.reason), tone, message: telling.message };
+  }
+  if (isDeleting(object)) return { label: 'Deleting', tone: 'busy', message: '' };
+  return { label: 'Ready', tone: 'good', message: '' };
+}

@@ -1,0 +1,131 @@
+// A labelled control that knows which field of the request it fills, so that errors can find it.
+
+import { ApiError, fieldError, messageOf } from '../api/client.js';
+import { knownNamespaces, likelyNamespace, mayWrite } from '../api/session.js';
+import { h, newId } from '../ui/dom.js';
+import { notice } from '../ui/parts.js';
+
+/**
+ * @param {string} path As the server names it in an error, such as `spec.parameters.size`.
+ * @param {string} label
+ * @param {HTMLElement} control
+ * @param {{hint?: string, required?: boolean}} options
+ */
+export function field(path, label, control, { hint, required } = {}) {
+  const id = newId();
+  control.id = id;
+  control.setAttribute('aria-describedby', `${id}-error ${id}-hint`);
+  if (required) control.setAttribute('aria-required', 'true');
+  return h(
+    'div',
+    { class: 'field', 'data-field': path },
+    h(
+      'div',
+      'field-label',
+      h('label', { for: id }, label),
+      required && h('span', { 'aria-hidden': 'true' }, 'Required'),
+    ),
+    control,
+    h('p', { class: 'field-error', id: `${id}-error` }),
+    h('p', { class: 'field-hint', id: `${id}-hint` }, hint),
+  );
+}
+
+/** @param {import('../ui/dom.js').Attributes} [attributes] */
+export const textInput = (attributes) =>
+  h('input', {
+    type: 'text',
+    autocomplete: 'off',
+    autocapitalize: 'off',
+    spellcheck: 'false',
+    ...attributes,
+  });
+
+/**
+ * @param {[value: string, label: string][]} options
+ * @param {string} [chosen]
+ */
+export const select = (options, chosen) =>
+  h(
+    'select',
+    {},
+    options.map(([value, label]) => h('option', { value, selected: value === chosen }, label)),
+  );
+
+/** @param {string} label */
+export function checkbox(label) {
+  const input = h('input', { type: 'checkbox' });
+  return { element: h('label', 'checkbox', input, label), isChecked: () => input.checked };
+}
+
+/** @param {string} initial */
+export function nameField(initial = '') {
+  const input = textInput({ value: initial });
+  const hint = 'Lower-case letters, digits and dashes.';
+  return {
+    element: field('metadata.name', 'Name', input, { hint, required: true }),
+    read: () => input.value.trim(),
+  };
+}
+
+export function namespaceField() {
+  const choices = h(
+    'datalist',
+    { id: newId() },
+    knownNamespaces()
+      .filter(mayWrite)
+      .map((value) => h('option', { value })),
+  );
+  const input = textInput({ value: likelyNamespace(), list: choices.id });
+  const hint = 'A new namespace needs no creating.';
+  const element = field('metadata.namespace', 'Namespace', input, { hint, required: true });
+  element.append(choices);
+  function read() {
+    const namespace = input.value.trim();
+    // It goes into the path, where the server could not name it as the field at fault.
+    if (!/^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/.test(namespace)) {
+      throw fieldError('metadata.namespace', 'Use up to 63 lower-case letters, digits and dashes.');
+    }
+    if (!mayWrite(namespace))
+      throw fieldError('metadata.namespace', 'You are not a developer in this namespace.');
+    return namespace;
+  }
+  return { element, read };
+}
+
+/** @param {Element} scope */
+export function clearErrors(scope) {
+  for (const error of scope.querySelectorAll('.field-error, .form-error')) error.replaceChildren();
+  for (const control of scope.querySelectorAll('[aria-invalid]')) control.removeAttribute('aria-invalid');
+}
+
+/**
+ * Puts each cause beside the nearest field, and those with none in `.form-error`.
+ * @param {Element} scope
+ * @param {unknown} error
+ */
+export function showErrors(scope, error) {
+  const fields = [.../** @type {NodeListOf<HTMLElement>} */ (scope.querySelectorAll('[data-field]'))];
+  const causes =
+    error instanceof ApiError && error.causes.length ? error.causes : [{ message: messageOf(error) }];
+  const homeless = [];
+  for (const { field: path = '', message } of causes) {
+    const home = fields.find(({ dataset }) =>
+      `${path}.`.replaceAll('[', '.').startsWith(`${dataset.field}.`),
+    );
+    const within = path.slice(home?.dataset.field?.length).replace(/^\./, '');
+    const line = h(
+      'span',
+      {},
+      within ? `${within}: ${message}` : message.charAt(0).toUpperCase() + message.slice(1),
+    );
+    home?.querySelector('.field-error')?.append(line);
+    home?.querySelector('input, select, textarea')?.setAttribute('aria-invalid', 'true');
+    if (!home) homeless.push(h('p', {}, line));
+  }
+  const summary = scope.querySelector('.form-error');
+  if (homeless.length) summary?.append(notice('bad', 'That did not work', homeless));
+  const invalid = /** @type {HTMLElement | null} */ (scope.querySelector('[aria-invalid]'));
+  if (invalid) invalid.focus();
+  else summary?.scrollIntoView({ block: 'nearest' });
+}

@@ -1,0 +1,103 @@
+// What can be done to an instance: change it, bind to it, upgrade it.
+
+import { displayName, isOffered, plansOf, priceOf, schemaOf } from '../api/catalog.js';
+import { pretty } from '../api/json.js';
+import { collectionPath, previewSpec, setSpec } from '../api/kinds.js';
+import { specDiff } from '../ui/diff.js';
+import { h } from '../ui/dom.js';
+import { field, nameField, select } from './field.js';
+import { goTo, openForm } from './form.js';
+import { parametersEditor } from './parameters.js';
+
+/** @typedef {{method: string, path: string, body?: unknown}} BrokerCall */
+
+/** @param {Instance} instance */
+async function plansFor({ spec }) {
+  const plans = await plansOf(spec.broker, spec.resolved?.classID);
+  return { plans, current: plans.find((plan) => plan.spec.externalID === spec.resolved?.planID) };
+}
+
+/**
+ * @param {Instance} instance
+ * @param {() => JsonObject} fields
+ */
+function previewOf(instance, fields) {
+  /** @param {BrokerCall} call */
+  const drawCall = ({ method, path, body }) =>
+    h('div', 'code', h('pre', {}, h('b', {}, method), ` ${path}\n`, pretty(body)));
+  return {
+    request: () => previewSpec(instance, fields()),
+    draw: (/** @type {{calls: BrokerCall[]}} */ { calls }) => [
+      h('h3', {}, 'What changes'),
+      specDiff(instance.spec, { ...instance.spec, ...fields() }),
+      h('h3', {}, 'What the broker is sent'),
+      calls.length ? calls.map(drawCall) : h('p', 'muted', 'Nothing, for now.'),
+    ],
+  };
+}
+
+/** @param {Instance} instance */
+export async function changeInstance(instance) {
+  const { plans, current } = await plansFor(instance);
+  // The spec keeps the name that the plan had when it was chosen.
+  const nameOf = (/** @type {Plan} */ plan) =>
+    plan === current ? instance.spec.plan : plan.spec.externalName;
+  const choices = plans.filter((plan) => plan === current || isOffered(plan));
+  const labelOf = (/** @type {Plan} */ plan) =>
+    `${displayName(plan)} · ${priceOf(plan)}${plan === current ? ' (current)' : ''}`;
+  const planSelect = select(
+    choices.map((plan) => [nameOf(plan), labelOf(plan)]),
+    instance.spec.plan,
+  );
+  const schema = () => schemaOf(choices[planSelect.selectedIndex], 'service_instance', 'update');
+  const parameters = parametersEditor(schema(), instance.spec.parameters);
+  planSelect.onchange = () => parameters.useSchema(schema());
+  const fields = () => ({ plan: planSelect.value || instance.spec.plan, parameters: parameters.read() });
+  const hint =
+    current?.spec.planUpdateable === false ? 'The broker allows no move from the current plan.' : '';
+  openForm(`Change ${instance.metadata.name}`, {
+    content: [field('spec.plan', 'Plan', planSelect, { hint }), parameters.element],
+    submit: 'Apply change',
+    preview: previewOf(instance, fields),
+    request: () => setSpec(instance, fields()),
+    done: 'Change accepted',
+  });
+}
+
+/** @param {Instance} instance */
+export function upgradeInstance(instance) {
+  const fields = () => ({ maintenanceVersion: instance.status.availableMaintenanceVersion });
+  openForm(`Upgrade ${instance.metadata.name}`, {
+    content: h('p', {}, `The broker will move it to version ${fields().maintenanceVersion}.`),
+    submit: 'Upgrade',
+    preview: previewOf(instance, fields),
+    request: () => setSpec(instance, fields()),
+    done: 'Upgrade accepted',
+  });
+}
+
+/** @param {Instance} instance */
+export async function bindInstance(instance) {
+  const { current } = await plansFor(instance);
+  const { name: instanceName, namespace } = instance.metadata;
+  const name = nameField(`${instanceName}-app`);
+  const parameters = parametersEditor(schemaOf(current, 'service_binding', 'create'));
+  openForm(`Bind to ${instanceName}`, {
+    content: [
+      h('p', 'muted', 'The broker makes credentials for one application.'),
+      name.element,
+      parameters.element,
+    ],
+    submit: 'Create binding',
+    request: () => ({
+      method: 'POST',
+      path: collectionPath('servicebindings', namespace),
+      body: {
+        metadata: { name: name.read() },
+        spec: { instanceRef: { name: instanceName }, parameters: parameters.read() },
+      },
+    }),
+    done: 'Binding created',
+    onDone: goTo,
+  });
+}

@@ -1,0 +1,101 @@
+// Reads as much of a JSON Schema as a form needs. The server does the validating, so whatever is
+// not understood here simply becomes a JSON field.
+
+import { isObject, listOf, own, plain, textOr } from '../api/json.js';
+
+/** Bounds the work on a schema whose references branch or run in a circle. */
+const MOST_PARTS = 32;
+
+/**
+ * @param {unknown} root
+ * @param {string} reference
+ */
+function lookUp(root, reference) {
+  if (!reference.startsWith('#')) return undefined;
+  const keys = reference
+    .split('/')
+    .slice(1)
+    .map((key) => key.replaceAll('~1', '/').replaceAll('~0', '~'));
+  return keys.reduce((place, key) => (isObject(place) ? own(place, key) : undefined), root);
+}
+
+/**
+ * Folds `$ref` and `allOf` into one schema.
+ * @param {unknown} schema
+ * @param {unknown} root
+ * @returns {JsonObject}
+ */
+export function flatten(schema, root) {
+  const parts = [schema];
+  /** @type {JsonObject} */
+  let whole = { properties: {}, required: [] };
+  for (let index = 0; index < Math.min(parts.length, MOST_PARTS); index += 1) {
+    const part = parts[index];
+    if (!isObject(part)) continue;
+    parts.push(lookUp(root, textOr(part.$ref)), ...listOf(part.allOf).slice(0, MOST_PARTS));
+    const properties = { ...whole.properties, ...(isObject(part.properties) ? part.properties : {}) };
+    whole = { ...part, ...whole, properties, required: [...whole.required, ...listOf(part.required)] };
+  }
+  return whole;
+}
+
+/**
+ * The one type that it allows besides null, if there is just one.
+ * @param {JsonObject} schema
+ */
+export function typeOf(schema) {
+  const types = [schema.type].flat().filter((type) => type !== 'null');
+  return types.length === 1 ? textOr(types[0]) : '';
+}
+
+/**
+ * The values to choose from, if they are few.
+ * @param {JsonObject} schema
+ */
+export const choicesOf = (schema) =>
+  typeOf(schema) === 'boolean' && !schema.enum ? [true, false] : listOf(schema.enum);
+
+/**
+ * Its description and its bounds, in words.
+ * @param {JsonObject} schema
+ */
+export function hintOf(schema) {
+  /**
+   * @param {unknown} least
+   * @param {unknown} most
+   */
+  function range(least, most, unit = '') {
+    if (least === undefined) return most === undefined ? '' : `At most ${plain(most)}${unit}`;
+    return most === undefined
+      ? `At least ${plain(least)}${unit}`
+      : `From ${plain(least)} to ${plain(most)}${unit}`;
+  }
+  const sentences = [
+    textOr(schema.description),
+    range(schema.minimum, schema.maximum),
+    range(schema.minLength, schema.maxLength, ' characters'),
+  ];
+  return sentences
+    .filter(Boolean)
+    .map((text) => (/[.!?]$/.test(text) ? text : `${text}.`))
+    .join(' ');
+}
+
+/**
+ * A Blueprint's parameters as one schema.
+ * @param {Blueprint} blueprint
+ * @param {boolean} isInstalled
+ */
+export function blueprintSchema({ spec: { parameters = [] } }, isInstalled) {
+  const open = parameters.filter((it) => !(isInstalled && it.immutable));
+  const properties = open.map(({ name, schema, description, default: fallback }) => [
+    name,
+    {
+      ...(schema ?? { type: fallback === undefined ? 'string' : typeof fallback }),
+      description,
+      default: fallback,
+    },
+  ]);
+  const required = open.filter((it) => it.required && it.default === undefined).map((it) => it.name);
+  return { properties: Object.fromEntries(properties), required };
+}

@@ -1,0 +1,107 @@
+// What can be done with Stacks: install one, change it, run and cancel its plans.
+
+import { list } from '../api/client.js';
+import { collectionPath, objectPath, previewSpec, setSpec } from '../api/kinds.js';
+import { specDiff } from '../ui/diff.js';
+import { h } from '../ui/dom.js';
+import { facts } from '../ui/parts.js';
+import { toast } from '../ui/toast.js';
+import { field, nameField, namespaceField, select } from './field.js';
+import { goTo, openForm } from './form.js';
+import { parametersEditor } from './parameters.js';
+import { blueprintSchema } from './schema.js';
+
+/** @typedef {{plan?: string, children: {name: string, action: string, message?: string}[]}} StackPreview */
+
+/**
+ * A choice of Blueprint, with an editor for the chosen one's parameters.
+ * @param {Blueprint[]} blueprints
+ * @param {Stack} [stack]
+ */
+function specFields(blueprints, stack) {
+  const choice = select(
+    blueprints.map(({ metadata }) => [metadata.name, metadata.name]),
+    stack?.spec.blueprint,
+  );
+  const schema = () => blueprintSchema(blueprints[choice.selectedIndex], Boolean(stack));
+  const parameters = parametersEditor(schema(), stack?.spec.parameters);
+  choice.onchange = () => parameters.useSchema(schema());
+  return {
+    blueprint: field('spec.blueprint', 'Blueprint', choice),
+    parameters: parameters.element,
+    read: () => ({ blueprint: choice.value, parameters: parameters.read() }),
+  };
+}
+
+export async function installStack() {
+  const blueprints = await list({ path: 'blueprints' });
+  if (!blueprints.length) {
+    toast('There is no Blueprint to install yet. An admin adds one with sutler apply.', 'warn');
+    return;
+  }
+  const [name, namespace, spec] = [nameField(), namespaceField(), specFields(blueprints)];
+  openForm('Install a Stack', {
+    content: [spec.blueprint, h('div', 'fields', name.element, namespace.element), spec.parameters],
+    submit: 'Install',
+    request: () => ({
+      method: 'POST',
+      path: collectionPath('stacks', namespace.read()),
+      body: { metadata: { name: name.read() }, spec: spec.read() },
+    }),
+    done: 'Stack created',
+    onDone: goTo,
+  });
+}
+
+/**
+ * @param {Stack} stack
+ * @param {Blueprint} blueprint
+ */
+export async function changeStack(stack, blueprint) {
+  const family = await list({
+    path: 'blueprints',
+    query: { fieldSelector: `spec.family=${blueprint.spec.family}` },
+  });
+  const spec = specFields(family, stack);
+  /** @param {StackPreview} preview */
+  const draw = ({ plan, children }) => [
+    h('h3', {}, 'What changes'),
+    specDiff(stack.spec, { ...stack.spec, ...spec.read() }),
+    h('h3', {}, plan ? `The plan ${plan} will run` : 'No plan will run'),
+    facts(children.map(({ name, action, message }) => [name, message ? `${action}: ${message}` : action])),
+  ];
+  openForm(`Change ${stack.metadata.name}`, {
+    content: [spec.blueprint, spec.parameters],
+    submit: 'Apply change',
+    preview: { request: () => previewSpec(stack, spec.read()), draw },
+    request: () => setSpec(stack, spec.read()),
+    done: 'Change accepted',
+  });
+}
+
+/**
+ * @param {Stack} stack
+ * @param {string} plan
+ */
+export function triggerPlan(stack, plan) {
+  openForm(`Run ${plan}?`, {
+    content: h('p', {}, `Every step of the plan runs against ${stack.metadata.name}, in your name.`),
+    submit: 'Run plan',
+    request: () => ({ method: 'POST', path: `${objectPath(stack)}/trigger`, body: { plan } }),
+    done: `Started ${plan}`,
+  });
+}
+
+/**
+ * @param {Stack} stack
+ * @param {string} plan
+ */
+export function cancelPlan(stack, plan) {
+  openForm(`Stop ${plan}?`, {
+    content: h('p', {}, 'No further step starts. What earlier steps did stays as it is.'),
+    submit: 'Stop plan',
+    isDangerous: true,
+    request: () => ({ method: 'POST', path: `${objectPath(stack)}/cancel` }),
+    done: `Cancelled ${plan}`,
+  });
+}

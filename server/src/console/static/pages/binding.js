@@ -1,0 +1,67 @@
+// One binding, with its credentials.
+
+import { pageOf, raise } from '../api/kinds.js';
+import { holds } from '../api/state.js';
+import { confirmDeletion } from '../forms/deletion.js';
+import { openForm } from '../forms/form.js';
+import { credentialsPanel } from '../panels/credentials.js';
+import { h, region, show } from '../ui/dom.js';
+import { time } from '../ui/format.js';
+import { button, card, parameterFacts } from '../ui/parts.js';
+import { objectPage } from './object.js';
+
+/** @param {Binding} binding */
+function confirmRotation(binding) {
+  openForm(`Rotate ${binding.metadata.name}?`, {
+    content: h(
+      'p',
+      {},
+      `The broker makes new credentials. The present ones work for ${binding.spec.rotationOverlap} more, and are then revoked.`,
+    ),
+    submit: 'Rotate credentials',
+    request: () => raise(binding, 'rotationRequests'),
+    done: 'Rotation started',
+  });
+}
+
+/** @param {Binding} binding */
+const instanceLink = ({ metadata: { namespace }, spec: { instanceRef } }) =>
+  h('a', { href: pageOf('ServiceInstance', { namespace, name: instanceRef.name }) }, instanceRef.name);
+
+/** @param {Binding} binding */
+function retiringCard({ status: { retiring = [] } }) {
+  const rows = retiring.map(({ externalID, unbindAt }) =>
+    h(
+      'li',
+      { key: externalID },
+      h('code', 'grow', externalID),
+      h('span', 'muted', 'Ends ', time(unbindAt) ?? 'soon'),
+    ),
+  );
+  return rows.length > 0 && card('Earlier credentials that still work', h('ul', 'rows', rows));
+}
+
+/** @param {Visit} visit */
+export function bindingPage(visit) {
+  const credentials = credentialsPanel(visit.signal);
+  const rest = region();
+  return objectPage('ServiceBinding', visit, {
+    main: region(credentials.element, rest),
+    onChange(/** @type {Binding} */ binding) {
+      credentials.update(binding);
+      show(rest, retiringCard(binding), card('Parameters', parameterFacts(binding.spec.parameters)));
+    },
+    lead: (binding) => ['Credentials for ', instanceLink(binding), ` in ${binding.metadata.namespace}`],
+    details: ({ spec, status }) => [
+      ['Secret', spec.secretName],
+      ['Rotation', spec.rotationInterval ? `Every ${spec.rotationInterval}` : 'On request'],
+      ['Expires', time(status.expiresAt)],
+      ['Broker’s id', status.externalID && h('code', {}, status.externalID)],
+    ],
+    actions: (binding) =>
+      holds(binding, 'Ready') && button('Rotate', () => confirmRotation(binding), { symbol: 'rotate' }),
+    retryCounter: 'rotationRequests',
+    remove: (binding) =>
+      confirmDeletion(binding, 'The broker revokes the credentials, and whatever uses them loses access.'),
+  });
+}

@@ -1,0 +1,87 @@
+// One instance, with its bindings.
+
+import { collectionPath, pageOf } from '../api/kinds.js';
+import { mayWrite } from '../api/session.js';
+import { confirmDeletion } from '../forms/deletion.js';
+import { reportingFailure } from '../forms/form.js';
+import { bindInstance, changeInstance, upgradeInstance } from '../forms/instance.js';
+import { h, region, show } from '../ui/dom.js';
+import { count, time } from '../ui/format.js';
+import { button, card, externalLink, parameterFacts, stateBadge } from '../ui/parts.js';
+import { liveRegion } from '../ui/placeholders.js';
+import { objectPage } from './object.js';
+
+/** @param {Binding} binding */
+const bindingRow = (binding) =>
+  h(
+    'li',
+    { key: binding.metadata.uid },
+    h('a', { class: 'grow', href: pageOf(binding.kind, binding.metadata) }, binding.metadata.name),
+    h('span', 'muted minor', time(binding.metadata.creationTimestamp)),
+    stateBadge(binding),
+  );
+
+/**
+ * @param {Instance} instance
+ * @returns {[string, Content][]}
+ */
+function details({ spec, status }) {
+  const applied = status.externalProperties?.plan;
+  return [
+    ['Service', spec.class],
+    ['Plan', applied && applied !== spec.plan ? `${applied} → ${spec.plan}` : spec.plan],
+    ['Broker', spec.broker],
+    ['Version', status.externalProperties?.maintenanceVersion],
+    ['Dashboard', externalLink(status.dashboardURL, 'Open')],
+    ['Secrets used', spec.parametersFrom?.map((source) => source.secretRef.name).join(', ')],
+    ['Broker’s id', status.externalID && h('code', {}, status.externalID)],
+  ];
+}
+
+/** @param {Instance} instance */
+const actions = (instance) => [
+  button(
+    'Bind',
+    reportingFailure(() => bindInstance(instance)),
+    { look: 'primary', symbol: 'key' },
+  ),
+  button(
+    'Change plan',
+    reportingFailure(() => changeInstance(instance)),
+  ),
+  instance.status.availableMaintenanceVersion && button('Upgrade', () => upgradeInstance(instance)),
+];
+
+/** @param {Visit} visit */
+export function instancePage(visit) {
+  const [namespace, name] = visit.params;
+  const parameters = region();
+  let bindingCount = 0;
+  const request = {
+    path: collectionPath('servicebindings', namespace),
+    query: { fieldSelector: `spec.instanceRef.name=${name}` },
+  };
+  const bindings = liveRegion(request, visit.signal, (items) => {
+    bindingCount = items.length;
+    const none = `Nothing is bound yet.${mayWrite(namespace) ? ' Bind to get credentials for an application.' : ''}`;
+    return items.length ? h('ul', 'rows', items.map(bindingRow)) : h('p', 'muted', none);
+  });
+
+  return objectPage('ServiceInstance', visit, {
+    main: region(card('Bindings', bindings), parameters),
+    onChange: (/** @type {Instance} */ { spec }) =>
+      show(parameters, card('Parameters', parameterFacts(spec.parameters))),
+    lead: ({ spec }) => `${spec.class} · ${spec.plan} · in ${namespace}`,
+    details,
+    actions,
+    retryCounter: 'updateRequests',
+    remove: (instance) =>
+      confirmDeletion(
+        instance,
+        'The broker destroys the service and the data in it. This cannot be undone.',
+        {
+          cascade: bindingCount > 0 && `Also delete its ${count(bindingCount, 'binding')}`,
+        },
+      ),
+  });
+}

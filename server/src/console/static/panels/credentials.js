@@ -1,0 +1,98 @@
+// A binding's credentials. They are not fetched until asked for, and hiding them forgets them.
+
+import { call, messageOf } from '../api/client.js';
+import { plain, pretty } from '../api/json.js';
+import { objectPath } from '../api/kinds.js';
+import { mayWrite } from '../api/session.js';
+import { holds } from '../api/state.js';
+import { h, region, show } from '../ui/dom.js';
+import { button, card, copyButton, facts, notice } from '../ui/parts.js';
+
+/** @param {JsonObject} credentials */
+function revealed(credentials) {
+  const entries = Object.entries(credentials);
+  if (!entries.length) return h('p', 'muted', 'The broker gave no credentials.');
+  return facts(
+    entries.map(([key, value]) => [
+      key,
+      h(
+        'div',
+        'secret',
+        h('code', {}, plain(value)),
+        copyButton(`Copy ${key}`, () => plain(value)),
+      ),
+    ]),
+  );
+}
+
+/** @param {AbortSignal} signal */
+export function credentialsPanel(signal) {
+  const element = region();
+  /** @type {Binding} */
+  let binding;
+  /** @type {JsonObject | undefined} */
+  let credentials;
+  let isWanted = false;
+  let problem = '';
+  let lastRead = 0;
+
+  function draw() {
+    const isAllowed = mayWrite(binding.metadata.namespace);
+    const isAvailable = isAllowed && holds(binding, 'Ready');
+    const reason = isAllowed
+      ? 'They can be revealed while the binding is ready.'
+      : 'A viewer cannot read credentials.';
+    const mask = h(
+      'div',
+      'masked',
+      h('span', { 'aria-hidden': 'true' }, '•'.repeat(18)),
+      h('p', 'muted', 'Hidden until you ask for them.'),
+    );
+    const content = credentials ? revealed(credentials) : isAvailable ? mask : h('p', 'muted', reason);
+    const toggle = button(credentials ? 'Hide' : 'Reveal', () => want(!credentials), {
+      symbol: 'eye',
+      look: 'compact',
+    });
+    // One key for both labels, so that the button keeps the focus.
+    toggle.dataset.key = 'toggle';
+    const actions = [
+      credentials && copyButton('Copy all as JSON', () => pretty(credentials)),
+      isAvailable && toggle,
+    ];
+    show(
+      element,
+      card(
+        'Credentials',
+        [content, problem && notice('bad', 'They could not be read', h('p', {}, problem))],
+        actions,
+      ),
+    );
+  }
+
+  /** @param {boolean} wanted */
+  async function want(wanted) {
+    const thisRead = (lastRead += 1);
+    isWanted = wanted;
+    const request = { path: `${objectPath(binding)}/credentials` };
+    const outcome = wanted
+      ? await call(request, signal).then(
+          (value) => [value, ''],
+          (error) => [undefined, messageOf(error)],
+        )
+      : [undefined, ''];
+    if (thisRead !== lastRead) return;
+    [credentials, problem] = outcome;
+    draw();
+  }
+
+  /**
+   * A rotation changes the binding too, so what is on show stays current.
+   * @param {Binding} newest
+   */
+  function update(newest) {
+    const isSame = newest.metadata.uid === binding?.metadata.uid;
+    binding = newest;
+    want(isWanted && isSame && holds(newest, 'Ready'));
+  }
+  return { element, update };
+}

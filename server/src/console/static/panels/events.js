@@ -1,0 +1,64 @@
+// An object's Events, newest first. They are read again whenever the object changes, and now and
+// then in between, which spares a connection that a watch would hold.
+
+import { list, messageOf } from '../api/client.js';
+import { collectionPath } from '../api/kinds.js';
+import { words } from '../api/state.js';
+import { h, region, show } from '../ui/dom.js';
+import { time } from '../ui/format.js';
+import { card, tag } from '../ui/parts.js';
+import { loading } from '../ui/placeholders.js';
+
+const MOST_SHOWN = 30;
+const REREAD_MS = 15000;
+
+/** @param {ObjectEvent} event */
+const entry = ({ metadata, type, reason, message, count, lastTimestamp }) =>
+  h(
+    'li',
+    { key: metadata.uid, class: type === 'Warning' ? 'warn' : 'good' },
+    h('div', 'row', h('strong', {}, words(reason)), count > 1 && tag(`×${count}`), time(lastTimestamp)),
+    h('p', 'muted', message),
+  );
+
+/** @param {ObjectEvent[]} events */
+function timeline(events) {
+  if (!events.length) return h('p', 'muted', 'Nothing has happened in the last 7 days.');
+  // Timestamps are whole seconds, so only the version orders a burst.
+  const newest = events.sort(
+    (a, b) => Number(b.metadata.resourceVersion) - Number(a.metadata.resourceVersion),
+  );
+  return h('ol', 'timeline', newest.slice(0, MOST_SHOWN).map(entry));
+}
+
+/** @param {AbortSignal} signal */
+export function eventsPanel(signal) {
+  const element = region(card('Events', loading()));
+  /** @type {Resource<unknown> | undefined} */
+  let subject;
+  let isReading = false;
+
+  async function read() {
+    if (!subject || isReading) return;
+    const asked = subject;
+    const { namespace, name, uid } = asked.metadata;
+    const query = { fieldSelector: `involvedObject.name=${name},involvedObject.uid=${uid}` };
+    isReading = true;
+    const content = await list({ path: collectionPath('events', namespace), query }, signal)
+      .then(timeline, (error) => h('p', 'muted', messageOf(error)))
+      .finally(() => (isReading = false));
+    show(element, card('Events', content));
+    if (asked !== subject) read();
+  }
+
+  const timer = setInterval(() => document.hidden || read(), REREAD_MS);
+  signal.addEventListener('abort', () => clearInterval(timer));
+
+  /** @param {Resource<unknown>} object */
+  function update(object) {
+    if (object === subject) return;
+    subject = object;
+    read();
+  }
+  return { element, update };
+}
