@@ -1,0 +1,32 @@
+# Build from the repository's root:  docker build -f docker/Dockerfile -t sutler .
+
+# Any image with Rust, a C compiler, a static libc and CA roots.
+ARG BUILDER=rust:1.95-bookworm
+
+FROM ${BUILDER} AS build
+ARG PROFILE=release
+WORKDIR /src
+COPY . .
+# `cargo rustc` gives these flags to the last link alone, so no --target is needed on any architecture.
+RUN cargo rustc --locked --profile "$PROFILE" --package sutler --bin sutler -- \
+      -C target-feature=+crt-static -C strip=symbols \
+ && if [ "$PROFILE" = dev ]; then folder=debug; else folder=$PROFILE; fi \
+ && mkdir -p /out/data \
+ && cp "target/$folder/sutler" /out/sutler
+
+FROM scratch
+LABEL org.opencontainers.image.title="Sutler" \
+      org.opencontainers.image.description="A service control plane for Open Service Brokers" \
+      org.opencontainers.image.licenses="Apache-2.0"
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=build /out/sutler /usr/local/bin/
+# A new volume takes its owner from this folder.
+COPY --from=build --chown=65532:65532 /out/data /data
+USER 65532:65532
+ENV SUTLER_LISTEN=0.0.0.0:8480 SUTLER_DATA_DIR=/data
+WORKDIR /data
+VOLUME /data
+EXPOSE 8480
+HEALTHCHECK --interval=5s --timeout=10s --start-period=60s CMD ["sutler", "healthcheck"]
+ENTRYPOINT ["sutler"]
+CMD ["serve"]
