@@ -156,3 +156,72 @@ pub fn check_schema(
         schema.validate(&parameters.into(), "spec.parameters", faults);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    fn merge(given: Value, sources: Value) -> Result<Parameters, Vec<Cause>> {
+        let defaults = from_value(json!({"size": 1, "backup": {"days": 7}, "pin": 0})).unwrap();
+        let secrets = from_value(json!({"login": {"pin": 4, "more": {"key": "k"}}})).unwrap();
+        let sources: Vec<ParametersSource> = from_value(sources).unwrap();
+        Parameters::merge(&defaults, &from_value(given).unwrap(), &sources, &secrets)
+    }
+
+    #[test]
+    fn what_the_user_gives_replaces_a_default_whole() {
+        let merged = merge(
+            json!({"backup": {"on": true}}),
+            json!([{"secretRef": {"name": "login"}}]),
+        )
+        .unwrap();
+        assert_eq!(
+            json!(merged.revealed()),
+            json!({"size": 1, "backup": {"on": true}, "pin": 4, "more": {"key": "k"}})
+        );
+        assert_eq!(
+            json!(merged.redacted()),
+            json!({"size": 1, "backup": {"on": true}, "pin": REDACTED, "more": REDACTED})
+        );
+    }
+
+    #[test]
+    fn a_source_that_cannot_be_merged_is_named() {
+        let login = |key: Option<&str>| json!({"secretRef": {"name": "login"}, "key": key});
+        for (given, sources, field, reason) in [
+            (
+                json!({"key": 1}),
+                json!([login(Some("more"))]),
+                "[0]",
+                "Duplicate",
+            ),
+            (
+                json!({}),
+                json!([login(None), login(None)]),
+                "[1]",
+                "Duplicate",
+            ),
+            (json!({}), json!([login(Some("pin"))]), "[0].key", "Invalid"),
+            (
+                json!({}),
+                json!([login(Some("absent"))]),
+                "[0].key",
+                "NotFound",
+            ),
+            (
+                json!({}),
+                json!([{"secretRef": {"name": "absent"}}]),
+                "[0].secretRef.name",
+                "NotFound",
+            ),
+        ] {
+            let cause = merge(given, sources).unwrap_err().remove(0);
+            assert_eq!(
+                (cause.field, cause.reason.as_str()),
+                (format!("spec.parametersFrom{field}"), reason)
+            );
+        }
+    }
+}

@@ -118,6 +118,9 @@ fn sound_body(inquiry: &Inquiry, answer: &Answer) -> Result<JsonObject, String> 
             "the body is nested deeper than the limit of {MAX_NESTING}"
         ));
     }
+    if !serde_json::from_str::<Value>(&body.to_string()).is_ok_and(|reread| reread == body) {
+        return Err("the body has a key that the JSON parser reserves".to_owned());
+    }
     let known = match inquiry.question {
         Question::Poll(_) => POLL_FIELDS,
         Question::Delete => &[OPERATION],

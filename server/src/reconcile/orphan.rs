@@ -83,7 +83,7 @@ impl Managed for Orphan {
     ) {
         let ending = record
             .operation_mut()
-            .and_then(|operation| engine::absorb(operation, &exchange.reply, false, turn));
+            .and_then(|operation| engine::absorb(operation, &exchange.reply, turn));
         if ending.is_some() {
             *record = turn
                 .repeats

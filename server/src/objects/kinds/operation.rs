@@ -100,7 +100,7 @@ pub enum Phase {
     AwaitingCreate(Ticket),
     /// An async bind succeeded, and its credentials are fetched.
     Fetching(Ticket),
-    /// A replayed bind brought no credentials; this many fetches have failed since.
+    /// A bind brought no credentials; this many fetches have failed since.
     Recovering(u32),
 }
 
@@ -137,12 +137,23 @@ impl Confidences {
     }
 }
 
+/// What decides the fate of a bind whose reply brings no credentials.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct BindTerms {
+    /// The class lets bindings be fetched.
+    pub can_fetch: bool,
+    /// It replaces credentials, so to end without any would break a working application.
+    pub needs_credentials: bool,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Operation {
     pub action: Action,
     pub target: Target,
     pub body: Option<JsonObject>,
     pub confidences: Confidences,
+    #[serde(default)]
+    pub bind_terms: BindTerms,
     pub origin: Origin,
     pub started_at: Timestamp,
     pub phase: Phase,
@@ -170,6 +181,7 @@ impl Operation {
             action,
             target,
             body: None,
+            bind_terms: BindTerms::default(),
             confidences,
             origin,
             started_at: now,

@@ -93,7 +93,6 @@ pub fn decide(
 pub fn absorb(
     spec: &ServiceBindingSpec,
     record: &mut BindingRecord,
-    world: &World,
     exchange: &Exchange,
     turn: &mut Turn<'_>,
 ) {
@@ -105,7 +104,7 @@ pub fn absorb(
     );
     match record {
         BindingRecord::Creating(creation) => {
-            if let Some(attempt) = creation::absorb(creation, reply, world.can_fetch, turn) {
+            if let Some(attempt) = creation::absorb(creation, reply, turn) {
                 turn.note(LifecycleReason::Bound, has_it);
                 *record = bound_with(issue::issued(
                     inquiry,
@@ -128,7 +127,7 @@ pub fn absorb(
         BindingRecord::Adopting(target, setback) => {
             adoption::absorb_failure(setback, target, reply, turn)
         }
-        BindingRecord::Bound(bound) => rotate::absorb(bound, world, exchange, turn),
+        BindingRecord::Bound(bound) => rotate::absorb(bound, exchange, turn),
         BindingRecord::Unbinding(owed) => {
             unbind::absorb(owed, exchange, turn);
             if owed.is_empty() {

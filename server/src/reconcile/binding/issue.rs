@@ -8,7 +8,7 @@ use super::world::World;
 use crate::{
     objects::kinds::{
         binding::{Issued, Occasion, Purpose},
-        operation::{Confidences, Target},
+        operation::{BindTerms, Confidences, Target},
     },
     osb::{Inquiry, Reply},
     parameters::{Parameters, check_schema},
@@ -84,6 +84,10 @@ pub fn order(
             ..host.target.clone()
         },
         confidences,
+        bind_terms: BindTerms {
+            can_fetch: world.can_fetch,
+            needs_credentials: replaced.is_some_and(|issued| !issued.credentials.is_empty()),
+        },
         wanted: Purpose {
             occasion,
             rotation_requests: spec.rotation_requests,

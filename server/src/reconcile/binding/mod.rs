@@ -3,6 +3,8 @@
 mod decide;
 mod issue;
 mod rotate;
+#[cfg(test)]
+pub(super) mod tests;
 mod transform;
 mod unbind;
 mod world;
@@ -69,11 +71,11 @@ impl Managed for ServiceBinding {
     fn absorb(
         &self,
         record: &mut BindingRecord,
-        world: &World,
+        _world: &World,
         exchange: &Exchange,
         turn: &mut Turn<'_>,
     ) {
-        decide::absorb(&self.spec, record, world, exchange, turn);
+        decide::absorb(&self.spec, record, exchange, turn);
     }
 
     fn decide(&self, record: &mut BindingRecord, world: &World, turn: &mut Turn<'_>) -> Decision {

@@ -58,12 +58,12 @@ pub fn decide(
     with_readiness(decision, spec, bound, has_secret, turn)
 }
 
-pub fn absorb(bound: &mut Bound, world: &World, exchange: &Exchange, turn: &mut Turn<'_>) {
+pub fn absorb(bound: &mut Bound, exchange: &Exchange, turn: &mut Turn<'_>) {
     let Exchange { inquiry, reply } = exchange;
     if bound.rotation.id() != Some(inquiry.target.id()) {
         return unbind::absorb(&mut bound.retiring, exchange, turn);
     }
-    let Some(attempt) = creation::absorb(&mut bound.rotation, reply, world.can_fetch, turn) else {
+    let Some(attempt) = creation::absorb(&mut bound.rotation, reply, turn) else {
         return;
     };
     let Purpose {

@@ -38,8 +38,8 @@ pub fn advance(deletions: &mut [Operation], turn: &mut Turn<'_>) -> (Step, Optio
 pub fn absorb(deletions: &mut Vec<Operation>, exchange: &Exchange, turn: &mut Turn<'_>) {
     let id = exchange.inquiry.target.id();
     deletions.retain_mut(|deletion| {
-        let is_confirmed = deletion.target.id() == id
-            && engine::absorb(deletion, &exchange.reply, false, turn).is_some();
+        let is_confirmed =
+            deletion.target.id() == id && engine::absorb(deletion, &exchange.reply, turn).is_some();
         if is_confirmed {
             turn.note(
                 LifecycleReason::Unbound,

@@ -6,7 +6,7 @@ use super::{observe, update, world::World};
 use crate::{
     objects::kinds::{
         instance::{Deletion, InstanceRecord, InstanceState, Live, Properties, target_of},
-        operation::Confidences,
+        operation::{BindTerms, Confidences},
     },
     osb::{Meaning, Question, Reply},
     reconcile::operation::{
@@ -85,7 +85,7 @@ pub fn absorb(
         InstanceState::Live(live) if is_fetch => observe::absorb(spec, live, world, reply, turn),
         _ if is_fetch => {}
         InstanceState::Live(live) => update::absorb(live, reply, turn),
-        InstanceState::Creating(creation) => match creation::absorb(creation, reply, false, turn) {
+        InstanceState::Creating(creation) => match creation::absorb(creation, reply, turn) {
             Some(attempt) => {
                 let target = attempt.operation.target;
                 turn.note(
@@ -105,7 +105,7 @@ pub fn absorb(
             None => {}
         },
         InstanceState::Deleting(deletion) => {
-            if engine::absorb(&mut deletion.operation, reply, false, turn).is_some() {
+            if engine::absorb(&mut deletion.operation, reply, turn).is_some() {
                 turn.note(
                     LifecycleReason::Deprovisioned,
                     format!("the broker confirms that {} is gone", inquiry.target.id()),
@@ -141,6 +141,7 @@ fn order(
         target,
         body,
         confidences: Confidences::of(&wanted.parameters.secret),
+        bind_terms: BindTerms::default(),
         wanted,
     })
 }

@@ -3,6 +3,8 @@
 mod decide;
 mod observe;
 mod status;
+#[cfg(test)]
+pub(super) mod tests;
 mod update;
 mod world;
 

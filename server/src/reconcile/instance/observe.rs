@@ -3,7 +3,7 @@
 //! Brokers add defaults, normalise values and leave things out. So a value counts as drifted only if it differs
 //! both from what was sent and from what the broker showed right after, and only where the fetch shows it.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use serde_json::Value;
 use sutler_api::{LifecycleReason, ManagementPolicy, ServiceInstanceSpec, Timestamp};
@@ -124,8 +124,8 @@ pub fn drift(spec: &ServiceInstanceSpec, live: &Live) -> Shown {
 /// Names what differs. The values are the broker's, and may be anything, so none is quoted.
 pub fn describe(shown: &Shown, world: &World) -> String {
     let plan = shown.plan_id.iter().map(|id| match world.plan(id) {
-        Some(plan) => format!("the plan ({})", plan.external_name),
-        None => "the plan".to_owned(),
+        Some(plan) => format!("the plan (it has {:?})", plan.external_name),
+        None => "the plan (it has one that is not in the catalog)".to_owned(),
     });
     let parameters = shown
         .parameters
@@ -301,9 +301,10 @@ fn accept_change_made_elsewhere(
 /// What `shown` has of the compared fields that is not as it was sent.
 fn differing(spec: &ServiceInstanceSpec, live: &Live, mut shown: Shown) -> Shown {
     shown.plan_id.take_if(|id| *id == live.applied.plan_id);
+    let ignored: BTreeSet<_> = spec.ignore_drift.iter().collect();
     shown.parameters.retain(|key, value| {
         let sent = live.applied.parameters.plain.get(key);
-        !spec.ignore_drift.contains(key) && sent.is_some_and(|sent| !agree(sent, value))
+        !ignored.contains(key) && sent.is_some_and(|sent| !agree(sent, value))
     });
     shown
 }

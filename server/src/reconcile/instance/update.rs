@@ -58,7 +58,7 @@ pub fn absorb(live: &mut Live, reply: &Reply, turn: &mut Turn<'_>) {
         return;
     };
     live.is_broken |= reply.says_unusable();
-    let Some(ending) = engine::absorb(&mut update.operation, reply, false, turn) else {
+    let Some(ending) = engine::absorb(&mut update.operation, reply, turn) else {
         return;
     };
     let Activity::Updating(update) = std::mem::take(&mut live.activity) else {

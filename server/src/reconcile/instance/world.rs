@@ -13,7 +13,7 @@ use crate::{
         ObjectRef, Stored, Txn,
         kinds::{
             binding::bindings_of,
-            instance::{Properties, target_of},
+            instance::{InstanceState, Properties, target_of},
         },
     },
     parameters::SecretValues,
@@ -23,7 +23,7 @@ use crate::{
 #[derive(Clone, Default)]
 pub struct World {
     pub is_retrievable: bool,
-    /// The wanted, in-flight and applied plans.
+    /// The plans that it wants or may be on, and once it is fetched, any that the broker may show.
     pub plans: Vec<Arc<Stored<ServicePlan>>>,
     /// The plan that the running operation is for.
     pub polled_plan_id: Option<String>,
@@ -54,6 +54,9 @@ impl World {
                 .await?,
             ..Self::default()
         };
+        if world.is_retrievable && !matches!(record.state, InstanceState::Creating(_)) {
+            world.plans = txn.plans_of(&spec.broker, class_id).await?;
+        }
         for plan_id in record
             .plan_ids()
             .into_iter()

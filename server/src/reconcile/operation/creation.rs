@@ -10,7 +10,7 @@ use super::{
 use crate::{
     objects::kinds::{
         creation::{Attempt, Creation, Losses, Sequel},
-        operation::{Action, Confidences, Operation, Phase, Setback, Target},
+        operation::{Action, BindTerms, Confidences, Operation, Phase, Setback, Target},
     },
     osb::Reply,
     reconcile::Verdict,
@@ -24,6 +24,7 @@ pub struct Order<T> {
     pub target: Target,
     pub body: JsonObject,
     pub confidences: Confidences,
+    pub bind_terms: BindTerms,
     pub wanted: T,
 }
 
@@ -68,10 +69,9 @@ pub fn advance<T>(
 pub fn absorb<T>(
     creation: &mut Creation<T>,
     reply: &Reply,
-    can_fetch: bool,
     turn: &mut Turn<'_>,
 ) -> Option<Attempt<T>> {
-    let ending = engine::absorb(creation.active_mut()?, reply, can_fetch, turn)?;
+    let ending = engine::absorb(creation.active_mut()?, reply, turn)?;
     *creation = match std::mem::take(creation) {
         Creation::Running(attempt) if ending == Ending::Succeeded => return Some(*attempt),
         Creation::Running(attempt) => fail(attempt, ending, turn),
@@ -137,6 +137,7 @@ fn start<T>(order: Order<T>, losses: Option<&Losses>, turn: &Turn<'_>) -> Attemp
         turn.now,
     );
     operation.body = Some(order.body);
+    operation.bind_terms = order.bind_terms;
     if let Some(losses) = losses {
         operation.attempts = lost_ids;
         operation.failure = Some(losses.last.words.clone());

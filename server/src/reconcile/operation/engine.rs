@@ -15,7 +15,7 @@ use crate::{
     osb::{Inquiry, Meaning, Question, Reply},
 };
 
-/// How often a fetch may fail before a replayed bind is given up for a new one.
+/// How often a fetch may fail before a bind that brought no credentials is given up for a new one.
 const MOST_RECOVERY_FETCHES: u32 = 3;
 /// After this many broker timeouts, a create that was never answered is taken to have landed or died.
 const TIMEOUTS_BEFORE_REPEAT: u32 = 10;
@@ -106,13 +106,8 @@ pub fn work_on(operation: &mut Operation, turn: &mut Turn<'_>) -> Decision {
     }
 }
 
-/// Takes the reply to what `advance` asked. `can_fetch` is whether the class lets bindings be fetched.
-pub fn absorb(
-    operation: &mut Operation,
-    reply: &Reply,
-    can_fetch: bool,
-    turn: &mut Turn<'_>,
-) -> Option<Ending> {
+/// Takes the reply to what `advance` asked.
+pub fn absorb(operation: &mut Operation, reply: &Reply, turn: &mut Turn<'_>) -> Option<Ending> {
     let mut engine = Engine {
         operation,
         reply,
@@ -120,7 +115,7 @@ pub fn absorb(
     };
     let ending = match (engine.operation.phase.clone(), engine.operation.action) {
         (Phase::Due(_), _) => None,
-        (Phase::Sent, Action::Create) => engine.create_answered(can_fetch),
+        (Phase::Sent, Action::Create) => engine.create_answered(),
         (Phase::Sent, Action::Update) => engine.update_answered(),
         (Phase::Sent, Action::Delete) => engine.delete_answered(),
         (Phase::Polling(ticket), Action::Delete) => engine.delete_polled(&ticket),
@@ -147,10 +142,10 @@ struct Engine<'a, 'turn> {
 }
 
 impl Engine<'_, '_> {
-    fn create_answered(&mut self, can_fetch: bool) -> Option<Ending> {
+    fn create_answered(&mut self) -> Option<Ending> {
         let is_replay = self.operation.doubt != Doubt::None;
-        let lacks_credentials =
-            is_replay && self.operation.target.is_binding() && !self.reply.has_binding();
+        let lacks_credentials = self.lacks_credentials();
+        let can_fetch = self.operation.bind_terms.can_fetch;
         match self.reply.meaning {
             Meaning::Done if lacks_credentials && can_fetch => {
                 self.ask_at_once(Phase::Recovering(0))
@@ -267,9 +262,7 @@ impl Engine<'_, '_> {
 
     fn fetched(&mut self, ticket: &Ticket) -> Option<Ending> {
         match self.reply.meaning {
-            Meaning::Done if self.operation.doubt != Doubt::None && !self.reply.has_binding() => {
-                self.credentials_lost()
-            }
+            Meaning::Done if self.lacks_credentials() => self.credentials_lost(),
             Meaning::Done => Some(Ending::Succeeded),
             _ if self.is_past_limit(ticket) => {
                 self.end_with(Ending::Expired, Doubt::MayHaveActed, self.limit_passed())
@@ -405,9 +398,15 @@ impl Engine<'_, '_> {
         None
     }
 
+    /// Some services have no credentials, but a broker may also have shown them once already.
+    fn lacks_credentials(&self) -> bool {
+        let operation = &self.operation;
+        let expects_them = operation.doubt != Doubt::None || operation.bind_terms.needs_credentials;
+        operation.target.is_binding() && expects_them && !self.reply.has_binding()
+    }
+
     fn credentials_lost(&mut self) -> Option<Ending> {
-        let words =
-            "the reply with the credentials was lost, and the broker does not show them again";
+        let words = "the broker has made the binding, but does not show its credentials";
         self.end_with(Ending::Unknown, Doubt::MayHaveActed, words.to_owned())
     }
 

@@ -2,7 +2,7 @@
 //!
 //! A result and the next intent share one commit, so a synchronous provision takes two.
 
-use std::{collections::HashMap, pin::pin, time::Duration};
+use std::{collections::HashMap, hash::BuildHasher, pin::pin, time::Duration};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -11,7 +11,7 @@ use sutler_api::ObjectKey;
 use super::{
     managed::{Exchange, Managed},
     thought::{Circumstances, Thought, think},
-    turn::{Memory, Step},
+    turn::{Memory, Pace, Step},
 };
 use crate::{
     access::Actor,
@@ -26,14 +26,40 @@ use crate::{
 const PATIENCE_WITH_FETCH: Duration = Duration::from_millis(250);
 
 /// The controller of one kind.
+#[derive(Default)]
 pub struct Executor<K: Managed> {
-    desks: Mutex<HashMap<ObjectKey, Box<Desk<K>>>>,
+    shelf: Mutex<Shelf<K>>,
 }
 
-impl<K: Managed> Default for Executor<K> {
-    fn default() -> Self {
-        Self {
-            desks: Mutex::default(),
+/// The desks of the objects that no pass is working on.
+#[derive(Default)]
+struct Shelf<K: Managed> {
+    busy: HashMap<ObjectKey, Desk<K>>,
+    /// A settled object needs only the time of its next fetch, so it is kept small, under its key's hash.
+    /// A clash would make one fetch early or late.
+    settled: HashMap<u64, Pace>,
+}
+
+impl<K: Managed> Shelf<K> {
+    fn take(&mut self, key: &ObjectKey) -> Desk<K> {
+        self.busy.remove(key).unwrap_or_else(|| {
+            let look = self.settled.remove(&self.settled.hasher().hash_one(key));
+            Desk {
+                memory: Memory {
+                    look,
+                    ..Memory::default()
+                },
+                ..Desk::default()
+            }
+        })
+    }
+
+    fn put(&mut self, key: &ObjectKey, desk: Desk<K>) {
+        if desk.is_busy() {
+            self.busy.insert(key.clone(), desk);
+        } else if let Some(look) = desk.memory.look {
+            self.settled
+                .insert(self.settled.hasher().hash_one(key), look);
         }
     }
 }
@@ -41,7 +67,8 @@ impl<K: Managed> Default for Executor<K> {
 /// What is kept about an object between passes.
 #[derive(Default)]
 struct Desk<K: Managed> {
-    uid: String,
+    /// Whose desk it is, where that matters: a name can pass to another object between two passes.
+    uid: Option<String>,
     memory: Memory,
     /// The record that the last call was decided from. Its reply fits no other.
     basis: Option<Box<K::Record>>,
@@ -68,18 +95,20 @@ impl<K: Managed> Controller for Executor<K> {
     }
 
     async fn reconcile(&self, pass: &Pass) -> Result<Next> {
-        let mut desk = self.desks.lock().remove(pass.key()).unwrap_or_default();
+        let mut desk = self.shelf.lock().take(pass.key());
         let next = desk.work(pass).await;
-        if !desk.is_clear() {
-            self.desks.lock().insert(pass.key().clone(), desk);
-        }
+        self.shelf.lock().put(pass.key(), desk);
         next
     }
 }
 
 impl<K: Managed> Desk<K> {
-    fn is_clear(&self) -> bool {
-        self.memory == Memory::default() && self.unsaved.is_empty() && self.access_version.is_none()
+    fn is_busy(&self) -> bool {
+        let Memory { unsent, polls, .. } = &self.memory;
+        unsent.is_some()
+            || !polls.is_empty()
+            || !self.unsaved.is_empty()
+            || self.access_version.is_some()
     }
 
     async fn work(&mut self, pass: &Pass) -> Result<Next> {
@@ -181,7 +210,7 @@ impl<K: Managed> Desk<K> {
         let Stored { object, record, .. } = stored;
         let backing_off_at = object.backing_off_at(&record).map(str::to_owned);
         *self = Self {
-            uid: object.metadata().uid.clone(),
+            uid: Some(object.metadata().uid.clone()),
             memory,
             basis: matches!(step, Step::Ask(_)).then(|| Box::new(record)),
             access_version: self.access_version,
@@ -199,7 +228,10 @@ impl<K: Managed> Desk<K> {
             return Ok(None);
         };
         let world = K::gather(txn, &old).await?;
-        let is_same_object = old.object.metadata().uid == self.uid;
+        let is_same_object = self
+            .uid
+            .as_ref()
+            .is_none_or(|uid| *uid == old.object.metadata().uid);
         let memory = if is_same_object {
             self.memory.clone()
         } else {

@@ -10,6 +10,10 @@ mod executor;
 mod managed;
 mod preview;
 pub mod report;
+#[cfg(test)]
+pub mod rig;
+#[cfg(test)]
+mod tests;
 mod thought;
 pub mod turn;
 pub mod wakes;
