@@ -87,7 +87,9 @@ async fn retry_if_stopped<K: Rules>(
     child: &Stored<K>,
 ) -> Result<bool> {
     let key = child.object.key();
-    let health = Child::of(&child.object).health;
+    let Child {
+        health, is_ready, ..
+    } = Child::of(&child.object);
     match (kind, health) {
         (ChildKind::ServiceInstance, Health::Stalled(_)) => {
             let mut instance = writer
@@ -107,7 +109,7 @@ async fn retry_if_stopped<K: Rules>(
             let Stored {
                 mut object, record, ..
             } = Arc::unwrap_or_clone(writer.require::<Stack>(&key).await?);
-            if record.running().is_some() {
+            if record.running().is_some() || is_ready && record.owed_plan.is_none() {
                 return Ok(false);
             }
             let owed = record.owed_plan.filter(|_| record.is_deployed);

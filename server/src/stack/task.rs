@@ -127,7 +127,7 @@ impl Judge<'_> {
                     Health::Stalled(why) => return Err(format!("{name} is stalled: {why}")),
                 },
                 (_, Some(resource)) => match self.missing_input(&json!(resource), &id.key) {
-                    Some(input) => waits.push(format!("{input}, which {name} needs")),
+                    Some(input) => waits.push(format!("{input} (needed by {name})")),
                     None => {
                         writes.push(self.renderer.child(id, resource)?);
                         waits.push(name);
@@ -136,7 +136,7 @@ impl Judge<'_> {
                 (_, None) => {}
             }
         }
-        let message = format!("waiting for {}", waits.join(", "));
+        let message = format!("waiting for {}", waits.join(" and for "));
         Ok(match (writes.is_empty(), waits.is_empty()) {
             (false, _) => Need::Act(Action::Change(Change::Write(writes)), message),
             (true, false) => Need::Wait(message),

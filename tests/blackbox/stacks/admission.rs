@@ -163,3 +163,41 @@ async fn children_are_written_with_the_rights_of_whoever_started_the_run() {
         .expect(200);
     assert_eq!(revision["author"], "admin");
 }
+
+#[tokio::test]
+async fn a_policy_that_refuses_a_child_fails_the_plan() {
+    let shop = Shop::open().await;
+    let rules =
+        json!([{"expression": "object.spec.plan == 'small'", "message": "Small plans only."}]);
+    shop.create(
+        "policies/small",
+        json!({"match": {"kinds": ["ServiceInstance"]}, "rules": rules}),
+    )
+    .await;
+    shop.start(json!({}), json!({"size": "large"})).await;
+    assert_stalled_with(&shop.stalled(EU).await, &["step db", "Small plans only."]);
+    assert_eq!(shop.broker.count(Kind::Provision), 0);
+}
+
+#[tokio::test]
+async fn a_task_whose_children_pass_a_quota_writes_none_of_them() {
+    let shop = Shop::open().await;
+    shop.create(
+        "quotas/one",
+        json!({"namespaces": [NAMESPACE], "limits": [{"max": 1}]}),
+    )
+    .await;
+    let cache = json!({"kind": "ServiceInstance", "spec": {"class": "kv", "plan": "small"}});
+    shop.start(
+        json!({"resources": {"cache": cache}, "tasks": {"db": {"apply": ["db", "cache"]}}}),
+        json!({}),
+    )
+    .await;
+    assert_stalled_with(&shop.stalled(EU).await, &["step db", "Quota"]);
+    assert!(
+        shop.get(&path::collection("serviceinstances"))
+            .await
+            .items()
+            .is_empty()
+    );
+}
