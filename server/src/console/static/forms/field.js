@@ -77,7 +77,7 @@ export function namespaceField() {
       .map((value) => h('option', { value })),
   );
   const input = textInput({ value: likelyNamespace(), list: choices.id });
-  const hint = 'A new namespace needs no creating.';
+  const hint = 'Pick one, or type a new one.';
   const element = field('metadata.namespace', 'Namespace', input, { hint, required: true });
   element.append(choices);
   function read() {

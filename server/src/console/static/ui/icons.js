@@ -2,8 +2,6 @@
 
 import { svg } from './dom.js';
 
-const RING = 'M12 3a9 9 0 1 0 0 18 9 9 0 0 0 0-18z';
-
 const PATHS = {
   market: 'M4 4h6v6H4zM14 4h6v6h-6zM4 14h6v6H4zM17 14v6M14 17h6',
   instance: 'M12 3l8 4.5v9L12 21l-8-4.5v-9zM4 7.5l8 4.5 8-4.5M12 12v9',
@@ -27,7 +25,7 @@ const PATHS = {
   download: 'M12 4v11M7 11l5 5 5-5M5 20h14',
   menu: 'M4 7h16M4 12h16M4 17h16',
   leave: 'M10 4H5v16h5M15 8l4 4-4 4M19 12H9',
-  theme: `${RING}M12 3v18M12 9l6-4M12 14l8.5-5.5M12 19l9-6`,
+  theme: 'M20 14.5A8.5 8.5 0 1 1 9.5 4a7 7 0 0 0 10.5 10.5z',
   spinner: 'M12 3a9 9 0 1 1-9 9',
 };
 

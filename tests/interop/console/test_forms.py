@@ -1,0 +1,165 @@
+"""Forms lose nothing, and a broker's words stay words."""
+
+import os
+import subprocess
+from collections.abc import Callable
+
+from console import Console
+from playwright.sync_api import expect
+from servers import ADMIN_TOKEN, Broker, Json, Sutler
+
+MARKUP = '<img src=x onerror="alert(1)"><script>alert(2)</script><b>bold</b>'
+SCRIPT_URL = "javascript:alert(3)"
+LARGEST = 2**64 - 1
+ORDERS = "namespaces/default/serviceinstances/orders"
+
+
+def service_with(schema: Json, about: Json, plan: Json) -> Json:
+    schemas = {"service_instance": {"create": {"parameters": schema}}}
+    plans = [{"id": "one", "name": "one", "description": "One", "schemas": schemas} | plan]
+    entry = {"id": "sql", "name": "sql", "description": "SQL", "bindable": True, "plans": plans}
+    return entry | about
+
+
+def start_order(console: Console, service: str) -> None:
+    console.sign_in()
+    console.open(f"marketplace/{service}")
+    console.field("Name").fill("orders")
+
+
+def test_the_servers_errors_stand_beside_their_fields(console: Console) -> None:
+    console.tolerate("status of 422")
+    start_order(console, "demo.kv")
+    console.field("Name").fill("Not A Name")
+    console.field("size").fill("5000")
+    console.button("Order").click()
+    expect(console.field("Name")).to_have_attribute("aria-invalid", "true")
+    expect(console.field("Name")).to_be_focused()
+
+    console.field("Name").fill("orders")
+    console.button("Order").click()
+    expect(console.field("size")).to_be_focused()
+    expect(console.page.locator(".field-error:visible")).to_contain_text(["maximum of 1024"])
+
+
+def test_long_integers_and_unlisted_keys_survive_editing(console: Console, sutler: Sutler) -> None:
+    start_order(console, "demo.kv")
+    console.button("JSON").click()
+    editor = console.field("Parameters as JSON")
+    editor.fill("{broken")
+    console.button("Form").click()
+    expect(editor).to_have_attribute("aria-invalid", "true")
+    editor.fill(f'{{"id": {LARGEST}, "deep": {{"unset": null}}, "__proto__": 1, "size": 2}}')
+    console.button("Form").click()
+    expect(console.field("size")).to_have_value("2")
+    console.button("Order").click()
+    console.expect_state("orders", "Ready")
+    expect(console.card("Parameters")).to_contain_text(str(LARGEST))
+
+    console.button("Change plan").click()
+    console.field("size").fill("3")
+    console.button("Preview").click()
+    console.confirm("Apply change")
+    parameters = sutler.call("GET", ORDERS)["spec"]["parameters"]
+    assert parameters == {"id": LARGEST, "deep": {"unset": None}, "__proto__": 1, "size": 3}
+
+
+def test_the_curl_call_does_what_the_form_would(console: Console, sutler: Sutler) -> None:
+    region = """it's "$HOME" `here` \\"""
+    start_order(console, "demo.kv")
+    console.field("region").fill(region)
+    console.page.get_by_text("Show as curl").click()
+    command = console.page.locator(".curl pre").inner_text()
+    assert ADMIN_TOKEN not in command
+    subprocess.run(["sh", "-c", command], env=os.environ | {"SUTLER_TOKEN": ADMIN_TOKEN}, check=True)
+    assert sutler.call("GET", ORDERS)["spec"]["parameters"] == {"region": region}
+
+
+def test_each_kind_of_property_gets_a_control(
+    console: Console, sutler: Sutler, register: Callable[[Json], Broker]
+) -> None:
+    properties = {
+        "version": {"enum": [15, 16], "default": 16},
+        "backups": {"type": "boolean"},
+        "seed": {"type": ["integer", "null"]},
+        "network": {"$ref": "#/definitions/network"},
+        "zones": {"type": "array"},
+        "untouched": {"type": "string", "default": "left to the broker"},
+    }
+    network = {"properties": {"cidr": {"type": "string"}, "peer": {"$ref": "#"}}}
+    schema = {"properties": properties, "required": ["version"], "definitions": {"network": network}}
+    register(service_with(schema, {}, {}))
+    start_order(console, "acme.sql")
+    console.field("backups").select_option("false")
+    console.field("seed").fill(str(LARGEST))
+    console.field("cidr").fill("10.0.0.0/8")
+    console.field("zones").fill('["a", "b"]')
+    console.button("Order").click()
+    console.expect_state("orders", "Ready")
+    assert sutler.call("GET", ORDERS)["spec"]["parameters"] == {
+        "version": 16,
+        "backups": False,
+        "seed": LARGEST,
+        "network": {"cidr": "10.0.0.0/8"},
+        "zones": ["a", "b"],
+    }
+
+
+def test_a_field_that_leaves_the_form_is_not_sent(
+    console: Console, sutler: Sutler, register: Callable[[Json], Broker]
+) -> None:
+    text = {"type": "string"}
+    service = service_with({"properties": {"both": text, "only": text}}, {}, {})
+    service["plans"] += service_with({"properties": {"both": text}}, {}, {"id": "two", "name": "two"})[
+        "plans"
+    ]
+    register(service)
+    start_order(console, "acme.sql")
+    console.field("both").fill("kept")
+    console.field("only").fill("dropped")
+    console.field("two").check()
+    console.button("Order").click()
+    console.expect_state("orders", "Ready")
+    assert sutler.call("GET", ORDERS)["spec"]["parameters"] == {"both": "kept"}
+
+
+def test_a_catalog_full_of_markup_shows_as_plain_text(
+    console: Console, register: Callable[[Json], Broker]
+) -> None:
+    def expect_only_text(times: int) -> None:
+        expect(main.get_by_text(MARKUP).nth(times - 1)).to_be_visible()
+        expect(main.locator("img, script, b, [href^=javascript]")).to_have_count(0)
+
+    main = console.page.get_by_role("main")
+    metadata = {
+        "displayName": MARKUP,
+        "providerDisplayName": {"not": "text"},
+        "imageUrl": SCRIPT_URL,
+        "documentationUrl": SCRIPT_URL,
+        "supportUrl": "https://example.com/help",
+    }
+    costs = [{"amount": {MARKUP: 1}, "unit": MARKUP}, {"amount": "much"}, None]
+    broker = register(
+        service_with(
+            {"properties": {"a": {"type": "string", "title": MARKUP, "description": MARKUP}}},
+            {"description": MARKUP, "tags": [MARKUP], "metadata": metadata},
+            {"description": MARKUP, "metadata": {"bullets": [MARKUP, 7], "costs": costs}},
+        )
+    )
+    reply = {"dashboard_url": SCRIPT_URL, "credentials": {MARKUP: MARKUP}}
+    broker.replies["PUT"] = (201, reply)
+    console.sign_in()
+    expect_only_text(4)
+    console.link(MARKUP).click()
+    console.field("Name").fill("orders")
+    expect_only_text(8)
+    expect(console.link("Support")).to_have_attribute("href", "https://example.com/help")
+
+    console.field(MARKUP).fill(MARKUP)
+    console.button("Order").click()
+    console.expect_state("orders", "Ready")
+    expect_only_text(1)
+    console.button("Bind").click()
+    console.confirm("Create binding")
+    console.button("Reveal").click()
+    expect_only_text(2)
