@@ -44,7 +44,7 @@ export function costsOf(plan) {
     if (!isObject(cost) || !isObject(cost.amount)) return [];
     const [currency, amount] = Object.entries(cost.amount)[0] ?? [];
     if (typeof amount !== 'number' || amount <= 0) return [];
-    const unit = textOr(cost.unit);
+    const unit = textOr(cost.unit).replace(/^per /i, '');
     return [
       {
         amount,
