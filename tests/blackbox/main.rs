@@ -1,5 +1,6 @@
 //! The real binary, driven from outside over real sockets.
 
+mod brokers;
 mod demo;
 mod lifecycle;
 pub mod support;
