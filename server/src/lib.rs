@@ -21,3 +21,6 @@ pub mod registry;
 pub mod schema;
 pub mod serve;
 pub mod stack;
+
+#[cfg(test)]
+mod simulation;

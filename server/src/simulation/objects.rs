@@ -1,0 +1,163 @@
+//! The objects as a watching client sees them, and the checks of them against the broker.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::{
+    broker::{Broker, password_for},
+    check::{Check, Violation, require},
+};
+
+pub const INSTANCE: &str = "ServiceInstance";
+pub const BINDING: &str = "ServiceBinding";
+pub const ORPHAN: &str = "Orphan";
+pub const SECRET: &str = "Secret";
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub fn owner(object: &Value) -> &str {
+    text(&object["spec"]["parameters"]["owner"])
+}
+
+pub fn is(object: &Value, condition: &str) -> bool {
+    let conditions = list(&object["status"]["conditions"]);
+    conditions
+        .iter()
+        .any(|it| it["type"] == condition && it["status"] == "True")
+}
+
+/// One line for the trace.
+pub fn summary(object: &Value) -> String {
+    let conditions = list(&object["status"]["conditions"]);
+    let holding = conditions
+        .iter()
+        .filter(|it| it["status"] == "True")
+        .map(|it| text(&it["type"]));
+    let explaining = conditions
+        .iter()
+        .find(|it| it["type"] == "UpToDate")
+        .unwrap_or(&Value::Null);
+    format!(
+        "{} {} generation {} {:.8} {:?} {}: {}",
+        text(&object["kind"]),
+        text(&object["metadata"]["name"]),
+        object["status"]["observedGeneration"],
+        text(&object["status"]["externalID"]),
+        holding.collect::<Vec<_>>(),
+        text(&explaining["reason"]),
+        text(&explaining["message"]),
+    )
+}
+
+pub fn check_conditions(object: &Value) -> Result<(), Violation> {
+    let observed = &object["status"]["observedGeneration"];
+    let speak_of_one_generation = list(&object["status"]["conditions"])
+        .iter()
+        .all(|it| it["observedGeneration"] == *observed);
+    let agree = speak_of_one_generation && !(is(object, "Reconciling") && is(object, "Stalled"));
+    require(agree, Check::ConditionsAgree, || {
+        object["status"].to_string()
+    })
+}
+
+/// By kind and name.
+#[derive(Default)]
+pub struct Objects(pub BTreeMap<(&'static str, String), Value>);
+
+impl Objects {
+    pub fn of(&self, kind: &'static str) -> impl Iterator<Item = &Value> {
+        self.0
+            .iter()
+            .filter(move |(key, _)| key.0 == kind)
+            .map(|(_, object)| object)
+    }
+
+    pub fn get(&self, kind: &'static str, name: &str) -> Option<&Value> {
+        self.0.get(&(kind, name.to_owned()))
+    }
+
+    fn managed(&self) -> impl Iterator<Item = &Value> {
+        self.of(INSTANCE).chain(self.of(BINDING))
+    }
+
+    /// A binding rightly waits for as long as its instance is missing or not ready.
+    fn waits_for_instance(&self, object: &Value) -> bool {
+        let instance = self.get(INSTANCE, text(&object["spec"]["instanceRef"]["name"]));
+        object["kind"] == BINDING && !instance.is_some_and(|instance| is(instance, "Ready"))
+    }
+
+    /// An object that the server has yet to finish with.
+    pub fn unsettled(&self) -> Option<&Value> {
+        let is_unsettled = |object: &&Value| {
+            object["metadata"]["generation"] != object["status"]["observedGeneration"]
+                || !object["metadata"]["deletionTimestamp"].is_null()
+                || !list(&object["status"]["retiring"]).is_empty()
+                || !object["status"]["currentOperation"].is_null() && !is(object, "Stalled")
+                || is(object, "Reconciling") && !self.waits_for_instance(object)
+        };
+        self.managed().find(is_unsettled).or(self.of(ORPHAN).next())
+    }
+
+    /// The objects that could be ready and up to date, and are not.
+    pub fn ailing(&self) -> impl Iterator<Item = &Value> {
+        let is_well = |it: &Value| is(it, "Ready") && is(it, "UpToDate") && !is(it, "Stalled");
+        self.managed()
+            .filter(move |it| !is_well(it) && !self.waits_for_instance(it))
+    }
+
+    /// Compares settled objects with what the broker holds.
+    pub fn check_against(&self, broker: &Broker) -> Result<(), Violation> {
+        for (id, resource) in &broker.resources {
+            let tracks = |object: &Value| {
+                let status = &object["status"];
+                let is_owed = status["deprovisionStatus"] == "Required"
+                    || status["unbindStatus"] == "Required";
+                // After a malformed 200 to a rotation, status still shows the id that works.
+                let is_in_doubt =
+                    is(object, "Stalled") && resource.parameters["owner"] == owner(object);
+                is_owed
+                    && (status["externalID"] == **id || is_in_doubt && object["kind"] == BINDING)
+            };
+            require(self.managed().any(tracks), Check::NothingLeaks, || {
+                format!("{id} of {}", resource.parameters)
+            })?;
+        }
+        self.managed()
+            .filter(|it| is(it, "Ready"))
+            .try_for_each(|object| self.check_ready(object, broker))
+    }
+
+    fn check_ready(&self, object: &Value, broker: &Broker) -> Result<(), Violation> {
+        let (id, spec) = (text(&object["status"]["externalID"]), &object["spec"]);
+        let Some(resource) = broker.resources.get(id).filter(|it| it.is_usable) else {
+            return Err((Check::ReadyIsTrue, summary(object)));
+        };
+        if object["kind"] == BINDING {
+            let secret = self.get(SECRET, text(&spec["secretName"]));
+            let works =
+                secret.is_some_and(|secret| secret["values"]["password"] == password_for(id));
+            return require(works, Check::ReadyIsTrue, || {
+                format!("{} has {secret:?}", summary(object))
+            });
+        }
+        let matches = resource.plan_id == spec["plan"]
+            && resource.parameters["size"] == spec["parameters"]["size"];
+        require(
+            matches || !is(object, "UpToDate"),
+            Check::UpToDateIsTrue,
+            || {
+                format!(
+                    "{spec} is {} {} at the broker",
+                    resource.plan_id, resource.parameters
+                )
+            },
+        )
+    }
+}

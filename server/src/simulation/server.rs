@@ -1,0 +1,155 @@
+//! The server's side: its store, its reconcilers, which start again after each death, and a watch on what they write.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    },
+    time::Duration,
+};
+
+use serde_json::Value;
+use sutler_store::{Change, Location, Options, Store, seal::SealingKey};
+use tokio_util::sync::CancellationToken;
+use tracing::{Event, Level, Metadata, Subscriber, field::Field, span};
+use tracing_subscriber::{Layer, layer::Context};
+
+use super::{
+    check::{Check, require},
+    network::{Bug, LONGEST_LATENCY_MILLIS, Network, TIMEOUT},
+    objects::{self, BINDING, INSTANCE, ORPHAN, SECRET},
+    world::{Shared, World},
+};
+use crate::{
+    clock::Clock,
+    metrics::Metrics,
+    objects::{Codec, ObjectRef, keys, kinds::resident_prefixes},
+    reconcile::{self, Backoff, Settings},
+    registry::Registry,
+};
+
+pub const OBSERVE_INTERVAL: Duration = Duration::from_secs(60);
+/// A spin takes no virtual time, so only counting can catch it.
+const MOST_PASSES: u32 = 5000;
+
+pub async fn open(world: &Shared) -> Registry {
+    let mut options = Options::new(Location::Temporary);
+    options.resident_prefixes = resident_prefixes();
+    let world = world.clone();
+    options.on_commit = Some(Arc::new(move |_| world.lock().crash_point()));
+    Registry::new(
+        Store::open(options).await.unwrap(),
+        SealingKey::generate().unwrap(),
+        Clock::virtual_from("2030-01-01T00:00:00Z".parse().unwrap()),
+    )
+}
+
+fn settings() -> Settings {
+    let backoff = |max| Backoff {
+        min: Duration::from_secs(1),
+        max: Duration::from_secs(max),
+    };
+    Settings {
+        broker_timeout: TIMEOUT,
+        poll: backoff(8),
+        retry: backoff(16),
+        operation_deadline: Duration::from_secs(60),
+        observe_interval: OBSERVE_INTERVAL,
+    }
+}
+
+/// Only the store survives a restart.
+pub async fn keep_running(world: Shared, registry: Registry, bug: Option<Bug>) {
+    loop {
+        let (killed, terminated) = (CancellationToken::new(), CancellationToken::new());
+        world.lock().kill = killed.clone();
+        world.lock().terminate = terminated.clone();
+        let network = Arc::new(Network {
+            world: world.clone(),
+            killed: killed.clone(),
+            bug,
+        });
+        let running = reconcile::run(
+            registry.clone(),
+            settings(),
+            network,
+            Metrics::default(),
+            terminated,
+            Vec::new(),
+        );
+        let was_killed = killed.run_until_cancelled(running).await.is_none();
+        let downtime = {
+            let mut world = world.lock();
+            world.log(if was_killed {
+                "server  killed"
+            } else {
+                "server  stopped"
+            });
+            if was_killed {
+                world.history.crashed();
+            }
+            world.rng.u64(LONGEST_LATENCY_MILLIS + 1..10_000)
+        };
+        tokio::time::sleep(Duration::from_millis(downtime)).await;
+    }
+}
+
+/// Keeps `world.objects` up to date, as a client's watch would.
+pub async fn watch(world: Shared, registry: Registry, from: u64) {
+    let mut watch = registry.store().watch(keys::OBJECTS, from).await.unwrap();
+    while let Ok(changes) = watch.next().await {
+        changes
+            .iter()
+            .for_each(|change| see(&mut world.lock(), registry.codec(), change));
+    }
+}
+
+fn see(world: &mut World, codec: &Codec, change: &Change) {
+    let ObjectRef { kind, key } = ObjectRef::parse(&change.key).unwrap();
+    if ![INSTANCE, BINDING, ORPHAN, SECRET].contains(&kind.kind) {
+        return;
+    }
+    let Some(entry) = change.entry() else {
+        world.log(format_args!("object  {} {} is gone", kind.kind, key.name));
+        world.objects.0.remove(&(kind.kind, key.name));
+        return;
+    };
+    let object: Value = codec.public(&entry).unwrap().parse().unwrap();
+    if kind.has_status {
+        world.log(format_args!("object  {}", objects::summary(&object)));
+        world.judge(objects::check_conditions(&object));
+    }
+    if objects::is(&object, "Ready") {
+        let id = objects::text(&object["status"]["externalID"]);
+        world.history.shown_ready(objects::owner(&object), id);
+    }
+    world.objects.0.insert((kind.kind, key.name), object);
+}
+
+/// Reads the runtime's log, because it retries a faulty pass and so would hide the fault.
+pub struct PassAuditor {
+    pub world: Shared,
+    pub passes: AtomicU32,
+}
+
+impl<S: Subscriber> Layer<S> for PassAuditor {
+    fn enabled(&self, metadata: &Metadata<'_>, _: Context<'_, S>) -> bool {
+        metadata.target() == "sutler::reconcile::runtime" && *metadata.level() <= Level::INFO
+    }
+
+    fn on_new_span(&self, _: &span::Attributes<'_>, _: &span::Id, _: Context<'_, S>) {
+        let is_few = self.passes.fetch_add(1, Ordering::Relaxed) < MOST_PASSES;
+        self.world
+            .lock()
+            .judge(require(is_few, Check::PassesAreSound, || {
+                "passes do not end".to_owned()
+            }));
+    }
+
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        let mut words = String::new();
+        event
+            .record(&mut |_: &Field, value: &dyn std::fmt::Debug| words += &format!("{value:?}. "));
+        self.world.lock().judge(Err((Check::PassesAreSound, words)));
+    }
+}
