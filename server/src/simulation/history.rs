@@ -39,13 +39,16 @@ pub struct History {
     pub paused: BTreeMap<String, Instant>,
     /// Set once everything has settled.
     pub expects_quiet: bool,
-    has_crashed: bool,
+    /// The owners whose operation a restart found recorded. The server cannot know if it was sent.
+    interrupted: BTreeSet<String>,
 }
 
 impl History {
-    pub fn crashed(&mut self) {
-        self.has_crashed = true;
-        self.ids.values_mut().for_each(|id| id.is_doubtful = true);
+    pub fn restarted_during_operation_of(&mut self, owner: &str) {
+        self.interrupted.insert(owner.to_owned());
+        for id in self.ids.values_mut().filter(|id| id.owner == owner) {
+            id.is_doubtful = true;
+        }
     }
 
     pub fn cast_doubt(&mut self, id: &str) {
@@ -80,14 +83,14 @@ impl History {
             || format!("{call:?}"),
         )?;
         if call.verb == Verb::Create {
+            let owner = call.body["parameters"]["owner"]
+                .as_str()
+                .unwrap_or_default();
             let id = self.ids.entry(call.id.clone()).or_insert_with(|| Id {
-                owner: call.body["parameters"]["owner"]
-                    .as_str()
-                    .unwrap_or_default()
-                    .to_owned(),
+                owner: owner.to_owned(),
                 body: call.body.clone(),
                 first_sent: Instant::now(),
-                is_doubtful: false,
+                is_doubtful: self.interrupted.contains(owner),
                 was_ready: false,
                 retired: None,
                 was_denied: false,
@@ -110,7 +113,7 @@ impl History {
     pub fn delete_arrived(&self, call: &Call, broker: &Broker) -> Result<(), Violation> {
         let is_called_for = match self.ids.get(&call.id) {
             // Its create was recorded, and then never left.
-            None => self.has_crashed || !self.deleted.is_empty(),
+            None => !self.interrupted.is_empty() || !self.deleted.is_empty(),
             Some(id) if self.deleted.contains(&id.owner) => true,
             Some(id) if id.was_ready => {
                 call.parent.is_some()

@@ -85,12 +85,17 @@ pub async fn keep_running(world: Shared, registry: Registry, bug: Option<Bug>) {
             } else {
                 "server  stopped"
             });
-            if was_killed {
-                world.history.crashed();
-            }
             world.rng.u64(LONGEST_LATENCY_MILLIS + 1..10_000)
         };
         tokio::time::sleep(Duration::from_millis(downtime)).await;
+        let World {
+            objects, history, ..
+        } = &mut *world.lock();
+        let busy = objects
+            .0
+            .values()
+            .filter(|it| !it["status"]["currentOperation"].is_null());
+        busy.for_each(|it| history.restarted_during_operation_of(objects::owner(it)));
     }
 }
 
