@@ -1,6 +1,6 @@
 //! Durations as people write them: `250ms`, `30s`, `10m`, `24h`.
 
-use std::{fmt, str::FromStr, time};
+use std::{fmt, panic, str::FromStr, time};
 
 use serde::{Deserialize, Serialize};
 use utoipa::{
@@ -51,13 +51,14 @@ impl FromStr for Duration {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match humantime::parse_duration(text) {
-            Ok(length) if length <= LONGEST => Ok(Self {
+        // humantime panics when the parts add up to exactly 2^64 seconds.
+        match panic::catch_unwind(|| humantime::parse_duration(text)) {
+            Ok(Ok(length)) if length <= LONGEST => Ok(Self {
                 text: text.to_owned(),
                 length,
             }),
-            Ok(_) => Err("must be at most 100 years".to_owned()),
-            Err(_) => {
+            Ok(Ok(_)) | Err(_) => Err("must be at most 100 years".to_owned()),
+            Ok(Err(_)) => {
                 Err("must be a number with a unit, such as 250ms, 30s, 10m or 24h".to_owned())
             }
         }
