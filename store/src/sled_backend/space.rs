@@ -6,6 +6,8 @@ use crate::error::{Error, Result};
 
 /// An empty file that holds blocks back, so that sled can start even on a disk that others filled.
 const BALLAST: &str = "ballast";
+/// As it starts, sled fills up a 512 KiB segment of its log, may begin the next, and writes a snapshot.
+const SMALLEST_BALLAST: u64 = 3 << 19;
 
 /// Bytes free, and how many of them must stay free for sled's cleaner.
 fn measure(folder: &Path) -> io::Result<(u64, u64)> {
@@ -51,7 +53,7 @@ pub(super) fn trim_ballast(folder: &Path) -> io::Result<bool> {
         ballast,
         rustix::fs::FallocateFlags::KEEP_SIZE,
         0,
-        reserve / 8,
+        (reserve / 8).max(SMALLEST_BALLAST),
     ) {
         tracing::debug!(%error, "this file system cannot hold space back");
     }
