@@ -10,6 +10,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::{
     backend::Backend,
+    crash,
     error::{Error, Result},
     group::{Committed, Group, Proposal},
     options::{CommitStats, Options},
@@ -115,7 +116,10 @@ async fn mending_due(backend: &dyn Backend, not_before: tokio::time::Instant) {
 
 async fn write(backend: &dyn Backend, options: &Options, group: Group, replies: Vec<Reply>) {
     let started = Instant::now();
-    let outcomes = match backend.write(group).await {
+    crash::point("before-commit");
+    let written = backend.write(group).await;
+    crash::point("after-commit");
+    let outcomes = match written {
         Ok(verdict) => {
             if let Some(on_commit) = options
                 .on_commit

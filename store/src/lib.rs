@@ -7,6 +7,7 @@
 mod backend;
 pub mod backup;
 mod committer;
+pub mod crash;
 pub mod durable;
 mod entry;
 mod error;

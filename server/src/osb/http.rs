@@ -13,6 +13,7 @@ use reqwest::{
     header::{LOCATION, RETRY_AFTER},
     redirect,
 };
+use sutler_store::crash;
 use url::{Host, Url};
 
 use super::{
@@ -112,7 +113,10 @@ impl Transport for HttpTransport {
             Err(why) => return Outcome::NotReached(why),
         };
         let exchange = async { read(client.execute(prepared).await?, limit).await };
-        match tokio::time::timeout(timeout, exchange).await {
+        crash::point("before-call");
+        let ended = tokio::time::timeout(timeout, exchange).await;
+        crash::point("after-call");
+        match ended {
             Ok(Ok(answer)) => Outcome::Answer(answer),
             Ok(Err(error)) if error.is_connect() || error.is_builder() => {
                 Outcome::NotReached(format!("cannot connect: {}", describe(&error)))
