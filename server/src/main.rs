@@ -27,6 +27,8 @@ enum Command {
     DemoBroker(demo::Args),
     /// Exit with 0 if the server on this machine is ready, for a container's health check
     Healthcheck(serve::Healthcheck),
+    /// Load a backup into a new data directory or an empty database
+    Restore(serve::Restore),
     #[command(flatten)]
     Client(Box<cli::Command>),
 }
@@ -49,6 +51,7 @@ fn main() -> ExitCode {
         Command::Serve(flags) => run_server(serve::run(*flags)),
         Command::DemoBroker(args) => run_server(demo::run(args)),
         Command::Healthcheck(check) => run_server(check.run()),
+        Command::Restore(restore) => run_server(restore.run()),
     }
 }
 

@@ -3,6 +3,7 @@
 //! A command is a struct of its arguments with a `run` method, a variant here and an arm in `dispatch`.
 
 mod apply;
+mod backup;
 mod binding;
 mod broker;
 mod client;
@@ -91,6 +92,8 @@ pub enum Command {
     Whoami,
     /// Sum instance-hours and estimated costs
     Usage(usage::Usage),
+    /// Save a consistent copy of everything that the server holds
+    Backup(backup::Backup),
     /// Print a configuration file for kubectl
     Kubeconfig(kubeconfig::Kubeconfig),
     /// Turn Kubernetes Service Catalog objects into Sutler's
@@ -154,6 +157,7 @@ async fn dispatch(
         Command::Token(it) => it.run(context).await,
         Command::Whoami => token::whoami(context).await,
         Command::Usage(it) => it.run(context).await,
+        Command::Backup(it) => it.run(context).await,
         Command::Kubeconfig(it) => it.run(context).await,
         Command::Convert(it) => it.run(context),
         Command::Completions { shell } => {

@@ -116,13 +116,18 @@ impl Flags {
 
     /// `None` for sled.
     pub(super) fn postgres_url(&self) -> anyhow::Result<Option<&str>> {
-        match self.store.as_deref() {
-            None | Some("" | "sled") => Ok(None),
-            Some(url) if url.starts_with("postgres://") || url.starts_with("postgresql://") => {
-                Ok(Some(url))
-            }
-            Some(_) => anyhow::bail!("--store must be a postgres:// URL; leave it out to use sled"),
+        postgres_url(self.store.as_deref())
+    }
+}
+
+/// What the value of `--store` means.
+pub(super) fn postgres_url(store: Option<&str>) -> anyhow::Result<Option<&str>> {
+    match store {
+        None | Some("" | "sled") => Ok(None),
+        Some(url) if url.starts_with("postgres://") || url.starts_with("postgresql://") => {
+            Ok(Some(url))
         }
+        Some(_) => anyhow::bail!("--store must be a postgres:// URL; leave it out to use sled"),
     }
 }
 

@@ -4,11 +4,13 @@ mod flags;
 mod healthcheck;
 mod listener;
 mod logs;
+mod restore;
 mod run;
 mod secrets;
 mod tls;
 
 pub use flags::Flags;
 pub use healthcheck::Healthcheck;
+pub use restore::Restore;
 pub use run::run;
 pub use tls::install_provider;

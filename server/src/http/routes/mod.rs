@@ -1,5 +1,6 @@
 //! Every route of the API, with its handler.
 
+mod backup;
 mod collection;
 mod credentials;
 mod kind;
@@ -42,6 +43,7 @@ pub(super) fn all() -> Vec<Route> {
         tokens::routes(),
         usage::routes(),
         operations::routes(),
+        backup::routes(),
         kubectl::routes(),
     ]
     .into_iter()
