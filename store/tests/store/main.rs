@@ -26,6 +26,7 @@ macro_rules! on_every_backend {
     };
 }
 
+mod backups;
 mod concurrency;
 mod proxy;
 mod reads;

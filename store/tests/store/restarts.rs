@@ -98,3 +98,19 @@ async fn after_a_failed_sync_nothing_is_acknowledged_until_the_write_is_undone()
     let stored = list(&site.open().await.snapshot().await.unwrap(), "", 10).await;
     assert!(stored == [("a".into(), long), ("c".into(), String::new())].into());
 }
+
+/// Chunking keeps sled from making blobs, so this plants one. `/dev/null` opens and cannot be synced.
+#[tokio::test]
+async fn a_write_is_acknowledged_only_once_every_new_blob_is_synced() {
+    let site = Site::sled();
+    let store = site.open().await;
+    let blob = |name: &str| site.folder().join("blobs").join(name);
+    fs::write(blob("1"), "a node").unwrap();
+    put(&store, "a", "1").await;
+
+    std::os::unix::fs::symlink("/dev/null", blob("2")).unwrap();
+    assert!(matches!(
+        try_put(&store, "a", "2").await,
+        Err(Error::OutcomeUnknown(_))
+    ));
+}
