@@ -11,6 +11,7 @@ mod console;
 mod healthcheck;
 mod kubectl;
 mod openapi;
+mod reliability;
 mod serve;
 mod stacks;
 mod tenancy;

@@ -159,6 +159,11 @@ impl Request {
         })
     }
 
+    /// The response with its body still to be read, from a server that may be dead.
+    pub(super) async fn try_stream(self) -> reqwest::Result<reqwest::Response> {
+        self.builder.send().await
+    }
+
     /// The response with its body still to be read.
     pub async fn stream(self) -> reqwest::Response {
         self.builder

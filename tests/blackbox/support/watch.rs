@@ -24,6 +24,19 @@ impl Api {
             unread: Vec::new(),
         }
     }
+
+    /// The same, for a server that may be dead (`None`) or may refuse (the status).
+    pub async fn try_watch(&self, path: &str) -> Option<Result<Watch, u16>> {
+        let request = self.get(path).query("watch", true);
+        let response = request.try_stream().await.ok()?;
+        Some(match response.status().as_u16() {
+            200 => Ok(Watch {
+                response,
+                unread: Vec::new(),
+            }),
+            status => Err(status),
+        })
+    }
 }
 
 impl Watch {

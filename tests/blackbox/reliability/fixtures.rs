@@ -1,0 +1,213 @@
+//! Data as a released format wrote it, under `migrations/fixtures/`, which every later version must open.
+//!
+//! A fixture has a data directory, a backup of it, its key, and `expected.json`: what the server and
+//! its broker held. An instance is being provisioned, a binding waits for it, and an Orphan is owed a DELETE.
+
+use sutler_api::{KINDS, ObjectKey, Timestamp};
+use sutler_migrations::CURRENT_FORMAT;
+use tempfile::TempDir;
+
+use super::*;
+
+const CHECKED_IN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../migrations/fixtures");
+const REWRITE: &str = "UPDATE_FIXTURES";
+/// Nothing can listen on port 0, so an opened fixture calls nobody until it is told where its broker is.
+const NOWHERE: &str = "http://127.0.0.1:0";
+
+fn checked_in(format: u32) -> PathBuf {
+    Path::new(CHECKED_IN).join(format!("format-{format}"))
+}
+
+fn copy_folder(from: &Path, to: &Path) {
+    for (name, bytes) in files(from) {
+        let file = to.join(name);
+        fs::create_dir_all(file.parent().unwrap()).unwrap();
+        fs::write(file, bytes).unwrap();
+    }
+}
+
+/// The deadline keeps the operation in flight however old the fixture is.
+async fn serve(data_dir: &Path, key_file: &Path) -> Server {
+    (Server::builder().on_sled())
+        .flag("--data-dir", data_dir.display())
+        .flag("--key-file", key_file.display())
+        .flag("--operation-deadline", "800000h")
+        .start()
+        .await
+}
+
+/// Gives an Account's token.
+async fn furnish(server: &Server, broker: &Broker) -> String {
+    server.register("acme", broker).await;
+    let rules =
+        json!([{"expression": "object.metadata.name != 'barred'", "message": "Not that name."}]);
+    let policy = json!({"match": {"kinds": ["ServiceInstance"]}, "rules": rules});
+    server.create("policies/names", policy).await;
+    let quota = json!({"namespaces": [NAMESPACE], "limits": [{"max": 3}]});
+    server.create("quotas/shop", quota).await;
+    server.provision("db", small()).await;
+    server
+        .edit(&path::instance("db"), json!({"plan": "large"}))
+        .await;
+    server.ready(&path::instance("db")).await;
+    server.bind("app", "db").await;
+
+    server.provision("forced", small()).await;
+    broker.always(Kind::Deprovision, Script::status(500));
+    let forced = server
+        .delete(&path::instance("forced"))
+        .query("force", true);
+    forced.await.expect(200);
+    server.create("blueprints/shop", blueprint(NOWHERE)).await;
+    server
+        .create(&path::stack("eu"), json!({"blueprint": "shop"}))
+        .await;
+    server.ready(&path::stack("eu")).await;
+
+    broker.set_mode(Mode::Stuck);
+    server.create(&path::instance("slow"), small()).await;
+    let waiting = json!({"instanceRef": {"name": "slow"}});
+    server.create(&path::binding("waiting"), waiting).await;
+    broker.received(Kind::PollInstance, 1).await;
+    server
+        .edit(&path::broker("acme"), json!({"url": NOWHERE}))
+        .await;
+    let developer = server.account("dev", "developer", &[NAMESPACE]).await;
+    developer.token().to_owned()
+}
+
+async fn write_fixture(folder: &Path) {
+    let (data_dir, key_file) = (folder.join("data"), folder.join("fixture.key"));
+    let (mut server, broker) = (serve(&data_dir, &key_file).await, Broker::start());
+    let token = furnish(&server, &broker).await;
+    let mut objects = json!({});
+    for kind in KINDS {
+        let items = server.get(kind.plural).await.items();
+        assert!(!items.is_empty(), "the fixture needs a {}", kind.kind);
+        for item in items {
+            let text = |field: &str| item["metadata"][field].as_str().unwrap_or_default();
+            let path = kind.object_path(&ObjectKey::new(text("namespace"), text("name")));
+            objects[path] = lasting_part(&item);
+        }
+    }
+    let expected = json!({
+        "written": Timestamp::now(),
+        "token": token,
+        "objects": objects,
+        "instances": broker.instances(),
+        "bindings": broker.bindings(),
+    });
+    fs::write(folder.join("expected.json"), format!("{expected:#}\n")).unwrap();
+    succeeds(back_up(&server, &folder.join("backup"))).await;
+    server.kill();
+    fs::remove_file(data_dir.join("server.url")).unwrap();
+}
+
+/// What reconciling does not change.
+fn lasting_part(object: &Value) -> Value {
+    let mut part = object.as_object().unwrap().clone();
+    part.retain(|field, _| ["kind", "spec", "values", "involvedObject"].contains(&field.as_str()));
+    for field in ["uid", "generation", "creationTimestamp"] {
+        part.insert(field.into(), object["metadata"][field].clone());
+    }
+    part.into()
+}
+
+async fn assert_holds_everything(server: &Server, expected: &Value) {
+    let written: Timestamp = expected["written"].as_str().unwrap().parse().unwrap();
+    let days = Timestamp::now().duration_since(written).as_hours() / 24;
+    for (path, object) in expected["objects"].as_object().unwrap() {
+        let stored = server.get(path).await;
+        // Events are kept for seven days.
+        if object["kind"] != "Event" || days < 6 || stored.status != 404 {
+            assert_eq!(lasting_part(&stored.expect(200)), *object, "{path}");
+        }
+    }
+    let developer = server.with_token(expected["token"].as_str().unwrap());
+    let id = external_id(&developer.ready(&path::binding("app")).await);
+    let credentials = developer.get(&path::credentials("app")).await.expect(200);
+    assert_eq!(credentials, expected["bindings"][id]["credentials"]);
+    let first = format!("{}/revisions/1", path::instance("db"));
+    assert_eq!(
+        server.get(&first).await.expect(200)["spec"]["plan"],
+        "small"
+    );
+    let usage = server.get("usage").await.items();
+    assert_eq!(
+        Value::from_iter(usage.iter().map(|it| it["plan"].clone())),
+        json!(["large", "small"])
+    );
+    let create = |name: &str| developer.put(&path::instance(name), json!({"spec": small()}));
+    create("barred").await.refused(403, &["Not that name."]);
+    create("fourth").await.refused(403, &["QuotaExceeded"]);
+}
+
+async fn assert_finishes_its_work(server: &Server, expected: &Value) {
+    let broker = Broker::start();
+    for (id, instance) in expected["instances"].as_object().unwrap() {
+        broker.tamper_instance(id, instance.clone());
+    }
+    for (id, binding) in expected["bindings"].as_object().unwrap() {
+        broker.tamper_binding(id, binding.clone());
+    }
+    server
+        .edit(&path::broker("acme"), json!({"url": broker.url()}))
+        .await;
+
+    server.ready(&path::binding("waiting")).await;
+    server
+        .until("orphans", |list| list["items"] == json!([]))
+        .await;
+    let writes = broker.writes();
+    assert!(
+        writes.len() == 2 && writes.contains(&Kind::Bind),
+        "{writes:?}"
+    );
+    assert_eq!(broker.instance_ids().len(), 3, "only the Orphan's has gone");
+
+    server.remove(&path::stack("eu")).await;
+    for (binding, instance) in [("app", "db"), ("waiting", "slow")] {
+        server.remove(&path::binding(binding)).await;
+        server.remove(&path::instance(instance)).await;
+    }
+    assert!(broker.is_empty());
+}
+
+async fn assert_opens(fixture: &Path) {
+    let scratch = TempDir::new().unwrap();
+    let (copied, restored) = (
+        scratch.path().join("copied"),
+        scratch.path().join("restored"),
+    );
+    let key_file = fixture.join("fixture.key");
+    let expected = fs::read(fixture.join("expected.json")).unwrap();
+    let expected: Value = serde_json::from_slice(&expected).unwrap();
+    copy_folder(&fixture.join("data"), &copied);
+    succeeds(restore(&fixture.join("backup"), &restored, &key_file)).await;
+    for data_dir in [copied, restored] {
+        let server = serve(&data_dir, &key_file).await;
+        assert_holds_everything(&server, &expected).await;
+        assert_finishes_its_work(&server, &expected).await;
+    }
+}
+
+#[tokio::test]
+async fn the_data_directory_and_the_backup_of_every_format_open_and_finish_their_work() {
+    for format in 1..=CURRENT_FORMAT {
+        assert_opens(&checked_in(format)).await;
+    }
+}
+
+#[tokio::test]
+async fn a_fixture_written_now_opens() {
+    let fresh = TempDir::new().unwrap();
+    write_fixture(fresh.path()).await;
+    assert_opens(fresh.path()).await;
+    if std::env::var_os(REWRITE).is_some() {
+        let folder = checked_in(CURRENT_FORMAT);
+        if folder.exists() {
+            fs::remove_dir_all(&folder).unwrap();
+        }
+        copy_folder(fresh.path(), &folder);
+    }
+}

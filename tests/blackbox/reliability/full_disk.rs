@@ -1,0 +1,152 @@
+//! The server on a small file system that fills up. `tests/interop/full-disk/run` mounts it, and
+//! runs these one at a time.
+
+use std::{
+    fs::File,
+    io::{ErrorKind, Write},
+};
+
+use tempfile::TempDir;
+
+use super::*;
+
+/// Filling a larger one would be a mistake in the setting, and would hurt others.
+const LARGEST_DISK: u64 = 256 << 20;
+
+struct Disk(TempDir);
+
+impl Disk {
+    fn from_lane() -> Self {
+        let mount = std::env::var("SUTLER_TEST_SMALL_DISK").expect("set by the lane");
+        let size = rustix::fs::statvfs(mount.as_str()).unwrap();
+        assert!(size.f_blocks * size.f_frsize <= LARGEST_DISK);
+        Self(TempDir::new_in(mount).unwrap())
+    }
+
+    async fn serve(&self) -> Server {
+        let data_dir = self.0.path().join("data");
+        let settings = Server::builder().on_sled();
+        settings
+            .flag("--data-dir", data_dir.display())
+            .start()
+            .await
+    }
+
+    fn filler(&self) -> PathBuf {
+        self.0.path().join("filler")
+    }
+
+    async fn fill(&self) {
+        let mut filler = File::create(self.filler()).unwrap();
+        let filling = tokio::task::spawn_blocking(move || {
+            loop {
+                if let Err(error) = filler.write_all(&[1; 1 << 16]) {
+                    return error.kind();
+                }
+            }
+        });
+        assert_eq!(filling.await.unwrap(), ErrorKind::StorageFull);
+    }
+
+    async fn free(&self, server: &Server) {
+        fs::remove_file(self.filler()).unwrap();
+        server.until("/readyz", |_| true).await;
+    }
+}
+
+async fn assert_refuses_writes_and_answers_reads(server: &Server) {
+    for write in [
+        server.put(&path::instance("refused"), json!({"spec": small()})),
+        server.patch(&path::instance("kept"), json!({"spec": {"plan": "large"}})),
+        server.delete(&path::binding("kept")),
+    ] {
+        write.await.refused(507, &["free some space"]);
+    }
+    server.get("/readyz").await.refused(503, &["out of space"]);
+    server.get("/healthz").await.expect(200);
+    server.get(&path::credentials("kept")).await.expect(200);
+    assert_eq!(server.get("backup").await.status, 200);
+}
+
+#[tokio::test]
+#[ignore = "needs a small disk: run tests/interop/full-disk/run"]
+async fn on_a_full_disk_no_change_reaches_a_broker_and_work_resumes_when_there_is_room() {
+    let (disk, broker) = (Disk::from_lane(), Broker::start());
+    let mut server = disk.serve().await;
+    server.register("acme", &broker).await;
+    server.provision("kept", small()).await;
+    server.bind("kept", "kept").await;
+    broker.set_mode(Mode::Stuck);
+    server.create(&path::instance("slow"), small()).await;
+    let waiting = json!({"instanceRef": {"name": "slow"}});
+    server.create(&path::binding("waiting"), waiting).await;
+    broker.received(Kind::PollInstance, 3).await;
+    let sent = broker.writes();
+
+    disk.fill().await;
+    assert_refuses_writes_and_answers_reads(&server).await;
+    // The provision ends, which calls for a bind whose intent cannot be saved.
+    broker.set_mode(Mode::Async);
+    for run in 1..=2 {
+        let is_failure = |line: &&str| line.contains("shop/slow") && line.contains("pass failed");
+        let failures = || server.logs().lines().filter(is_failure).count();
+        let tried = async || (failures() >= run).then_some(());
+        eventually("the server has tried to save the result", tried).await;
+        server.restart().await;
+        assert_refuses_writes_and_answers_reads(&server).await;
+    }
+    assert_eq!(broker.writes(), sent);
+
+    disk.free(&server).await;
+    server.ready(&path::binding("waiting")).await;
+    server.restart().await;
+    assert_eq!(
+        server.get("serviceinstances").await.names(),
+        ["kept", "slow"]
+    );
+    assert_eq!(
+        server.get("servicebindings").await.names(),
+        ["kept", "waiting"]
+    );
+    assert_eq!(broker.writes(), [sent, vec![Kind::Bind]].concat());
+}
+
+#[tokio::test]
+#[ignore = "needs a small disk: run tests/interop/full-disk/run"]
+async fn a_disk_that_fills_under_writes_keeps_those_acknowledged_and_none_refused() {
+    let disk = Disk::from_lane();
+    let mut server = disk.serve().await;
+    // For each writer, the number in its last acknowledged write.
+    let mut kept = [0_u64; 4];
+    let padding = "x".repeat(20_000);
+    let secret = |writer: usize| path::secret(&format!("writer-{writer}"));
+    for round in 0..short_or_full(4, 40) {
+        let api: &Api = &server;
+        let write_until_refused = async |(writer, kept): (usize, &mut u64)| loop {
+            let body = json!({"values": {"number": *kept + 1, "padding": padding}});
+            let reply = api.put(&secret(writer), body).await;
+            if reply.status > 201 {
+                break reply.refused(507, &["space"]);
+            }
+            *kept += 1;
+        };
+        let writers = kept
+            .iter_mut()
+            .enumerate()
+            .map(|it| write_until_refused(it));
+        tokio::join!(futures_util::future::join_all(writers), async {
+            api.until(&secret(0), |_| true).await;
+            disk.fill().await;
+        });
+
+        if round % 2 == 1 {
+            server.restart().await;
+        }
+        disk.free(&server).await;
+        for (writer, kept) in kept.into_iter().enumerate() {
+            let stored = server.get(&secret(writer)).await.body;
+            assert_eq!(stored["values"]["number"].as_u64().unwrap_or(0), kept);
+        }
+    }
+    println!("{} writes were acknowledged", kept.iter().sum::<u64>());
+}
