@@ -25,7 +25,7 @@ const BEGIN_TURN: &str = "BEGIN; SELECT pg_advisory_xact_lock(x'7375746c6572'::b
 /// Makes the tables if there are none, checks the format and the key, and upgrades if need be.
 pub(crate) async fn prepare(url: &str, key: &SealingKey, steps: &[Step]) -> Result<()> {
     let newest = steps::newest(steps);
-    let turn = Session::for_maintenance(url).await?;
+    let turn = Session::for_start_up(url).await?;
     if !begin_turn(&turn).await? {
         create_tables(&turn, newest).await?;
     }

@@ -15,9 +15,7 @@ pub(crate) fn check_format(place: &str, found: u32, newest: u32) -> Result<()> {
 
 pub(crate) fn check_key(place: &str, fingerprint: Option<&str>, key: &SealingKey) -> Result<()> {
     if fingerprint.is_some_and(|fingerprint| fingerprint != key.fingerprint()) {
-        return Err(Error::Open(format!(
-            "{place} was sealed with another key; give the key file that it was made with as --key-file"
-        )));
+        return Err(Error::WrongKey(place.to_owned()));
     }
     Ok(())
 }

@@ -27,6 +27,11 @@ pub enum Error {
     Fenced,
     #[error("stored data is damaged: {0}")]
     Corrupt(String),
+    /// Names the store or backup.
+    #[error(
+        "{0} was sealed with another key; give the key file that it was made with as --key-file"
+    )]
+    WrongKey(String),
     /// Why a store, key or backup cannot be used, in words for the operator.
     #[error("{0}")]
     Open(String),

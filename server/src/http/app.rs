@@ -11,6 +11,7 @@ use crate::{
     access::Actor,
     error::{Error, Refused, Result},
     metrics::Metrics,
+    objects::tokens::TokenHash,
     registry::{Authenticator, Registry},
 };
 
@@ -36,14 +37,14 @@ pub struct App {
 impl App {
     pub fn new(
         registry: Registry,
-        admin_token: &str,
+        first_admin: TokenHash,
         metrics: Metrics,
         limits: Limits,
         audit_log: Option<AuditLog>,
         shutdown: CancellationToken,
     ) -> Self {
         Self {
-            authenticator: Authenticator::new(registry.clone(), admin_token),
+            authenticator: Authenticator::new(registry.clone(), first_admin),
             meters: Meters::new(&metrics),
             watch_slots: Mutex::default(),
             registry,

@@ -124,8 +124,7 @@ fn code_and_reason(error: &Error) -> (StatusCode, &'static str) {
         Error::Store(Store::Unavailable(_) | Store::Conflict { .. } | Store::Fenced) => {
             (StatusCode::SERVICE_UNAVAILABLE, "ServiceUnavailable")
         }
-        Error::Store(Store::Corrupt(_) | Store::Open(_)) | Error::Internal(_) => {
-            (StatusCode::INTERNAL_SERVER_ERROR, "InternalError")
-        }
+        Error::Store(Store::Corrupt(_) | Store::Open(_) | Store::WrongKey(_))
+        | Error::Internal(_) => (StatusCode::INTERNAL_SERVER_ERROR, "InternalError"),
     }
 }

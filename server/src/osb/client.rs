@@ -3,7 +3,7 @@
 //! It is made afresh for each pass from the Broker and its Secret, so there is no cache that a changed
 //! password could be missing from.
 
-use std::{sync::Arc, time::Duration};
+use std::{future::poll_fn, sync::Arc, time::Duration};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use reqwest::{
@@ -38,6 +38,18 @@ pub struct Link {
     pub lease: Lease,
     pub timeout: Duration,
     pub metrics: CallMetrics,
+}
+
+impl Link {
+    /// Checks the lease at every step, so that a replica that was paused while connecting sends nothing on waking.
+    async fn send_while_leading(&self, request: Request) -> Result<Outcome> {
+        let mut sending = self.transport.send(request);
+        poll_fn(|context| {
+            self.lease.check()?;
+            sending.as_mut().poll(context).map(Ok)
+        })
+        .await
+    }
 }
 
 pub struct BrokerClient {
@@ -114,7 +126,7 @@ impl BrokerClient {
         self.access_version
     }
 
-    /// Fails only when the lease is lost, and then nothing was sent.
+    /// Fails only when the lease is lost. The successor takes the call as one that may still arrive.
     pub async fn call(&self, call: &Call) -> Result<Outcome> {
         self.send(call, LARGEST_REPLY).await
     }
@@ -136,10 +148,9 @@ impl BrokerClient {
             .filter(|id| !id.is_empty() && HeaderValue::from_str(id).is_ok())
             .unwrap_or_else(|| new_uuid().to_string());
         let request = self.request(call, &request_id, reply_limit);
-        self.link.lease.check()?;
         let started = Instant::now();
         let outcome = match request {
-            Ok(request) => self.link.transport.send(request).await,
+            Ok(request) => self.link.send_while_leading(request).await?,
             Err(why) => Outcome::NotReached(why),
         };
         self.link.metrics.record(call, &outcome, started.elapsed());

@@ -60,6 +60,12 @@ impl Route {
             .retry(reqwest::retry::never())
             .connect_timeout(self.connect_timeout)
             .pool_idle_timeout(IDLE_CONNECTION_LIFE);
+        // Shorter than a lease, so that the kernel of a replica that was cut off does not deliver an old
+        // request once the network is back and its successor has moved on.
+        #[cfg(target_os = "linux")]
+        {
+            builder = builder.tcp_user_timeout(Duration::from_secs(5));
+        }
         if self.is_loopback {
             builder = builder.no_proxy();
         }

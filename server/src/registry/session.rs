@@ -34,10 +34,10 @@ struct Footing {
 }
 
 impl Authenticator {
-    pub fn new(registry: Registry, first_admin_token: &str) -> Self {
+    pub fn new(registry: Registry, first_admin: TokenHash) -> Self {
         Self {
             registry,
-            first_admin: TokenHash::of(first_admin_token),
+            first_admin,
         }
     }
 

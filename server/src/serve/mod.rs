@@ -1,5 +1,6 @@
 //! `sutler serve`: its flags, its start-up and its shutdown.
 
+mod admin_token;
 mod flags;
 mod healthcheck;
 mod listener;

@@ -19,6 +19,7 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
+    admin_token::AdminToken,
     flags::Flags,
     listener::Listener,
     logs::{self, say},
@@ -69,7 +70,8 @@ pub async fn run(flags: Flags) -> Result<()> {
     let socket = listen(flags.listen)
         .with_context(|| format!("cannot listen on {}; choose another --listen", flags.listen))?;
     let address = socket.local_addr()?;
-    let admin_token = secrets::admin_token(&flags.data_dir)?;
+    let is_shared = flags.postgres_url()?.is_some();
+    let admin_token = AdminToken::find(&flags.data_dir, &registry, is_shared).await?;
     let demo = if flags.demo {
         Some(demo::Embedded::open(&flags.data_dir, address, tls.is_some()).await?)
     } else {
@@ -82,7 +84,7 @@ pub async fn run(flags: Flags) -> Result<()> {
     };
     let app = App::new(
         registry.clone(),
-        &admin_token,
+        admin_token.hash,
         metrics.clone(),
         limits,
         audit_log,
@@ -117,7 +119,8 @@ pub async fn run(flags: Flags) -> Result<()> {
         shutdown.clone(),
         vec![reconcile::erase(StackController::default())],
     ));
-    if let Some(demo) = demo {
+    // A replica that does not know the admin token leaves the demo to the one that does.
+    if let Some((demo, admin_token)) = demo.zip(admin_token.text) {
         tokio::spawn(async move {
             match demo.install(&admin_token).await {
                 Ok(next_steps) => say(&next_steps),
@@ -160,7 +163,7 @@ async fn open_store(flags: &Flags, metrics: &Metrics) -> Result<(Opened, Sealing
         Ok(opened) => Ok((opened, key)),
         Err(error) => {
             // A shared database that refuses a key made just now must not leave it lying there as if it were right.
-            if is_new && error.to_string().contains("--key-file") {
+            if is_new && matches!(error, sutler_store::Error::WrongKey(_)) {
                 fs::remove_file(&key_file)?;
             }
             Err(error.into())

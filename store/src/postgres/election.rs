@@ -31,13 +31,14 @@ pub(super) async fn try_take(link: &Arc<Link>) -> Result<Option<Lease>> {
         return Ok(None);
     };
     let lease = Lease::new(row.try_get(0)?, Tenure::Until(asked + OWN_TERM));
+    tracing::info!(epoch = lease.epoch, "took the reconciler lease");
     tokio::spawn(keep(link.clone(), lease.clone(), asked + OWN_TERM));
     Ok(Some(lease))
 }
 
 async fn keep(link: Arc<Link>, lease: Lease, deadline: Instant) {
     tokio::select! {
-        () = renew_until_lost(&link, &lease, deadline) => tracing::warn!("lost the reconciler lease"),
+        () = renew_until_lost(&link, &lease, deadline) => {}
         () = lease.lost() => {
             let _ = timeout(RELEASE_TIMEOUT, extend(&link, &lease, Duration::ZERO)).await;
         }

@@ -1,8 +1,8 @@
 //! One connection to PostgreSQL. No error from here quotes the URL, which may hold a password.
 
-use std::{error::Error as _, future::poll_fn, sync::Arc, time::Duration};
+use std::{error::Error as _, future::poll_fn, io, sync::Arc, time::Duration};
 
-use tokio::{sync::Notify, task::AbortHandle};
+use tokio::{sync::Notify, task::AbortHandle, time::Instant};
 use tokio_postgres::{AsyncMessage, Client, Config, config::TargetSessionAttrs, error::SqlState};
 
 use super::tls::Tls;
@@ -10,6 +10,9 @@ use crate::error::{Error, Result};
 
 /// The longest wait for a connection, or for the answer to one of the store's calls.
 const TIMEOUT: Duration = Duration::from_secs(6);
+/// How long a start waits for a database that is not up yet, and how often it looks.
+const START_UP_PATIENCE: Duration = Duration::from_secs(20);
+const START_UP_INTERVAL: Duration = Duration::from_millis(250);
 
 /// The timeouts free the write lock from a replica that is paused or cut off. The planner's
 /// settings stop a plan made while the tables were small from scanning them once they are large.
@@ -86,7 +89,7 @@ impl Target {
         })
     }
 
-    pub async fn connect(&self, listener: Option<Listener>) -> Result<Session> {
+    pub async fn connect(&self, listener: Option<Listener>) -> Result<Session, Unconnected> {
         let attempt = |mode| async move {
             self.config
                 .clone()
@@ -95,22 +98,25 @@ impl Target {
                 .await
         };
         let connecting = async {
-            let mut problems = Vec::new();
+            let (mut problems, mut may_pass) = (Vec::new(), false);
             for mode in self.tls.attempts {
                 match attempt(*mode).await {
                     Ok(connected) => return Ok(connected),
-                    Err(error) => problems.push(describe(&error)),
+                    Err(error) => {
+                        may_pass |= is_absence(&error);
+                        problems.push(describe(&error));
+                    }
                 }
             }
             problems.dedup();
-            Err(problems.join("; then "))
+            Err(Unconnected {
+                problem: problems.join("; then "),
+                may_pass,
+            })
         };
-        let connected = tokio::time::timeout(TIMEOUT, connecting)
+        let (client, mut connection) = tokio::time::timeout(TIMEOUT, connecting)
             .await
-            .unwrap_or_else(|_| Err(silence(TIMEOUT)));
-        let (client, mut connection) = connected.map_err(|problem| {
-            Error::Unavailable(format!("cannot connect to PostgreSQL: {problem}"))
-        })?;
+            .map_err(|_| Unconnected::for_now(silence(TIMEOUT)))??;
         let listen = if listener.is_some() {
             "; LISTEN sutler"
         } else {
@@ -131,9 +137,44 @@ impl Target {
             driver: driver.abort_handle(),
             timeout: TIMEOUT,
         };
-        session.execute(&format!("{SETTINGS}{listen}")).await?;
+        (session.execute(&format!("{SETTINGS}{listen}")).await)
+            .map_err(|error| Unconnected::for_now(error.cause()))?;
         Ok(session)
     }
+}
+
+/// Why no connection was made.
+pub(super) struct Unconnected {
+    problem: String,
+    /// Whether waiting could help, as it cannot with a wrong password or certificate.
+    may_pass: bool,
+}
+
+impl Unconnected {
+    fn for_now(problem: String) -> Self {
+        Self {
+            problem,
+            may_pass: true,
+        }
+    }
+}
+
+impl From<Unconnected> for Error {
+    fn from(Unconnected { problem, .. }: Unconnected) -> Self {
+        Self::Unavailable(format!("cannot connect to PostgreSQL: {problem}"))
+    }
+}
+
+/// Whether the database is down, starting or full, and has not turned us away for good.
+fn is_absence(error: &tokio_postgres::Error) -> bool {
+    let passing = [SqlState::CANNOT_CONNECT_NOW, SqlState::TOO_MANY_CONNECTIONS];
+    let cause = error
+        .source()
+        .and_then(|cause| cause.downcast_ref::<io::Error>());
+    // rustls reports a certificate that it does not trust as invalid data.
+    cause.is_some_and(|cause| cause.kind() != io::ErrorKind::InvalidData)
+        || error.is_closed()
+        || error.code().is_some_and(|code| passing.contains(code))
 }
 
 /// Hears of the commits of every replica but its own.
@@ -153,14 +194,37 @@ pub struct Session {
 impl Session {
     /// A connection for migrations and restores, whose statements may take minutes.
     pub async fn for_maintenance(url: &str) -> Result<Self> {
-        let mut session = Target::parse(url)?.connect(None).await?;
-        session
-            .execute(
-                "SET statement_timeout = '30min'; SET idle_in_transaction_session_timeout = '30s'",
-            )
-            .await?;
-        session.timeout = Duration::from_mins(31);
-        Ok(session)
+        Target::parse(url)?.connect(None).await?.unhurried().await
+    }
+
+    /// The same, but gives a database that was started together with the server time to come up.
+    pub async fn for_start_up(url: &str) -> Result<Self> {
+        let (target, started) = (Target::parse(url)?, Instant::now());
+        let mut reported = String::new();
+        loop {
+            match target.connect(None).await {
+                Err(failure) if failure.may_pass && started.elapsed() < START_UP_PATIENCE => {
+                    if failure.problem != reported {
+                        reported = failure.problem;
+                        tracing::warn!(
+                            problem = reported,
+                            "waiting up to {START_UP_PATIENCE:?} for PostgreSQL"
+                        );
+                    }
+                    tokio::time::sleep(START_UP_INTERVAL).await;
+                }
+                outcome => return outcome?.unhurried().await,
+            }
+        }
+    }
+
+    async fn unhurried(mut self) -> Result<Self> {
+        self.execute(
+            "SET statement_timeout = '30min'; SET idle_in_transaction_session_timeout = '30s'",
+        )
+        .await?;
+        self.timeout = Duration::from_mins(31);
+        Ok(self)
     }
 
     /// Runs statements that take no parameters.

@@ -16,6 +16,7 @@ async fn refusal(settings: ServerBuilder) -> String {
 #[tokio::test]
 async fn the_first_admin_token_is_printed_once_saved_privately_and_can_be_replaced() {
     let mut server = Server::builder()
+        .on_sled()
         .without("SUTLER_ADMIN_TOKEN")
         .start()
         .await;
