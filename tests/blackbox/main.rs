@@ -12,6 +12,7 @@ mod healthcheck;
 mod kubectl;
 mod openapi;
 mod reliability;
+mod replicas;
 mod serve;
 mod stacks;
 mod tenancy;

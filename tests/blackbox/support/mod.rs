@@ -4,6 +4,7 @@
 mod api;
 mod broker;
 mod conditions;
+mod database;
 mod fixtures;
 mod process;
 mod server;
@@ -14,6 +15,7 @@ mod watch;
 pub use api::{Api, Reply, Request};
 pub use broker::{Broker, Call, Gate, Kind, Mode, Script, default_catalog};
 pub use conditions::{condition, is_false, is_settled, is_true, message, reason};
+pub use database::{Database, psql};
 pub use fixtures::{NAMESPACE, external_id, path};
 pub use process::{Process, sutler};
 pub use server::{ADMIN_TOKEN, Server, ServerBuilder};

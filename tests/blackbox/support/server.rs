@@ -1,7 +1,7 @@
 //! `sutler serve` on a directory and a port of its own, so that tests run side by side.
 //!
 //! When `SUTLER_TEST_POSTGRES` holds a URL, each server gets a fresh database there instead of
-//! sled, which runs the whole suite against the other backend. That needs `psql`.
+//! sled, which runs the whole suite against the other backend.
 
 use std::{
     collections::BTreeMap,
@@ -11,10 +11,10 @@ use std::{
 };
 
 use tempfile::TempDir;
-use url::Url;
 
 use super::{
     api::Api,
+    database::{self, Database},
     process::{Process, sutler},
     wait::Pace,
 };
@@ -37,7 +37,7 @@ pub struct ServerBuilder {
     flags: BTreeMap<String, Option<String>>,
     environment: BTreeMap<String, String>,
     trusted_pem: Option<String>,
-    postgres: Option<String>,
+    wants_postgres: bool,
 }
 
 impl ServerBuilder {
@@ -74,7 +74,7 @@ impl ServerBuilder {
 
     /// Stays on sled in every run of the suite, for a test about sled's own files.
     pub fn on_sled(mut self) -> Self {
-        self.postgres = None;
+        self.wants_postgres = false;
         self
     }
 
@@ -83,13 +83,10 @@ impl ServerBuilder {
         if !self.flags.contains_key("--data-dir") {
             self = self.flag("--data-dir", directory.path().join("data").display());
         }
-        let wanted = self
-            .postgres
-            .as_deref()
-            .filter(|_| !self.flags.contains_key("--store"));
-        let database = wanted.map(Database::create);
+        let wanted = self.wants_postgres && !self.flags.contains_key("--store");
+        let database = wanted.then(Database::empty);
         if let Some(database) = &database {
-            self = self.flag("--store", &database.url);
+            self = self.flag("--store", database.url());
         }
         let mut process = Process::spawn(&mut self.command());
         let url = process
@@ -142,9 +139,7 @@ impl Server {
             flags: BTreeMap::new(),
             environment: BTreeMap::new(),
             trusted_pem: None,
-            postgres: std::env::var("SUTLER_TEST_POSTGRES")
-                .ok()
-                .filter(|url| !url.is_empty()),
+            wants_postgres: database::cluster().is_some(),
         }
         .env("SUTLER_ADMIN_TOKEN", ADMIN_TOKEN)
         .flag("--listen", "127.0.0.1:0")
@@ -170,7 +165,7 @@ impl Server {
 
     /// The URL of the database made for this server, when the suite runs on PostgreSQL.
     pub fn postgres_url(&self) -> Option<&str> {
-        self.database.as_ref().map(|database| database.url.as_str())
+        self.database.as_ref().map(Database::url)
     }
 
     pub fn pid(&self) -> u32 {
@@ -228,46 +223,5 @@ impl Deref for Server {
 
     fn deref(&self) -> &Api {
         &self.api
-    }
-}
-
-struct Database {
-    cluster: String,
-    name: String,
-    url: String,
-}
-
-impl Database {
-    fn create(cluster: &str) -> Self {
-        let name = format!("test_{}", uuid::Uuid::new_v4().simple());
-        let mut url = Url::parse(cluster).expect("SUTLER_TEST_POSTGRES is a URL");
-        url.set_path(&name);
-        let database = Self {
-            cluster: cluster.into(),
-            name,
-            url: url.into(),
-        };
-        let created = database.run(&format!("CREATE DATABASE {}", database.name));
-        assert!(
-            created,
-            "psql could not create a database at SUTLER_TEST_POSTGRES"
-        );
-        database
-    }
-
-    fn run(&self, sql: &str) -> bool {
-        let status = Command::new("psql")
-            .args(["-qX", "-c", sql, &self.cluster])
-            .status();
-        status.is_ok_and(|status| status.success())
-    }
-}
-
-impl Drop for Database {
-    fn drop(&mut self) {
-        self.run(&format!(
-            "DROP DATABASE IF EXISTS {} WITH (FORCE)",
-            self.name
-        ));
     }
 }
