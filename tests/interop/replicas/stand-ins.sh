@@ -1,0 +1,54 @@
+# shellcheck shell=bash
+# Small stand-ins for the compose file's three images: a program of this machine and its libraries each.
+# They take seconds to make. The docker lane tests the real Sutler image.
+
+STAGE=$WORK/image
+
+# stage PATH...: puts those files and folders in the next image, each in its own place.
+stage() { mkdir -p "$STAGE" && cp --recursive --dereference --parents "$@" "$STAGE"; }
+
+stage_libraries_of() {
+  local libraries
+  mapfile -t libraries < <(ldd "$@" | grep -Eo '[[:space:]]/[^ ]+' | tr -d '[:blank:]' | sort -u)
+  stage "${libraries[@]}"
+}
+
+# import_stage TAG USER_ID DOCKERFILE_LINE...: makes the image, to be removed when the lane ends.
+import_stage() {
+  local line changes=(--change "USER $2:$2")
+  for line in "${@:3}"; do changes+=(--change "$line"); done
+  tar -c -C "$STAGE" --owner "$2" --group "$2" --mode a+rX . | docker import "${changes[@]}" - "$1" >/dev/null
+  on_exit quietly docker image rm "$1"
+  rm -rf "$STAGE"
+}
+
+# SUTLER_BIN, with the settings of the real image.
+make_sutler_image() {
+  local settings
+  stage_libraries_of "$SUTLER_BIN"
+  install -D "$SUTLER_BIN" "$STAGE/usr/local/bin/sutler"
+  mkdir "$STAGE/data"
+  mapfile -t settings < <(grep -E '^(ENV|VOLUME|HEALTHCHECK|ENTRYPOINT|CMD) ' "$ROOT/docker/Dockerfile")
+  import_stage "$1" 65532 "${settings[@]}"
+}
+
+make_database_image() {
+  local home version
+  need_packages postgresql
+  home=$(printf '%s\n' /usr/lib/postgresql/* | sort -V | tail -n 1)
+  version=${home##*/}
+  stage /bin/sh "$home"/bin/{initdb,postgres} "$home"/lib/{plpgsql,dict_snowball}.so "/usr/share/postgresql/$version"/{*.*,timezonesets,extension/plpgsql*} /usr/share/zoneinfo/UTC
+  stage_libraries_of /bin/sh "$home"/bin/{initdb,postgres}
+  mkdir -p "$STAGE"/{etc,tmp,var/lib/postgresql/data}
+  echo 'postgres:x:999:999::/var/lib/postgresql:/bin/sh' >"$STAGE/etc/passwd"
+  cp "$LANE_DIR/start-postgres.sh" "$STAGE"
+  import_stage "$1" 999 "ENV PATH=$home/bin PGDATA=/var/lib/postgresql/data" \
+    'CMD ["/bin/sh", "/start-postgres.sh"]'
+}
+
+make_balancer_image() {
+  need_packages haproxy
+  stage /usr/sbin/haproxy
+  stage_libraries_of /usr/sbin/haproxy
+  import_stage "$1" 99 'CMD ["/usr/sbin/haproxy", "-W", "-db", "-f", "/usr/local/etc/haproxy/haproxy.cfg"]'
+}
