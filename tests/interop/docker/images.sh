@@ -2,7 +2,6 @@
 # Images made from this machine's own files, so that no registry is needed. Source it after lib.sh.
 #
 #   build_sutler_image                 builds docker/Dockerfile as SUTLER_IMAGE; quick if nothing changed
-#   import_packages TAG PACKAGE...     an image of installed Debian packages, kept between runs
 #   compose ARGUMENT...                whichever Compose is installed
 #   is_healthy CONTAINER
 
@@ -50,14 +49,6 @@ import_files() {
   sed 's,^/,,' | LC_ALL=C sort -u |
     tar -c -C / --no-recursion --ignore-failed-read --transform "s,^${ROOT#/}/,src/,S" -T - |
     docker import "${changes[@]}" - "$1" >>"$WORK/docker.log"
-}
-
-import_packages() {
-  local recipe
-  need_packages "${@:2}"
-  recipe=$(dpkg-query -W "${@:2}" | cksum | tr ' ' -)
-  holds "$1" "$recipe" || package_files "${@:2}" |
-    import_files "$1" "$recipe" "ENV PATH=/usr/sbin:/usr/bin" || fail "could not make $1"
 }
 
 # Stands in for the official Rust image. It also holds the crates and what has been compiled of them,

@@ -105,8 +105,7 @@ def lose_the_leader(load: Load, fault: Fault, limit: float) -> None:
 def lose_the_database(load: Load, fault: Fault) -> None:
     recover(load)
     with fault(container("database")):
-        for replica in REPLICAS:
-            wait_for(f"503 from {replica.name}", lambda it=replica: it.call("GET", "/readyz").status == 503)
+        wait_for("503 from all", lambda: all(it.call("GET", "/readyz").status == 503 for it in REPLICAS))
         refused = len(load.history.refused())
         wait_for("a refused write", lambda: len(load.history.refused()) > refused)
     began = time.monotonic()

@@ -37,7 +37,8 @@ make_database_image() {
   need_packages postgresql
   home=$(printf '%s\n' /usr/lib/postgresql/* | sort -V | tail -n 1)
   version=${home##*/}
-  stage /bin/sh "$home"/bin/{initdb,postgres} "$home"/lib/{plpgsql,dict_snowball}.so "/usr/share/postgresql/$version"/{*.*,timezonesets,extension/plpgsql*} /usr/share/zoneinfo/UTC
+  stage /bin/sh "$home"/bin/{initdb,postgres} "$home"/lib/{plpgsql,dict_snowball}.so
+  stage "/usr/share/postgresql/$version"/{*.*,timezonesets,extension/plpgsql*} /usr/share/zoneinfo/UTC
   stage_libraries_of /bin/sh "$home"/bin/{initdb,postgres}
   mkdir -p "$STAGE"/{etc,tmp,var/lib/postgresql/data}
   echo 'postgres:x:999:999::/var/lib/postgresql:/bin/sh' >"$STAGE/etc/passwd"
