@@ -59,13 +59,11 @@ pub(super) async fn stage<K: Rules>(mut write: Box<Write<K>>) -> Result<Outcome<
         }
         Some(_) => Effect::Changed,
     };
-    if is_new_generation
-        && K::INFO.has_revisions
-        && old
+    if is_new_generation && K::INFO.has_revisions {
+        let is_kept = old
             .as_ref()
-            .is_none_or(|old| spec_fields::deserves_revision(&old.object, &new.object))
-    {
-        revisions::save(&txn, &mut new)?;
+            .is_none_or(|old| spec_fields::deserves_revision(&old.object, &new.object));
+        revisions::advance(&txn, old.as_deref(), &mut new, is_kept);
     }
     revisions::prune(&txn, &mut new);
 

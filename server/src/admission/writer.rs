@@ -116,7 +116,7 @@ impl Writer {
     /// Writes the spec that was saved for `generation` as a new generation.
     pub async fn rollback<K: Rules>(&self, key: &ObjectKey, generation: u64) -> Result<Outcome<K>> {
         let current = self.require::<K>(key).await?;
-        let Some(saved) = revisions::read(self, &current.object, generation).await? else {
+        let Some(saved) = revisions::read(self, &current, generation).await? else {
             let message = format!(
                 "no spec is saved for generation {generation}; choose from {:?}",
                 current.revisions

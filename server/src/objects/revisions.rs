@@ -1,33 +1,45 @@
 //! Saved specs. The object lists its saved generations, so no scan is needed to read, prune or remove them.
+//!
+//! Most objects never leave their first generation. Until one does, it is its own first revision, and a
+//! create writes its spec once and not twice.
 
 use bytes::Bytes;
-use sutler_api::Kind;
+use sutler_api::Timestamp;
 
 use super::{
     keys,
     persist::{Persist, Stored},
     txn::Txn,
 };
-use crate::error::{Error, Result};
+use crate::error::Result;
 
+const FIRST: u64 = 1;
 const NEWEST_KEPT: usize = 10;
 
-/// Saves the spec of the object's present generation, as the JSON of a `Revision`.
-pub(crate) fn save<K: Persist>(txn: &Txn, stored: &mut Stored<K>) -> Result<()> {
-    let metadata = stored.object.metadata();
-    let author = serde_json::to_string(&stored.authors.spec.name).map_err(Error::internal)?;
-    let head = format!(
-        r#"{{"generation":{},"author":{author},"createdAt":"{:.3}","spec":"#,
-        metadata.generation,
-        txn.now()
-    );
-    let json = [head.as_bytes(), &stored.object.spec_json(), b"}"].concat();
-    txn.raw().put(
-        keys::revision(K::INFO, &metadata.key(), metadata.generation),
-        json.into(),
-    );
-    stored.revisions.push(metadata.generation);
-    Ok(())
+/// Called for each new generation of `new`, whose spec is saved if it `is_kept`.
+pub(crate) fn advance<K: Persist>(
+    txn: &Txn,
+    old: Option<&Stored<K>>,
+    new: &mut Stored<K>,
+    is_kept: bool,
+) {
+    let Some(old) = old else {
+        return new.revisions.push(FIRST);
+    };
+    let put = |stored: &Stored<K>, json| {
+        let metadata = stored.object.metadata();
+        txn.raw().put(
+            keys::revision(K::INFO, &metadata.key(), metadata.generation),
+            json,
+        );
+    };
+    if let Some(first) = own_first(old) {
+        put(old, first);
+    }
+    if is_kept {
+        put(new, encode(new, txn.now()));
+        new.revisions.push(new.object.metadata().generation);
+    }
 }
 
 /// Drops all but the newest revisions and the one in force at `latestReadyGeneration`.
@@ -57,12 +69,36 @@ pub(crate) fn remove_all<K: Persist>(txn: &Txn, stored: &Stored<K>) {
 }
 
 /// The JSON of the `Revision` saved for `generation`.
-pub async fn read<K: Kind>(txn: &Txn, object: &K, generation: u64) -> Result<Option<Bytes>> {
+pub async fn read<K: Persist>(
+    txn: &Txn,
+    stored: &Stored<K>,
+    generation: u64,
+) -> Result<Option<Bytes>> {
+    if let Some(first) = own_first(stored) {
+        return Ok((generation == FIRST).then_some(first));
+    }
     Ok(txn
         .raw()
-        .get(&keys::revision(K::INFO, &object.key(), generation))
+        .get(&keys::revision(K::INFO, &stored.object.key(), generation))
         .await?
         .map(|entry| entry.value))
+}
+
+fn own_first<K: Persist>(stored: &Stored<K>) -> Option<Bytes> {
+    let metadata = stored.object.metadata();
+    (metadata.generation == FIRST)
+        .then(|| encode(stored, metadata.creation_timestamp.unwrap_or_default()))
+}
+
+fn encode<K: Persist>(stored: &Stored<K>, created_at: Timestamp) -> Bytes {
+    let generation = stored.object.metadata().generation;
+    let author = serde_json::Value::from(stored.authors.spec.name.as_str());
+    let head = format!(
+        r#"{{"generation":{generation},"author":{author},"createdAt":"{created_at:.0}","spec":"#
+    );
+    [head.as_bytes(), &stored.object.spec_json(), b"}"]
+        .concat()
+        .into()
 }
 
 /// A generation that only raised a counter has no revision of its own.

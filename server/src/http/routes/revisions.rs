@@ -50,7 +50,7 @@ async fn saved<K: Persist>(call: &Call, is_wanted: impl Fn(u64) -> bool) -> Resu
     for &generation in &stored.revisions {
         if is_wanted(generation) {
             found.extend(
-                revisions::read(&view, &stored.object, generation)
+                revisions::read(&view, &stored, generation)
                     .await?
                     .map(Vec::from),
             );
