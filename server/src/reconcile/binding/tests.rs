@@ -209,6 +209,17 @@ fn credentials_that_a_dead_process_may_have_fetched_are_made_anew() {
 }
 
 #[test]
+fn a_replay_that_meets_409_is_made_anew_if_its_credentials_cannot_be_fetched() {
+    let mut rig = new();
+    rig.restart();
+    let lost = rig.reply("bind", answer(409, "{}")).target;
+    rig.reply("poll", answer(200, json!({"state": "succeeded"})));
+    rig.reply("fetch", answer(404, "{}"));
+    assert_eq!(rig.reply("unbind", answer(200, "")).target, lost);
+    assert_ne!(rig.reply("bind", credentials("second")).target, lost);
+}
+
+#[test]
 fn credentials_that_could_not_be_stored_and_read_again_are_malformed() {
     let deep = (0..70).fold(json!(0), |inner, _| json!({"a": inner}));
     let reserved = r#"{"a": 1, "$serde_json::private::RawValue": 2}"#;

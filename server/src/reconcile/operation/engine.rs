@@ -144,13 +144,8 @@ struct Engine<'a, 'turn> {
 impl Engine<'_, '_> {
     fn create_answered(&mut self) -> Option<Ending> {
         let is_replay = self.operation.doubt != Doubt::None;
-        let lacks_credentials = self.lacks_credentials();
-        let can_fetch = self.operation.bind_terms.can_fetch;
         match self.reply.meaning {
-            Meaning::Done if lacks_credentials && can_fetch => {
-                self.ask_at_once(Phase::Recovering(0))
-            }
-            Meaning::Done if lacks_credentials => self.credentials_lost(),
+            Meaning::Done if self.lacks_credentials() => self.recover(),
             Meaning::Done => Some(Ending::Succeeded),
             Meaning::Working => self.accepted(),
             Meaning::TryLater => self.retry_until_deadline(),
@@ -223,6 +218,8 @@ impl Engine<'_, '_> {
     fn probed(&mut self, ticket: &Ticket) -> Option<Ending> {
         match self.reply.meaning {
             Meaning::TryLater => self.polled(ticket),
+            // The first bind may have been synchronous, so the broker owes no fetch.
+            Meaning::Done if self.operation.target.is_binding() => self.recover(),
             Meaning::Done | Meaning::Working | Meaning::Failed => {
                 self.operation.phase = Phase::Polling(ticket.clone());
                 self.polled(ticket)
@@ -273,6 +270,15 @@ impl Engine<'_, '_> {
                 self.ask_again(ticket)
             }
             _ => self.ask_again(ticket),
+        }
+    }
+
+    /// The binding exists, but its credentials did not come.
+    fn recover(&mut self) -> Option<Ending> {
+        if self.operation.bind_terms.can_fetch {
+            self.ask_at_once(Phase::Recovering(0))
+        } else {
+            self.credentials_lost()
         }
     }
 
