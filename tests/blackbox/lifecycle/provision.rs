@@ -345,3 +345,15 @@ async fn a_redirect_is_not_followed() {
     scene.saying(&scene.instance, "307").await;
     assert!(elsewhere.log().is_empty());
 }
+
+#[tokio::test]
+async fn a_create_in_doubt_is_cleaned_up_at_once_but_the_next_waits_for_retry_after() {
+    let scene = Scene::start().await;
+    let unavailable = Script::status(503).header("Retry-After", "600");
+    scene.broker.once(Kind::Provision, unavailable);
+    scene.ask_for_instance(json!({})).await;
+
+    let waiting = scene.saying(&scene.instance, "attempt 2 is due").await;
+    assert!(seconds_to_next_attempt(&waiting) > 400, "{waiting:#}");
+    assert_eq!(scene.broker.writes(), [Kind::Provision, Kind::Deprovision]);
+}

@@ -3,6 +3,7 @@
 //! At most one id is in play: the next is not tried until the broker has confirmed that the last is gone.
 
 use serde::{Deserialize, Serialize};
+use sutler_api::Timestamp;
 
 use super::operation::{Operation, Setback, Target};
 
@@ -47,6 +48,8 @@ pub enum Sequel {
 pub struct Losses {
     pub count: u32,
     pub last: Setback,
+    /// The end of the `Retry-After` that came with the last of them.
+    pub not_before: Option<Timestamp>,
 }
 
 impl<T> Creation<T> {

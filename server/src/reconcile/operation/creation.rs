@@ -74,7 +74,7 @@ pub fn absorb<T>(
     let ending = engine::absorb(creation.active_mut()?, reply, turn)?;
     *creation = match std::mem::take(creation) {
         Creation::Running(attempt) if ending == Ending::Succeeded => return Some(*attempt),
-        Creation::Running(attempt) => fail(attempt, ending, turn),
+        Creation::Running(attempt) => fail(attempt, ending, reply, turn),
         Creation::CleaningUp(deletion, sequel) => {
             turn.note(
                 LifecycleReason::CleanedUp,
@@ -141,8 +141,8 @@ fn start<T>(order: Order<T>, losses: Option<&Losses>, turn: &Turn<'_>) -> Attemp
     if let Some(losses) = losses {
         operation.attempts = lost_ids;
         operation.failure = Some(losses.last.words.clone());
-        operation.phase =
-            Phase::Due(turn.after(turn.settings.retry.delay(lost_ids.saturating_sub(1))));
+        let due = turn.after(turn.settings.retry.delay(lost_ids.saturating_sub(1)));
+        operation.phase = Phase::Due(due.max(losses.not_before.unwrap_or(due)));
     }
     Attempt {
         operation,
@@ -151,7 +151,12 @@ fn start<T>(order: Order<T>, losses: Option<&Losses>, turn: &Turn<'_>) -> Attemp
     }
 }
 
-fn fail<T>(attempt: Box<Attempt<T>>, ending: Ending, turn: &mut Turn<'_>) -> Creation<T> {
+fn fail<T>(
+    attempt: Box<Attempt<T>>,
+    ending: Ending,
+    reply: &Reply,
+    turn: &mut Turn<'_>,
+) -> Creation<T> {
     let operation = &attempt.operation;
     let words = operation.failure.clone().unwrap_or_default();
     turn.warn(
@@ -169,6 +174,7 @@ fn fail<T>(attempt: Box<Attempt<T>>, ending: Ending, turn: &mut Turn<'_>) -> Cre
         Ending::Unknown if count < MOST_LOST_IDS => Sequel::Retry(Losses {
             count,
             last: setback,
+            not_before: reply.retry_after.map(|delay| turn.after(delay)),
         }),
         Ending::Unknown => {
             setback.words = format!(
