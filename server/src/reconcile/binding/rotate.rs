@@ -34,6 +34,8 @@ pub fn decide(
     turn: &mut Turn<'_>,
 ) -> Decision {
     follow_adopted_credentials(spec, bound, world);
+    // Saved now, since a forced deletion leaves no instance to ask.
+    world.follow_plan(&mut bound.issued.target);
     let unpublishable = transform::apply(spec, &bound.issued.credentials, &world.secrets).err();
     if unpublishable.is_none() {
         begin_overlap(spec, bound, turn);

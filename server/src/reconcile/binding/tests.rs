@@ -198,6 +198,19 @@ fn deleting_unbinds_every_id_though_one_keeps_failing_and_the_instance_is_gone()
 }
 
 #[test]
+fn an_unbind_names_the_plan_that_the_instance_was_last_on() {
+    let mut instance = provisioned(false);
+    instance.edit(|instance| instance.spec.resolved.plan_id = "large-id".to_owned());
+    instance.reply("update", answer(200, "{}"));
+    let mut rig = bound(json!({}));
+    rig.world.instance = Some(Arc::new(instance.stored));
+    rig.pass(Duration::ZERO);
+    rig.world.instance = None;
+    rig.delete();
+    assert_eq!(rig.asks().target.plan_id, "large-id");
+}
+
+#[test]
 fn credentials_that_a_dead_process_may_have_fetched_are_made_anew() {
     let mut rig = new();
     rig.reply("bind", answer(202, "{}"));
