@@ -83,7 +83,9 @@ pub fn expect_update(live: &mut Live, update: &Update, turn: &mut Turn<'_>) {
     let mut normalised = sight.baseline.clone();
     normalised.parameters.retain(|key, shown| {
         new.parameters.get(key).is_some_and(|value| {
-            Some(value) != old.parameters.get(key) && !reads_alike(value, shown)
+            Some(value) != old.parameters.get(key)
+                && !reads_alike(value, shown)
+                && !agree(value, shown)
         })
     });
     note_replaced(sight, Shown::of(old), &update.fields);
@@ -304,9 +306,18 @@ fn differing(spec: &ServiceInstanceSpec, live: &Live, mut shown: Shown) -> Shown
     let ignored: BTreeSet<_> = spec.ignore_drift.iter().collect();
     shown.parameters.retain(|key, value| {
         let sent = live.applied.parameters.plain.get(key);
-        !ignored.contains(key) && sent.is_some_and(|sent| !agree(sent, value))
+        !ignored.contains(key)
+            && sent.is_some_and(|sent| {
+                !agree(sent, value) || omits(value, sent) && was_replaced(&live.sight, key, value)
+            })
     });
     shown
+}
+
+/// Whether `value` is exactly what an unconfirmed update of `key` replaced.
+fn was_replaced(sight: &Sight, key: &str, value: &Value) -> bool {
+    let is_old = |old: &Shown| old.parameters.get(key) == Some(value);
+    sight.unseen.has_key(key) && sight.replaced.iter().any(is_old)
 }
 
 /// The part of `differing` that is what an update replaced.
@@ -413,6 +424,20 @@ fn agree(one: &Value, other: &Value) -> bool {
             one.as_f64() == other.as_f64()
         }
         _ => one == other,
+    }
+}
+
+/// Whether `shown` lacks a key that `sent` has, at any depth.
+fn omits(shown: &Value, sent: &Value) -> bool {
+    match (shown, sent) {
+        (Value::Object(shown), Value::Object(sent)) => sent
+            .iter()
+            .any(|(key, sent)| shown.get(key).is_none_or(|shown| omits(shown, sent))),
+        (Value::Array(shown), Value::Array(sent)) => shown
+            .iter()
+            .zip(sent)
+            .any(|(shown, sent)| omits(shown, sent)),
+        _ => false,
     }
 }
 

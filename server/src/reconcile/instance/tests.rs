@@ -124,6 +124,22 @@ fn an_update_that_never_shows_stalls_after_five_minutes_and_is_not_resent() {
 }
 
 #[test]
+fn an_object_that_gains_a_key_is_not_up_to_date_while_the_broker_shows_the_old_one() {
+    let mut rig = observed(json!({}));
+    let (old, new) = (json!({"a": 1}), json!({"a": 1, "b": 2}));
+    set(&mut rig, "tags", old.clone());
+    accept_update(&mut rig);
+    rig.reply("fetch", shows(json!({"tags": old})));
+
+    set(&mut rig, "tags", new.clone());
+    accept_update(&mut rig);
+    rig.reply("fetch", shows(json!({"tags": old})));
+    assert_eq!(rig.lacks(), Some("Updating"));
+    rig.reply("fetch", shows(json!({"tags": new})));
+    assert_eq!(rig.lacks(), None);
+}
+
+#[test]
 fn retrying_a_plan_change_that_never_showed_sends_the_plan_again() {
     let mut rig = observed(json!({}));
     rig.edit(|instance| instance.spec.resolved.plan_id = "large-id".to_owned());
