@@ -35,7 +35,7 @@ impl Options {
             resident_prefixes: Vec::new(),
             on_commit: None,
             history_bytes: 16 << 20,
-            cache_bytes: 16 << 20,
+            cache_bytes: 32 << 20,
             snapshot_bytes: 128 << 20,
         }
     }

@@ -115,10 +115,23 @@ pub(super) fn scan(tree: &sled::Tree, span: &Span, limit: usize) -> sled::Result
     Page::collect(entries.filter_map(Result::transpose), limit)
 }
 
-fn decode(tree: &sled::Tree, key: &Arc<str>, stored: &[u8]) -> sled::Result<Option<Entry>> {
+fn decode(tree: &sled::Tree, key: &Arc<str>, stored: &sled::IVec) -> sled::Result<Option<Entry>> {
     let (revision, rest) = number(stored)?;
     let (length, inline) = number(rest)?;
-    let mut value = inline.to_vec();
+    let entry = |value| {
+        Some(Entry {
+            key: key.clone(),
+            value,
+            revision,
+        })
+    };
+    if inline.len() as u64 == length {
+        // Shared with sled's own cache, so a value that both hold is in memory once.
+        return Ok(entry(
+            Bytes::from_owner(stored.clone()).slice(stored.len() - inline.len()..),
+        ));
+    }
+    let mut value = Vec::new();
     while (value.len() as u64) < length {
         match tree.get(chunk_key(revision, (value.len() / CHUNK_BYTES) as u64))? {
             Some(chunk) if !chunk.is_empty() => value.extend_from_slice(&chunk),
@@ -129,11 +142,7 @@ fn decode(tree: &sled::Tree, key: &Arc<str>, stored: &[u8]) -> sled::Result<Opti
             _ => return Ok(None),
         }
     }
-    Ok(Some(Entry {
-        key: key.clone(),
-        value: Bytes::from(value.into_boxed_slice()),
-        revision,
-    }))
+    Ok(entry(value.into_boxed_slice().into()))
 }
 
 fn number(bytes: &[u8]) -> sled::Result<(u64, &[u8])> {
