@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 use super::call::encode;
@@ -58,10 +59,16 @@ impl Redactor {
     /// Marking first hides all of two secrets that overlap, and of one that the cut at `end` splits.
     fn redact_start(&self, text: &str, end: usize) -> String {
         let mut hidden = vec![false; end];
-        for secret in &self.secrets {
-            let reach = text.ceil_char_boundary(end + secret.len());
-            for (start, _) in text[..reach].match_indices(secret) {
-                hidden[start.min(end)..(start + secret.len()).min(end)].fill(true);
+        let longest = self.secrets.iter().map(String::len).max().unwrap_or(0);
+        for unescape in QUOTINGS {
+            let (plain, origins) = unquoted(text, end + longest, unescape);
+            let cut = origins.partition_point(|origin| *origin < end);
+            for secret in &self.secrets {
+                let reach = plain.ceil_char_boundary(cut + secret.len());
+                for (start, _) in plain[..reach].match_indices(secret) {
+                    let (from, to) = (origins[start], origins[start + secret.len()]);
+                    hidden[from.min(end)..to.min(end)].fill(true);
+                }
             }
         }
         let mut redacted = String::new();
@@ -74,6 +81,65 @@ impl Redactor {
         }
         redacted
     }
+}
+
+/// The letter that an escape at the start of the text stands for, and the escape's length.
+type Unescape = fn(&str) -> Option<(char, usize)>;
+
+/// Each library escapes other letters, so the text is unescaped rather than each spelling of a secret foreseen.
+const QUOTINGS: [Unescape; 5] = [|_| None, in_string, in_url, in_form, in_html];
+
+/// About the first `length` bytes that `text` stands for, and where in `text` each of them, and their end, lies.
+fn unquoted(text: &str, length: usize, unescape: Unescape) -> (String, Vec<usize>) {
+    let (mut plain, mut origins, mut at) = (String::new(), Vec::new(), 0_usize);
+    while let Some(first) = text[at..].chars().next().filter(|_| plain.len() < length) {
+        let (letter, width) = unescape(&text[at..]).unwrap_or((first, first.len_utf8()));
+        plain.push(letter);
+        origins.resize(plain.len(), at);
+        at += width;
+    }
+    origins.push(at);
+    (plain, origins)
+}
+
+/// JSON's escapes, and the one that Python and JavaScript add.
+fn in_string(text: &str) -> Option<(char, usize)> {
+    if text.strip_prefix('\\')?.starts_with('\'') {
+        return Some(('\'', 2));
+    }
+    [2_usize, 6, 12].into_iter().find_map(|width| {
+        let literal = format!("\"{}\"", text.get(..width)?);
+        Some((serde_json::from_str::<char>(&literal).ok()?, width))
+    })
+}
+
+fn in_url(text: &str) -> Option<(char, usize)> {
+    if !text.starts_with('%') {
+        return None;
+    }
+    [3_usize, 6, 9, 12].into_iter().find_map(|width| {
+        let decoded = percent_decode_str(text.get(..width)?).decode_utf8().ok()?;
+        Some((decoded.parse::<char>().ok()?, width))
+    })
+}
+
+fn in_form(text: &str) -> Option<(char, usize)> {
+    in_url(text).or(text.starts_with('+').then_some((' ', 1)))
+}
+
+fn in_html(text: &str) -> Option<(char, usize)> {
+    const ENTITIES: [(&str, char); 8] = [
+        ("&amp;", '&'),
+        ("&lt;", '<'),
+        ("&gt;", '>'),
+        ("&quot;", '"'),
+        ("&#34;", '"'),
+        ("&apos;", '\''),
+        ("&#39;", '\''),
+        ("&#x27;", '\''),
+    ];
+    let (entity, letter) = ENTITIES.into_iter().find(|it| text.starts_with(it.0))?;
+    Some((letter, entity.len()))
 }
 
 #[cfg(test)]
@@ -104,6 +170,24 @@ mod tests {
             ),
         ] {
             assert_eq!(redactor.clean(text), cleaned, "{reason}");
+        }
+    }
+
+    #[test]
+    fn a_secret_is_found_however_a_library_escapes_it() {
+        let mut redactor = Redactor::default();
+        redactor.add_text("a\"b' é<&/😀");
+        for (echo, reason) in [
+            (r#"a\"b' \u00e9<&/\ud83d\ude00"#, "Python's JSON"),
+            (r#"a\"b' é\u003c\u0026/😀"#, "Go's JSON"),
+            (r#"a\"b' é<&\/😀"#, "PHP's JSON"),
+            (r#"a"b\' é<&/😀"#, "Python's repr"),
+            ("a%22b'%20%c3%a9%3c&/%f0%9f%98%80", "a URL"),
+            ("a%22b%27+%C3%A9%3C%26%2F%F0%9F%98%80", "a form"),
+            ("a&quot;b&#39; é&lt;&amp;/😀", "an error page"),
+        ] {
+            let cleaned = redactor.clean(&format!("5% of {echo} \\u%é"));
+            assert_eq!(cleaned, "5% of <redacted> \\u%é", "{reason}");
         }
     }
 }
