@@ -86,6 +86,32 @@ async fn rules_see_the_old_object_and_the_account_and_a_failing_one_refuses() {
 }
 
 #[tokio::test]
+async fn a_binding_made_before_its_instance_does_not_escape_the_policy_of_its_class() {
+    let (server, _broker) = Server::builder().start_with_broker().await;
+    let matching = json!({"kinds": ["ServiceBinding"], "classes": ["kv"]});
+    let rules = [rule("account.name != 'intern'", "Not interns.")];
+    server
+        .create("policies/care", json!({"match": matching, "rules": rules}))
+        .await;
+    let binding = json!({"instanceRef": {"name": "db"}});
+    let intern = server.account("intern", "developer", &["shop"]).await;
+    intern
+        .put(&path::binding("early"), json!({"spec": binding}))
+        .await
+        .expect(201);
+    server.create(&path::binding("allowed"), binding).await;
+
+    let spec = json!({"class": "kv", "plan": "small"});
+    server
+        .put(&path::instance("db"), json!({"spec": spec}))
+        .await
+        .refused(403, &["early", "Not interns."]);
+    server.remove(&path::binding("early")).await;
+    server.provision("db", spec).await;
+    server.ready(&path::binding("allowed")).await;
+}
+
+#[tokio::test]
 async fn defaults_lie_under_what_the_user_gives_and_outlast_the_policy() {
     let (server, broker) = Server::builder().start_with_broker().await;
     let defaults = json!({"plan": "large", "parameters": {"backups": false, "size": 1}});

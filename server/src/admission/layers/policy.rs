@@ -2,16 +2,20 @@
 
 use serde_json::{Value, json};
 use sutler_api::{
-    Account, Cause, CauseReason, Kind, ObjectKey, Policy, PolicyRule, ServiceInstance,
+    Account, Cause, CauseReason, Kind, ObjectKey, Policy, PolicyRule, ServiceBinding,
+    ServiceInstance,
 };
 
 use super::family::Family;
 use crate::{
     access::Actor,
-    admission::{kind_rules::Rules, write::Write},
+    admission::{
+        kind_rules::{CatalogChoice, Rules},
+        write::Write,
+    },
     error::{Error, Refused, Result},
     expression::{Expression, Variables},
-    objects::Txn,
+    objects::{Txn, kinds::binding::bindings_of},
 };
 
 pub const RULE_VARIABLES: &[&str] = &["object", "oldObject", "account", "class", "plan"];
@@ -24,6 +28,9 @@ impl Family for Policies {
         let metadata = write.new.object.metadata();
         if write.actor.is_server() || metadata.is_deleting() || !write.changes_spec() {
             return Ok(());
+        }
+        if K::INFO == ServiceInstance::INFO && write.old.is_none() {
+            judge_waiting_bindings(write).await?;
         }
         let mut policies = write.txn.all::<Policy>().await?;
         policies.retain(|it| {
@@ -60,6 +67,61 @@ impl Family for Policies {
         } else {
             Err(Error::with_causes(Refused::Forbidden, causes))
         }
+    }
+}
+
+/// A binding that came before its instance had no class, so the Policies for one have yet to judge it.
+async fn judge_waiting_bindings<K: Rules>(write: &Write<K>) -> Result<()> {
+    let (txn, key) = (&write.txn, write.new.object.key());
+    let mut policies = txn.all::<Policy>().await?;
+    policies.retain(|it| {
+        let spec = &it.object.spec;
+        !spec.rules.is_empty()
+            && !spec.match_.classes.is_empty()
+            && spec.match_.covers(ServiceBinding::INFO, &key.namespace)
+    });
+    if policies.is_empty() {
+        return Ok(());
+    }
+    let CatalogChoice {
+        class: Some(class),
+        plan: Some(plan),
+    } = K::catalog_choice(write).await?
+    else {
+        return Ok(());
+    };
+    let class_name = Some(class.object.spec.external_name.as_str());
+    policies.retain(|it| it.object.spec.match_.covers_class(class_name));
+    let mut bindings = txn.find::<ServiceBinding>(&bindings_of(&key)).await?;
+    bindings.retain(|binding| !binding.object.metadata.is_deleting());
+    let mut causes = Vec::new();
+    for binding in bindings {
+        let author = &binding.authors.spec;
+        let held = txn
+            .get::<Account>(&ObjectKey::server_wide(&author.name))
+            .await?;
+        let actor = Actor::resume(author, held.as_ref().map(|held| &held.object));
+        let values = [
+            binding.object.to_value(),
+            Value::Null,
+            account(txn, &actor).await?,
+            class.object.to_value(),
+            plan.object.to_value(),
+        ];
+        for policy in &policies {
+            for mut cause in broken_rules(&policy.object, &values) {
+                cause.message = format!(
+                    "binding {:?} waits for this instance, and is not allowed; delete it first: {}",
+                    binding.object.metadata.name, cause.message
+                );
+                causes.push(cause);
+            }
+        }
+    }
+    if causes.is_empty() {
+        Ok(())
+    } else {
+        Err(Error::with_causes(Refused::Forbidden, causes))
     }
 }
 
