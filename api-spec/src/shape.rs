@@ -233,7 +233,17 @@ fn report_unknown(name: &str, fields: &BTreeMap<String, Shape>, path: &str, faul
         return;
     }
     let cure = match nearest(name, fields.keys().map(String::as_str)) {
-        Some(valid) => format!("did you mean {valid:?}?"),
+        Some(valid) if valid.chars().next() == name.chars().next() => {
+            format!("did you mean {valid:?}?")
+        }
+        // With even the first letter different, the guess may be far off.
+        Some(valid) => {
+            let all: Vec<_> = fields.keys().map(String::as_str).collect();
+            format!(
+                "did you mean {valid:?}? The fields here are {}",
+                all.join(", ")
+            )
+        }
         None => "remove it".to_owned(),
     };
     faults.add(
