@@ -56,7 +56,7 @@ fn main() -> ExitCode {
 }
 
 fn run_server(server: impl Future<Output = anyhow::Result<()>>) -> ExitCode {
-    serve::install_provider();
+    sutler::osb::trust::provider();
     let outcome = tokio::runtime::Runtime::new()
         .map_err(anyhow::Error::from)
         .and_then(|runtime| {

@@ -159,7 +159,9 @@ class Sutler(System):
         wait_until(f"{count} to be ready", lambda: self.metric(series) >= count, pause)
 
     def catch_up(self) -> None:
-        wait_until("the queue to empty", lambda: self.metric(r'queue_depth\S*"(?:ready|running)"') == 0, pause=0.1)
+        wait_until(
+            "the queue to empty", lambda: self.metric(r'queue_depth\S*"(?:ready|running)"') == 0, pause=0.1
+        )
 
 
 class Peer(System):

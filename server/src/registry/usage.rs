@@ -147,7 +147,10 @@ mod tests {
         Timestamp::from_second(hour * 3600).unwrap()
     }
 
-    fn report(from: i64, to: i64, records: &[(&str, i64, Option<(&str, Value)>)]) -> Vec<Usage> {
+    /// An instance's uid, the hour, and the plan and costs that it is on from then.
+    type Step<'a> = (&'a str, i64, Option<(&'a str, Value)>);
+
+    fn report(from: i64, to: i64, records: &[Step]) -> Vec<Usage> {
         let mut sums = Sums {
             from: hour(from),
             to: hour(to),

@@ -14,4 +14,3 @@ pub use flags::Flags;
 pub use healthcheck::Healthcheck;
 pub use restore::Restore;
 pub use run::run;
-pub use tls::install_provider;

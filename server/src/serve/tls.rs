@@ -11,26 +11,16 @@ use anyhow::{Context, Result};
 use parking_lot::RwLock;
 use rustls::{
     ServerConfig,
-    crypto::CryptoProvider,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
 use tokio_rustls::TlsAcceptor;
+
+use crate::osb::trust::provider;
 
 /// The contents are compared, not the times, which a copy or a swapped link may keep.
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 
 type Pems = (Vec<u8>, Vec<u8>);
-
-/// Chooses the cryptography for every TLS client and server in this process.
-pub fn install_provider() {
-    // It fails only if one is installed already.
-    let _ = provider().install_default();
-}
-
-#[allow(deprecated, reason = "ring builds with a C compiler alone")]
-fn provider() -> CryptoProvider {
-    rustls::crypto::ring::default_provider()
-}
 
 pub(super) struct Tls {
     certificate_path: PathBuf,
@@ -100,7 +90,7 @@ fn acceptor((certificate, key): &Pems) -> Result<TlsAcceptor> {
     let key = PrivateKeyDer::from_pem_slice(key)
         .ok()
         .context("--tls-key must hold a PEM private key with no passphrase")?;
-    let mut config = (ServerConfig::builder_with_provider(provider().into())
+    let mut config = (ServerConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_single_cert(chain, key))

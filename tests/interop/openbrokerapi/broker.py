@@ -69,14 +69,10 @@ class PostgresBroker(osb.ServiceBroker):
             ),
         )
         if operation:
-            return osb.ProvisionedServiceSpec(
-                osb.ProvisionState.IS_ASYNC, operation=operation
-            )
+            return osb.ProvisionedServiceSpec(osb.ProvisionState.IS_ASYNC, operation=operation)
         return osb.ProvisionedServiceSpec()
 
-    def update(
-        self, instance_id: str, details: osb.UpdateDetails, **_: object
-    ) -> osb.UpdateServiceSpec:
+    def update(self, instance_id: str, details: osb.UpdateDetails, **_: object) -> osb.UpdateServiceSpec:
         plan_id = details.plan_id or self.get_instance(instance_id).plan_id
         operation = self.carry_out(
             plan_id,
@@ -130,9 +126,7 @@ class PostgresBroker(osb.ServiceBroker):
 
     def unbind(self, binding_id: str, **_: object) -> osb.UnbindSpec:
         try:
-            self.execute(
-                "DROP ROLE {login}", login=sql.Identifier(login_name(binding_id))
-            )
+            self.execute("DROP ROLE {login}", login=sql.Identifier(login_name(binding_id)))
         except psycopg.errors.UndefinedObject as error:
             raise errors.ErrBindingDoesNotExist from error
         return osb.UnbindSpec(is_async=False)

@@ -186,7 +186,7 @@ pub fn absorb(
             if std::mem::replace(&mut live.sight.finding, Finding::Missing) != Finding::Missing {
                 turn.warn(
                     LifecycleReason::NotFoundAtBroker,
-                    format!("{}; {MISSING}", reply.words),
+                    format!("{} ({MISSING})", reply.words),
                 );
             }
             if matches!(live.activity, Activity::Confirming(_)) {

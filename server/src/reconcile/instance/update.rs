@@ -168,7 +168,7 @@ fn choose(
     match &live.activity {
         _ if is_missing => Decision::stalled(LifecycleReason::NotFoundAtBroker, observe::MISSING),
         Activity::UpdateFailed(setback) | Activity::NotApplied(setback) => {
-            Decision::stalled(setback.reason, format!("{}; {RETRY}", setback.words))
+            Decision::stalled(setback.reason, format!("{} ({RETRY})", setback.words))
         }
         _ if !asked.is_empty() && may_update => start(live, wanted, asked, &drift, world, turn),
         _ if !asked.is_empty() => {

@@ -234,6 +234,6 @@ fn stalled(setback: &Setback, target: &Target) -> Decision {
     };
     Decision::stalled(
         setback.reason,
-        format!("{}; to try again, {cure}", setback.words),
+        format!("{} (to try again, {cure})", setback.words),
     )
 }
