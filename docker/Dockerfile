@@ -1,6 +1,6 @@
 # Build from the repository's root:  docker build -f docker/Dockerfile -t sutler .
 
-# Any image with Rust, a C compiler, a static libc and CA roots.
+# Any image with Rust, a C compiler, a static glibc 2.36 or newer, and CA roots.
 ARG BUILDER=rust:1.95-bookworm
 
 FROM ${BUILDER} AS build
@@ -8,11 +8,13 @@ ARG PROFILE=release
 WORKDIR /src
 COPY . .
 # `cargo rustc` gives these flags to the last link alone, so no --target is needed on any architecture.
+# Packed relocations save 1.5 MB. An older glibc cannot start with them, which the last line would show.
 RUN cargo rustc --locked --profile "$PROFILE" --package sutler --bin sutler -- \
-      -C target-feature=+crt-static -C strip=symbols \
+      -C target-feature=+crt-static -C strip=symbols -C link-arg=-Wl,-z,pack-relative-relocs \
  && if [ "$PROFILE" = dev ]; then folder=debug; else folder=$PROFILE; fi \
  && mkdir -p /out/data \
- && cp "target/$folder/sutler" /out/sutler
+ && cp "target/$folder/sutler" /out/sutler \
+ && /out/sutler --version
 
 FROM scratch
 LABEL org.opencontainers.image.title="Sutler" \

@@ -104,6 +104,7 @@ fn refusal<E: Debug>(
         return Err(format!("not a refusal: {outcome:?}").into());
     };
     let status: Status = serde_json::from_str(&reply.content)?;
-    let cause = status.details.causes.first().ok_or("no cause")?;
-    Ok(format!("{} {}", status.code, cause.reason))
+    let cause = status.details.causes.into_iter().next();
+    let reason = cause.and_then(|cause| cause.reason).ok_or("no cause")?;
+    Ok(format!("{} {reason}", status.code))
 }
