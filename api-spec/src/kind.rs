@@ -4,14 +4,10 @@ use std::fmt::Debug;
 
 use serde_json::Value;
 
-use crate::{API_PREFIX, Faults, ObjectKey, ObjectMeta, Progress, shape::Shape};
-
-/// Whether a kind's objects live in namespaces.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scope {
-    Server,
-    Namespace,
-}
+use crate::{
+    API_PREFIX, API_VERSION, Faults, ObjectKey, ObjectMeta, OwnerReference, Progress, Scope,
+    shape::Shape,
+};
 
 /// Who may create and change a kind's objects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -111,6 +107,28 @@ pub trait Kind:
 
     fn key(&self) -> ObjectKey {
         self.metadata().key()
+    }
+}
+
+impl OwnerReference {
+    pub fn to<K: Kind>(owner: &K) -> Self {
+        Self {
+            api_version: API_VERSION.to_owned(),
+            kind: K::INFO.kind.to_owned(),
+            name: owner.metadata().name.clone(),
+            uid: owner.metadata().uid.clone(),
+            controller: true,
+            block_owner_deletion: false,
+        }
+    }
+}
+
+impl ObjectMeta {
+    /// The owner of kind `K`, if there is one.
+    pub fn owner<K: Kind>(&self) -> Option<&OwnerReference> {
+        self.owner_references
+            .iter()
+            .find(|owner| owner.kind == K::INFO.kind && owner.api_version == API_VERSION)
     }
 }
 

@@ -23,9 +23,9 @@ pub use condition::{Condition, ConditionStatus, Conditions, Progress, ProgressMu
 pub use duration::Duration;
 pub use fault::{Cause, CauseReason, Faults, nearest};
 pub use jiff::Timestamp;
-pub use kind::{Column, Kind, KindInfo, Scope, Writers};
+pub use kind::{Column, Kind, KindInfo, Writers};
 pub use kinds::*;
-pub use meta::{ObjectKey, ObjectMeta, OwnerReference};
+pub use meta::{ObjectKey, ObjectMeta, OwnerReference, Scope};
 pub use reason::Reason;
 pub use replies::*;
 pub use usage::{Usage, UsageReport};

@@ -5,9 +5,16 @@ use std::{collections::BTreeMap, fmt};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{API_VERSION, Faults, Kind, Scope, Timestamp, is_default, names};
+use crate::{Faults, Timestamp, is_default, names};
 
 const QUALIFIED_FORM: &str = "must be at most 63 letters, digits, '-', '_' and '.', after an optional prefix such as example.com/";
+
+/// Whether a kind's objects live in namespaces.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Server,
+    Namespace,
+}
 
 /// Names one object of a known kind. The namespace is empty for a server-wide kind.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -55,19 +62,6 @@ pub struct OwnerReference {
     pub controller: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub block_owner_deletion: bool,
-}
-
-impl OwnerReference {
-    pub fn to<K: Kind>(owner: &K) -> Self {
-        Self {
-            api_version: API_VERSION.to_owned(),
-            kind: K::INFO.kind.to_owned(),
-            name: owner.metadata().name.clone(),
-            uid: owner.metadata().uid.clone(),
-            controller: true,
-            block_owner_deletion: false,
-        }
-    }
 }
 
 /// An object's identity, versions and labels.
@@ -144,13 +138,6 @@ impl ObjectMeta {
     pub fn finish_cleanup(&mut self) {
         self.finalizers
             .retain(|finalizer| finalizer != names::CLEANUP_FINALIZER);
-    }
-
-    /// The owner of kind `K`, if there is one.
-    pub fn owner<K: Kind>(&self) -> Option<&OwnerReference> {
-        self.owner_references
-            .iter()
-            .find(|owner| owner.kind == K::INFO.kind && owner.api_version == API_VERSION)
     }
 
     pub fn set_created(&mut self, now: Timestamp) {

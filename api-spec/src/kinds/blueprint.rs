@@ -9,8 +9,8 @@ use utoipa::ToSchema;
 use wildmatch::WildMatch;
 
 use crate::{
-    Column, Duration, Faults, JsonObject, Kind, KindInfo, Scope, Secret, ServiceBinding,
-    ServiceInstance, Stack, Writers, is_default, names,
+    ChildKind, Column, Duration, Faults, JsonObject, KindInfo, Scope, StackSpec, Writers,
+    is_default, names,
 };
 
 kind! {
@@ -151,23 +151,12 @@ pub struct BlueprintParameter {
     pub trigger: Option<String>,
 }
 
-/// The kinds that a Stack can hold, each after those that it can depend on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
-pub enum ChildKind {
-    Secret,
-    ServiceInstance,
-    Stack,
-    ServiceBinding,
-}
-
-impl ChildKind {
-    pub fn info(self) -> &'static KindInfo {
-        match self {
-            Self::Secret => Secret::INFO,
-            Self::ServiceInstance => ServiceInstance::INFO,
-            Self::ServiceBinding => ServiceBinding::INFO,
-            Self::Stack => Stack::INFO,
-        }
+impl StackSpec {
+    /// The value that a parameter has: given, else pinned, else its default.
+    pub fn effective<'a>(&'a self, parameter: &'a BlueprintParameter) -> Option<&'a Value> {
+        self.given(&parameter.name)
+            .or_else(|| self.resolved.parameters.get(&parameter.name))
+            .or(parameter.default.as_ref())
     }
 }
 

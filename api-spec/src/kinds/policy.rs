@@ -3,9 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{
-    Faults, InstanceDefaults, KINDS, KindInfo, Scope, Writers, is_default, names, nearest,
-};
+use crate::{Faults, InstanceDefaults, KindInfo, Scope, Writers, is_default, names};
 
 kind! {
     /// Defaults for new instances, and rules that creates and spec changes must pass.
@@ -38,15 +36,6 @@ pub struct PolicySpec {
 impl PolicySpec {
     fn check(&self, faults: &mut Faults) {
         names::check_patterns("spec.match.namespaces", &self.match_.namespaces, faults);
-        for (index, kind) in self.match_.kinds.iter().enumerate() {
-            let kinds = KINDS.iter().map(|known| known.kind);
-            if let Some(valid) = nearest(kind, kinds).filter(|valid| valid != kind) {
-                faults.invalid(
-                    format!("spec.match.kinds[{index}]"),
-                    format!("unknown kind; did you mean {valid:?}?"),
-                );
-            }
-        }
     }
 }
 

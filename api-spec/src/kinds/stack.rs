@@ -7,8 +7,8 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::{
-    BlueprintParameter, ChildKind, Column, Faults, JsonObject, KindInfo, ObjectMeta, Scope,
-    Timestamp, Writers, is_default, names,
+    Column, Faults, JsonObject, Kind, KindInfo, ObjectMeta, Scope, Secret, ServiceBinding,
+    ServiceInstance, Timestamp, Writers, is_default, names,
 };
 
 const LONGEST_RUN_UID: usize = 128;
@@ -90,13 +90,6 @@ impl StackSpec {
     /// The value that the user gave a parameter. Null is none.
     pub fn given(&self, name: &str) -> Option<&Value> {
         self.parameters.get(name).filter(|value| !value.is_null())
-    }
-
-    /// The value that a parameter has: given, else pinned, else its default.
-    pub fn effective<'a>(&'a self, parameter: &'a BlueprintParameter) -> Option<&'a Value> {
-        self.given(&parameter.name)
-            .or_else(|| self.resolved.parameters.get(&parameter.name))
-            .or(parameter.default.as_ref())
     }
 
     fn check(&self, faults: &mut Faults) {
@@ -245,6 +238,26 @@ pub enum ChildAction {
     Retain,
     /// It depends on what earlier steps bring about.
     Unknown,
+}
+
+/// The kinds that a Stack can hold, each after those that it can depend on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+pub enum ChildKind {
+    Secret,
+    ServiceInstance,
+    Stack,
+    ServiceBinding,
+}
+
+impl ChildKind {
+    pub fn info(self) -> &'static KindInfo {
+        match self {
+            Self::Secret => Secret::INFO,
+            Self::ServiceInstance => ServiceInstance::INFO,
+            Self::ServiceBinding => ServiceBinding::INFO,
+            Self::Stack => Stack::INFO,
+        }
+    }
 }
 
 /// How one child would change.

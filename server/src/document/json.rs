@@ -8,8 +8,8 @@ use serde_json::map::Entry;
 use serde_json::{Map, Value};
 use sutler_api::MAX_NESTING;
 
-use super::Document;
 use super::error::{ParseError, ParseErrorKind, check_key};
+use super::parsed::Document;
 
 /// Appends up to `enough` values of the text to `documents`, so that those before an error can be seen.
 pub(super) fn read(

@@ -6,6 +6,7 @@ mod emit;
 mod encoding;
 mod error;
 mod json;
+mod parsed;
 mod scalar;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ use sutler_api::MAX_OBJECT_BYTES;
 pub use emit::to_yaml;
 pub use encoding::decode;
 pub use error::{ParseError, ParseErrorKind};
+pub use parsed::Document;
 
 /// How much longer than its YAML source a file may be as JSON, without any alias.
 const JSON_GROWTH: usize = 4;
@@ -28,14 +30,6 @@ pub enum Syntax {
     Yaml,
     /// Not stated. What opens like JSON is held to JSON's rules, so that a typo is not read as YAML text.
     Either,
-}
-
-/// One document of a file.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Document {
-    /// Where its content starts, counted from 1.
-    pub line: usize,
-    pub value: Value,
 }
 
 /// Reads exactly one document of at most 1 MiB. Empty YAML documents around it are ignored.

@@ -13,7 +13,7 @@ use serde_saphyr::granit_parser::{
 use sutler_api::MAX_NESTING;
 
 use super::error::{ParseError, check_key};
-use super::{Document, scalar};
+use super::{parsed::Document, scalar};
 
 /// Reads the documents that are not empty. Together they may take about `max_bytes` as JSON.
 pub(super) fn read(text: &str, max_bytes: usize) -> Result<Vec<Document>, ParseError> {

@@ -1,6 +1,6 @@
 //! The admission rules of Accounts, Policies and Quotas.
 
-use sutler_api::{Account, Policy, Quota};
+use sutler_api::{Account, KINDS, Policy, Quota, nearest};
 
 use crate::{
     admission::{kind_rules::Rules, layers::RULE_VARIABLES, write::Write},
@@ -13,6 +13,15 @@ impl Rules for Quota {}
 
 impl Rules for Policy {
     fn validate(write: &mut Write<Self>) {
+        for (index, kind) in write.new.object.spec.match_.kinds.iter().enumerate() {
+            let kinds = KINDS.iter().map(|known| known.kind);
+            if let Some(valid) = nearest(kind, kinds).filter(|valid| valid != kind) {
+                write.faults.invalid(
+                    format!("spec.match.kinds[{index}]"),
+                    format!("unknown kind; did you mean {valid:?}?"),
+                );
+            }
+        }
         for (index, rule) in write.new.object.spec.rules.iter().enumerate() {
             let field = format!("spec.rules[{index}].expression");
             if rule.expression.is_empty() {
