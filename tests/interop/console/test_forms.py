@@ -64,6 +64,32 @@ def test_long_integers_and_unlisted_keys_survive_editing(console: Console, sutle
     assert parameters == {"id": LARGEST, "deep": {"unset": None}, "__proto__": 1, "size": 3}
 
 
+def test_whole_floats_survive_editing(console: Console, sutler: Sutler) -> None:
+    sutler.provision("default", "orders", parameters={"ratio": 1.0, "far": 1e20})
+    console.sign_in()
+    console.open("instances/default/orders")
+    console.button("Change plan").click()
+    console.field("size").fill("3")
+    console.button("Preview").click()
+    console.confirm("Apply change")
+    parameters = sutler.call("GET", ORDERS)["spec"]["parameters"]
+    assert repr([parameters[key] for key in ("ratio", "far", "size")]) == "[1.0, 1e+20, 3]"
+
+
+def test_a_deletion_spares_a_newer_object_of_the_same_name(console: Console, sutler: Sutler) -> None:
+    console.tolerate("status of 409")
+    console.tolerate("status of 404")
+    sutler.provision("default", "orders")
+    console.sign_in()
+    console.open("instances/default/orders")
+    console.ask_to_delete("orders")
+    sutler.call("DELETE", f"{ORDERS}?wait=60")
+    sutler.provision("default", "orders")
+    console.button("Delete instance").click()
+    expect(console.page.get_by_role("dialog")).to_contain_text("metadata.uid")
+    assert "deletionTimestamp" not in sutler.call("GET", ORDERS)["metadata"]
+
+
 def test_the_curl_call_does_what_the_form_would(console: Console, sutler: Sutler) -> None:
     region = """it's "$HOME" `here` \\"""
     start_order(console, "demo.kv")

@@ -6,25 +6,47 @@ const sourceText = /** @type {any} */ (JSON);
 
 export const keepsNumbersExact = 'rawJSON' in JSON;
 
+const LONG_NUMBER = /[:,[]\s*-?\d{16}/;
+/** Such as `1.0` and `1e20`, which JavaScript would write back as integers. */
+const WHOLE_FLOAT = /[:,[]\s*-?\d[\d.]*(\.0|e\+?\d+)\s*[,}\]]/;
+
 /**
  * @param {string} text
+ * @param {(value: number) => boolean} matters Whether a change to this number's spelling would.
  * @returns {any}
  */
-export function parseExact(text) {
+export function parseExact(text, matters = () => true) {
   /** @type {(key: string, value: unknown, context?: {source: string}) => unknown} */
   const keep = (_key, value, context) =>
-    context && typeof value === 'number' && !Number.isSafeInteger(value) && String(value) !== context.source
+    context && typeof value === 'number' && matters(value) && String(value) !== context.source
       ? sourceText.rawJSON(context.source)
       : value;
   return JSON.parse(text, keep);
 }
 
 /**
+ * The specs with parameters in an object, a list or a line of a watch.
+ * @param {any} reply
+ * @returns {JsonObject[]}
+ */
+const specsIn = (reply) =>
+  [reply, reply?.object, ...listOf(reply?.items)]
+    .map((object) => object?.spec)
+    .filter((spec) => isObject(spec?.parameters));
+
+/**
  * A reviver makes a long list slow to parse, so a reply gets one only if it needs it.
  * @param {string} text
  */
 export function parseReply(text) {
-  return /[:,[]\s*-?\d{16}/.test(text) ? parseExact(text) : JSON.parse(text);
+  const reply = LONG_NUMBER.test(text)
+    ? parseExact(text, (value) => !Number.isSafeInteger(value))
+    : JSON.parse(text);
+  const specs = WHOLE_FLOAT.test(text) ? specsIn(reply) : [];
+  // Forms send parameters back, so those keep their spelling. Prices and hours must stay numbers.
+  const exact = specs.length ? specsIn(parseExact(text)) : [];
+  for (const [index, spec] of specs.entries()) spec.parameters = exact[index].parameters;
+  return reply;
 }
 
 /**

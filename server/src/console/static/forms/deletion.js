@@ -40,6 +40,8 @@ export function confirmDeletion(object, consequence, offers = {}) {
       method: 'DELETE',
       path: objectPath(object),
       query: Object.fromEntries(switches.map((it) => [it.query, it.isChecked()])),
+      // The name may have passed to another object while the dialog was open.
+      body: { preconditions: { uid: object.metadata.uid } },
     }),
     done: `Deleting ${name}`,
   });

@@ -20,7 +20,7 @@ const PAGE_ROWS = 50;
  * @param {T[]} rows
  * @param {(row: T) => string} keyOf
  */
-export const table = (columns, rows, keyOf) =>
+const table = (columns, rows, keyOf) =>
   h(
     'table',
     {},
