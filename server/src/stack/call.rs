@@ -232,7 +232,7 @@ fn render_headers(
     Ok(headers)
 }
 
-/// Parameters may fill in the path and the query, but can neither choose the host nor climb out of the path.
+/// A parameter can never climb out of the path, and is part of the host or port only where the template leaves room.
 fn render_url(source: &str, renderer: &Renderer<'_>) -> Result<Url, String> {
     let template = Template::compile(source, NAMES).map_err(|error| error.to_string())?;
     let (mut text, mut before_parameters) = (String::new(), None);
@@ -260,13 +260,15 @@ fn render_url(source: &str, renderer: &Renderer<'_>) -> Result<Url, String> {
     };
 
     let has_its_origin = |text: &str| Url::parse(text).is_ok_and(|it| it.origin() == url.origin());
-    let mut is_host_fixed = has_its_origin(&before_parameters);
+    // As in `https://${params.region}.kv.test`. `allowedHosts` bounds the choice.
+    let leaves_room = before_parameters.ends_with(['/', ':', '.', '-']);
+    let mut is_host_as_meant = leaves_room || has_its_origin(&before_parameters);
     // One expression may join a binding's address and a parameter.
     visit_strings(&renderer.credentials(), "", &mut |_, text| {
-        is_host_fixed |= has_its_origin(text)
+        is_host_as_meant |= has_its_origin(text)
     });
-    if !is_host_fixed {
-        return Err("a parameter cannot choose the host or port, even among allowedHosts; use it in the path or query".to_owned());
+    if !is_host_as_meant {
+        return Err("a parameter cannot lengthen the host or port that comes before it; put a / between them".to_owned());
     }
     let mut segments = text
         .split(['?', '#'])

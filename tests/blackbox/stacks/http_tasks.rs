@@ -148,17 +148,26 @@ async fn a_parameter_is_only_data_in_a_url_a_header_and_a_body() {
 }
 
 #[tokio::test]
-async fn a_parameter_cannot_choose_the_host() {
+async fn a_parameter_chooses_among_the_allowed_hosts_where_the_url_leaves_room() {
     let shop = Shop::open().await;
-    with_hook(
-        &shop,
-        json!({"url": "http://127.0.0.1:${params.note}/hook"}),
-    )
-    .await;
-    let url = shop.broker.url();
-    back_up_with(&shop, url.rsplit(':').next().unwrap())
+    let url = shop.broker.url().replace("127.0.0.1", "${params.note}");
+    with_hook(&shop, json!({"url": format!("{url}/hook")})).await;
+    back_up_with(&shop, "localhost")
         .await
-        .refused(424, &["cannot choose the host"]);
+        .refused(424, &["allowedHosts"]);
+    back_up_with(&shop, "127.0.0.1").await.expect(200);
+    assert_eq!(shop.called_paths(), ["/hook"]);
+}
+
+#[tokio::test]
+async fn a_parameter_cannot_lengthen_the_host_or_port_before_it() {
+    let shop = Shop::open().await;
+    let url = shop.broker.url();
+    let (start, last_digit) = url.split_at(url.len() - 1);
+    with_hook(&shop, json!({"url": format!("{start}${{params.note}}")})).await;
+    back_up_with(&shop, last_digit)
+        .await
+        .refused(424, &["cannot lengthen the host"]);
     assert_eq!(shop.broker.count(Kind::Other), 0);
 }
 
