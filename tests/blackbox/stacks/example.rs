@@ -41,7 +41,7 @@ impl Stage {
             Self::BackUp => drop(trigger(api, "backup").await.expect(200)),
             Self::Upgrade => drop(api.edit(EU, json!({"blueprint": "shop-1.1.0"})).await),
             Self::RollBack => drop(
-                api.post(&format!("{EU}/rollback"), json!({"generation": 2}))
+                api.post(&format!("{EU}/rollback"), json!({"generation": 1}))
                     .await
                     .expect(200),
             ),
@@ -126,7 +126,7 @@ async fn the_example_runs_on_the_demo_broker_and_leaves_it_empty() {
     let described = app.get(bucket).await.expect(200);
     assert_eq!(
         [&described["plan"], &described["region"]],
-        ["large", "eu-west"]
+        ["small", "eu-west"]
     );
     let snapshots = app.get(&format!("{bucket}/snapshots")).await.items();
     let plans: Vec<_> = snapshots.iter().map(|it| &it["plan"]).collect();
@@ -160,7 +160,7 @@ async fn killing_the_server_in_each_step_of_the_example_changes_nothing() {
         (Stage::Resize, &[Other, Update]),
         (Stage::BackUp, &[Other]),
         (Stage::Upgrade, &[Other, Bind]),
-        (Stage::RollBack, &[]),
+        (Stage::RollBack, &[Update]),
         (Stage::Delete, &[Other, Unbind, Deprovision]),
     ] {
         let counts: Vec<_> = calls.iter().map(|kind| broker.count(*kind)).collect();
@@ -170,9 +170,6 @@ async fn killing_the_server_in_each_step_of_the_example_changes_nothing() {
         stage.ask(&server).await;
         for (kind, count) in calls.iter().zip(counts) {
             broker.received(*kind, count + 1).await;
-            server.restart().await;
-        }
-        if calls.is_empty() {
             server.restart().await;
         }
         stage.check_outcome(&server).await;

@@ -292,6 +292,33 @@ async fn stacks_nest_five_deep_but_no_deeper_and_never_in_a_cycle() {
 }
 
 #[tokio::test]
+async fn a_healthy_nested_stack_is_not_redeployed_by_a_write_that_calls_for_no_plan() {
+    let shop = Shop::open().await;
+    shop.publish("2.0.0", json!({})).await;
+    let spec = json!({"blueprint": "shop-2.0.0", "parameters": {"size": "${params.note}"}});
+    shop.install(json!({
+        "resources": {"in": {"kind": "Stack", "spec": spec}},
+        "tasks": {"in": {"apply": ["in"]}},
+        "plans": {"deploy": steps(&["in"])},
+    }))
+    .await;
+    let inner = format!("{EU}-in");
+    let before = shop.ready(&inner).await;
+
+    // The default, spelled out: a new generation with the same values.
+    shop.patch(EU, json!({"spec": {"parameters": {"note": "small"}}}))
+        .wait()
+        .await
+        .expect(200);
+    let after = shop.ready(&inner).await;
+    assert_eq!(after["spec"]["parameters"]["size"], "small");
+    assert_eq!(
+        after["spec"]["planExecution"],
+        before["spec"]["planExecution"]
+    );
+}
+
+#[tokio::test]
 async fn a_paused_stack_starts_nothing_until_it_is_unpaused() {
     let shop = Shop::open().await;
     shop.publish("1.0.0", json!({})).await;
