@@ -84,10 +84,13 @@ impl Command {
                 let stack = client
                     .post(&target.subpath("cancel"), &[], &json!({}))
                     .await?;
-                context.say(format!(
-                    "{target} plan {} cancelled",
-                    text(&stack["spec"]["planExecution"]["planName"])
-                ))?;
+                let plan = text(&stack["spec"]["planExecution"]["planName"]);
+                let status = &stack["status"]["planStatus"][&plan]["status"];
+                context.say(if *status == json!(RunStatus::Cancelled) {
+                    format!("{target} plan {plan} cancelled")
+                } else {
+                    format!("{target} has no running plan")
+                })?;
                 context.show_to_scripts(&stack)
             }
         }

@@ -37,6 +37,8 @@ async fn a_plan_is_triggered_followed_and_cancelled() {
         .prints(&["deploy", "data", "db", "COMPLETE"])
         .await;
 
+    run("plan cancel eu").prints(&["has no running plan"]).await;
+
     broker.once(Kind::Other, Script::json(200, json!({})));
     run("plan trigger eu backup --wait")
         .prints(&["backup is complete"])
