@@ -197,7 +197,11 @@ fn advance_tasks(
             task: index,
             ..place
         };
-        match judge.need(name, task, place)? {
+        let need = judge.need(name, task, place)?;
+        // What follows a call may destroy what the call is there to save.
+        let holds_the_rest = !matches!(need, Need::Nothing)
+            && matches!(Work::of(name, judge.renderer), Ok(Work::Http(_)));
+        match need {
             Need::Nothing => task.error = None,
             Need::Wait(message) => {
                 task.error = None;
@@ -209,11 +213,14 @@ fn advance_tasks(
                     Some(time) => agenda.wake_by(time),
                     None => agenda.actions.push((place, action)),
                 }
-                // A step's tasks start in order, though none waits for the one before it to finish.
+                // A step's tasks start in order.
                 if task.attempts == 0 {
                     break;
                 }
             }
+        }
+        if holds_the_rest {
+            break;
         }
     }
     Ok((!waits.is_empty()).then(|| waits.join("; ")))

@@ -233,3 +233,21 @@ async fn a_call_that_hangs_holds_up_neither_a_restart_of_its_plan_nor_a_cancel()
         ["CANCELLED", "CANCELLED", "PENDING"]
     );
 }
+
+#[tokio::test]
+async fn a_delete_waits_for_the_call_before_it_in_its_step() {
+    let shop = Shop::open().await;
+    let step = json!({"name": "both", "tasks": ["hook", "drop"]});
+    shop.install(json!({
+        "tasks": {"drop": {"delete": ["app"]}},
+        "plans": {"retire": {"phases": [{"name": "main", "steps": [step]}]}},
+    }))
+    .await;
+    shop.broker.always(Kind::Other, Script::status(500));
+    trigger(&shop, "retire").await.expect(200);
+    shop.broker.received(Kind::Other, 3).await;
+    let binding = path::binding("eu-app");
+    assert!(shop.get(&binding).await.expect(200)["metadata"]["deletionTimestamp"].is_null());
+    shop.broker.always(Kind::Other, Script::status(200));
+    shop.gone(&binding).await;
+}
