@@ -67,7 +67,7 @@ async fn every_write_refusal_and_read_of_secret_values_is_one_line() {
             "dev createSecret shop key succeeded",
             "dev getSecret shop key succeeded",
             "dev listSecretsForAllNamespaces succeeded",
-            "dev readCredentials shop app succeeded",
+            "dev getServiceBindingCredentials shop app succeeded",
             "dev getBroker acme refused Forbidden",
             "dev deleteServiceInstance shop db refused InUse [dryRun]",
             " deleteSecret shop key refused Unauthorized",
