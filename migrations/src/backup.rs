@@ -8,7 +8,7 @@ use sutler_store::{
     seal::SealingKey,
 };
 
-use crate::{CURRENT_FORMAT, data_dir::DataDir, database, refusal};
+use crate::{data_dir::DataDir, database, refusal, steps::CURRENT_FORMAT};
 
 /// A consistent copy of `store` as it is now. Writes go on while it is read.
 pub async fn backup(store: &Store, key: &SealingKey) -> Result<Backup> {

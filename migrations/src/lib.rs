@@ -9,9 +9,7 @@ mod steps;
 
 pub use backup::{backup, restore};
 pub use data_dir::{DataDir, Opened};
-
-/// The format that this build reads and writes.
-pub const CURRENT_FORMAT: u32 = 1;
+pub use steps::CURRENT_FORMAT;
 
 #[cfg(test)]
 mod tests;
