@@ -242,7 +242,7 @@ fn credentials_that_could_not_be_stored_and_read_again_are_malformed() {
             "bind",
             answer(201, format!(r#"{{"credentials": {credentials}}}"#)),
         );
-        assert_eq!(rig.next(), "unbind", "{credentials}");
+        assert_eq!(rig.next_call(), "unbind", "{credentials}");
     }
 }
 

@@ -72,7 +72,7 @@ fn drift_is_only_what_differs_from_both_the_sent_and_the_first_shown() {
         let writes = rig.writes;
         rig.reply("fetch", shows(later));
         assert_eq!(
-            (rig.next() == "update", rig.writes > writes),
+            (rig.next_call() == "update", rig.writes > writes),
             (is_drift, is_drift),
             "{reason}"
         );
@@ -84,7 +84,7 @@ fn a_correction_is_confirmed_by_the_normalised_value_and_backs_off_if_drift_retu
     let mut rig = observed(json!({"zone": "A"}));
     let mut times = Vec::new();
     for _ in 0..4 {
-        while rig.next() == "fetch" {
+        while rig.next_call() == "fetch" {
             rig.reply("fetch", shows(json!({"zone": "b"})));
         }
         assert_eq!(
@@ -119,7 +119,7 @@ fn an_update_that_never_shows_stalls_after_five_minutes_and_is_not_resent() {
     assert_eq!(rig.holds("Stalled"), Some("UpdateNotApplied"));
 
     rig.reply("fetch", shows(json!({"size": "2"})));
-    assert_eq!(rig.next(), "fetch");
+    assert_eq!(rig.next_call(), "fetch");
     assert_eq!(rig.lacks(), None);
 }
 
@@ -201,7 +201,7 @@ fn a_new_instance_has_thirty_seconds_to_show_and_is_never_replaced() {
     rig.reply("fetch", answer(404, "{}"));
     rig.reply("fetch", shows(json!({"size": 1})));
     assert_eq!(
-        rig.next(),
+        rig.next_call(),
         "update",
         "the edit waited until the instance was found"
     );

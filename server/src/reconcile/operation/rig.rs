@@ -81,14 +81,14 @@ impl<K: Managed> Rig<K> {
     }
 
     /// The purpose of the next call, such as `provision` or `poll`.
-    pub fn next(&mut self) -> &'static str {
+    pub fn next_call(&mut self) -> &'static str {
         self.asks().to_call().purpose
     }
 
     /// Answers the next call, which must have this purpose, and gives it.
     #[track_caller]
     pub fn reply(&mut self, purpose: &str, outcome: Outcome) -> Inquiry {
-        assert_eq!(self.next(), purpose);
+        assert_eq!(self.next_call(), purpose);
         let inquiry = self.asks();
         self.memory.unsent = None;
         let reply = Reply::of(&inquiry, &outcome, Redactor::default(), self.now);

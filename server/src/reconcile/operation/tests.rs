@@ -39,7 +39,7 @@ fn sequel<K: Managed>(rig: &mut Rig<K>) -> &'static str {
 
 fn sequel_of<K: Managed>(mut rig: Rig<K>, replies: &[Outcome]) -> &'static str {
     for reply in replies {
-        let purpose = rig.next();
+        let purpose = rig.next_call();
         rig.reply(purpose, reply.clone());
     }
     sequel(&mut rig)
@@ -202,7 +202,7 @@ fn only_a_create_that_may_still_land_has_its_delete_repeated() {
             vec![clock::after(rig.now, 10 * rig.settings.broker_timeout); repeats],
             "{reason}"
         );
-        assert_eq!(rig.next(), "provision", "the repeat holds nothing up");
+        assert_eq!(rig.next_call(), "provision", "the repeat holds nothing up");
     }
 }
 
@@ -217,7 +217,7 @@ fn an_intent_that_never_left_owes_nothing_unless_the_process_died() {
     crashed.restart();
     assert_eq!(crashed.reply("provision", answer(400, "{}")), sent);
     assert_eq!(
-        crashed.next(),
+        crashed.next_call(),
         "deprovision",
         "a 4xx on a replay cancels nothing"
     );
