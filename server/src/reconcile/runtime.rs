@@ -14,8 +14,11 @@ use futures_util::{
 };
 use parking_lot::Mutex;
 use sutler_api::{Kind, KindInfo};
-use sutler_store::Revision;
-use tokio::{sync::Semaphore, task::JoinSet};
+use sutler_store::{Revision, Term};
+use tokio::{
+    sync::{Notify, Semaphore},
+    task::JoinSet,
+};
 use tracing::Instrument;
 
 use super::{
@@ -36,6 +39,7 @@ use crate::{
 const WORKERS: usize = 128;
 /// The most keys that the pass at start puts ahead of fresh work.
 const SWEEP_PAGE: usize = 256;
+const LOOKUPS_AT_ONCE: usize = 16;
 /// For faults of our own, such as a full disk. Short, so that work resumes soon after the cure.
 const AFTER_ERROR: Backoff = Backoff {
     min: Duration::from_millis(50),
@@ -87,6 +91,13 @@ where
     }
 }
 
+/// The index terms whose objects are still to be woken.
+#[derive(Default)]
+struct PendingTerms {
+    terms: Mutex<BTreeSet<Term>>,
+    added: Notify,
+}
+
 pub(super) struct Runtime {
     controller: Arc<AnyController>,
     tenure: Arc<Tenure>,
@@ -126,12 +137,13 @@ impl Runtime {
     /// this, and starting again makes up for whatever it missed.
     async fn feed(&self) -> Result<Infallible> {
         let from = self.registry().store().snapshot().await?.revision();
+        let pending = PendingTerms::default();
         let watches = self
             .controller
             .triggers
             .iter()
-            .map(|trigger| self.follow(trigger, from));
-        futures_util::try_join!(try_join_all(watches), self.sweep())?;
+            .map(|trigger| self.follow(trigger, from, &pending));
+        futures_util::try_join!(try_join_all(watches), self.resolve(&pending), self.sweep())?;
         Err(Error::internal("a controller has nothing to watch"))
     }
 
@@ -153,21 +165,60 @@ impl Runtime {
         }
     }
 
-    async fn follow(&self, trigger: &Trigger, from: Revision) -> Result<Infallible> {
-        let store = self.registry().store();
-        let mut watch = store.watch(&trigger.prefix, from).await?;
+    /// Never waits for a read of the store, so that it keeps up with any rate of writes.
+    async fn follow(
+        &self,
+        trigger: &Trigger,
+        from: Revision,
+        pending: &PendingTerms,
+    ) -> Result<Infallible> {
+        let mut watch = self.registry().store().watch(&trigger.prefix, from).await?;
         loop {
-            let wakes: BTreeSet<_> = (watch.next().await?.iter())
-                .flat_map(|change| (trigger.wakes)(change, self.registry().codec()))
-                .collect();
-            for wake in wakes {
-                match wake {
-                    Wake::Key(key) => self.queue.wake(Key::from(&key)),
-                    Wake::Indexed(term) => {
-                        let owners = store.snapshot().await?.lookup(&term, usize::MAX).await?;
-                        owners.iter().for_each(|owner| self.wake_owner(owner));
+            for change in watch.next().await? {
+                for wake in (trigger.wakes)(&change, self.registry().codec()) {
+                    match wake {
+                        Wake::Key(key) => self.queue.wake(Key::from(&key)),
+                        Wake::Indexed(term) => {
+                            pending.terms.lock().insert(term);
+                            pending.added.notify_one();
+                        }
                     }
                 }
+            }
+        }
+    }
+
+    /// Wakes the objects under the terms that changes have named.
+    async fn resolve(&self, pending: &PendingTerms) -> Result<Infallible> {
+        let (store, collection) = (
+            self.registry().store(),
+            keys::collection(self.controller.kind, ""),
+        );
+        loop {
+            pending.added.notified().await;
+            let terms = Vec::from_iter(std::mem::take(&mut *pending.terms.lock()));
+            // With no object to wake there is nothing to look up, and one made later gets its own pass.
+            if terms.len() > 1
+                && store
+                    .snapshot()
+                    .await?
+                    .scan(&collection, None, 1)
+                    .await?
+                    .is_empty()
+            {
+                continue;
+            }
+            for terms in terms.chunks(LOOKUPS_AT_ONCE) {
+                let snapshot = store.snapshot().await?;
+                let lookups: Vec<_> = terms
+                    .iter()
+                    .map(|term| snapshot.lookup(term, usize::MAX))
+                    .collect();
+                try_join_all(lookups)
+                    .await?
+                    .iter()
+                    .flatten()
+                    .for_each(|owner| self.wake_owner(owner));
             }
         }
     }

@@ -4,15 +4,15 @@ mod disk;
 mod files;
 mod layout;
 mod loader;
+mod pool;
 mod space;
 
 use std::{path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
-use tokio::sync::Semaphore;
 
-use self::disk::Disk;
 pub(crate) use self::loader::Loader;
+use self::{disk::Disk, pool::Pool};
 use crate::{
     backend::Backend,
     entry::{Entry, Page, Span},
@@ -22,28 +22,35 @@ use crate::{
     memory::Memory,
 };
 
-/// sled holds readers back while it applies a batch. Without a limit, each would take a thread.
-const READER_THREADS: usize = 4;
+const READER_THREADS: usize = 3;
 
 pub(crate) struct SledBackend {
     disk: Arc<Disk>,
-    readers: Semaphore,
+    readers: Pool,
+    writer: Pool,
 }
 
 impl SledBackend {
     /// With no folder, the database is temporary.
     pub async fn open(folder: Option<PathBuf>, memory: Arc<Memory>) -> Result<Self> {
+        let pool = |name, threads| {
+            Pool::new(name, threads).map_err(|error| Error::Open(error.to_string()))
+        };
         let backend = Self {
             disk: Arc::new(Disk::new(folder, memory)),
-            readers: Semaphore::new(READER_THREADS),
+            readers: pool("sled-reader", READER_THREADS)?,
+            writer: pool("sled-writer", 1)?,
         };
-        backend.run(Error::Open, Disk::start).await?;
+        backend
+            .run(&backend.writer, Error::Open, Disk::start)
+            .await?;
         Ok(backend)
     }
 
     /// Runs disk work off the async threads. `if_lost` names the failure if the work never ends.
     async fn run<T: Send + 'static>(
         &self,
+        pool: &Pool,
         if_lost: fn(String) -> Error,
         work: impl FnOnce(&Disk) -> Result<T> + Send + 'static,
     ) -> Result<T> {
@@ -51,7 +58,7 @@ impl SledBackend {
             return work(&self.disk);
         }
         let disk = self.disk.clone();
-        tokio::task::spawn_blocking(move || work(&disk))
+        pool.run(move || work(&disk))
             .await
             .map_err(|error| if_lost(error.to_string()))?
     }
@@ -60,8 +67,8 @@ impl SledBackend {
         &self,
         read: impl Fn(&sled::Tree) -> sled::Result<T> + Send + 'static,
     ) -> Result<T> {
-        let _permit = self.readers.acquire().await;
-        self.run(Error::Unavailable, |disk| disk.read(read)).await
+        self.run(&self.readers, Error::Unavailable, |disk| disk.read(read))
+            .await
     }
 }
 
@@ -81,8 +88,10 @@ impl Backend for SledBackend {
     }
 
     async fn write(&self, group: Group) -> Result<Verdict> {
-        self.run(Error::OutcomeUnknown, |disk| disk.write(group))
-            .await
+        self.run(&self.writer, Error::OutcomeUnknown, |disk| {
+            disk.write(group)
+        })
+        .await
     }
 
     fn health(&self) -> Result<()> {
@@ -95,7 +104,7 @@ impl Backend for SledBackend {
     }
 
     async fn mend(&self) {
-        if let Err(error) = self.run(Error::Unavailable, Disk::mend).await {
+        if let Err(error) = self.run(&self.writer, Error::Unavailable, Disk::mend).await {
             tracing::debug!(%error, "the store cannot take writes yet");
         }
     }
@@ -105,7 +114,10 @@ impl Backend for SledBackend {
     }
 
     async fn close(&self) {
-        if let Err(error) = self.run(Error::Unavailable, Disk::close).await {
+        if let Err(error) = self
+            .run(&self.writer, Error::Unavailable, Disk::close)
+            .await
+        {
             tracing::warn!(%error, "the store did not close cleanly");
         }
     }

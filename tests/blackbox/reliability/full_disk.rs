@@ -130,10 +130,7 @@ async fn a_disk_that_fills_under_writes_keeps_those_acknowledged_and_none_refuse
             }
             *kept += 1;
         };
-        let writers = kept
-            .iter_mut()
-            .enumerate()
-            .map(write_until_refused);
+        let writers = kept.iter_mut().enumerate().map(write_until_refused);
         tokio::join!(futures_util::future::join_all(writers), async {
             api.until(&secret(0), |_| true).await;
             disk.fill().await;
