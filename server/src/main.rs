@@ -5,10 +5,6 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, error::ErrorKind, parser::ValueSource};
 use sutler::{cli, demo, serve};
 
-/// Much of a request's time goes to small allocations, which this makes cheaper.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// A service control plane for Open Service Brokers
 #[derive(Parser)]
 #[command(name = "sutler", version)]
