@@ -20,9 +20,13 @@ INSTANCE_BYTES = 1000
 
 
 def make_certificate() -> None:
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=bench"
-    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", str(KEY), "-out", str(CERTIFICATE)]
-    subprocess.run(command.split() + names, check=True, capture_output=True)
+    # The peer reads an EC key only in the form that `ecparam` writes.
+    key = "openssl ecparam -genkey -noout -name prime256v1 -out key.pem"
+    certificate = (
+        "openssl req -x509 -key key.pem -subj /CN=bench -addext subjectAltName=IP:127.0.0.1 -out cert.pem"
+    )
+    for command in (key, certificate):
+        subprocess.run(command.split(), cwd=WORK, check=True, capture_output=True)
 
 
 class Processes:
