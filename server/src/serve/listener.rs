@@ -1,19 +1,21 @@
 //! Accepting connections, within a cap and with a timeout on everything that a client can drag out.
 
-use std::{sync::Arc, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use axum::{Router, http::header};
-use hyper::server::conn::http1;
-use hyper_util::{
-    rt::{TokioIo, TokioTimer},
-    service::TowerToHyperService,
+use axum::{Router, http::header, response::Response};
+use futures_util::{
+    FutureExt,
+    future::{self, Either},
 };
+use hyper::{Request, body::Incoming, server::conn::http1, service::service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
 };
 use tokio_io_timeout::TimeoutWriter;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tower::ServiceExt;
 
 use super::tls::Tls;
 use crate::{
@@ -88,7 +90,10 @@ impl Listener {
                 .timer(TokioTimer::new())
                 .header_read_timeout(self.client_timeout)
                 .max_buf_size(LONGEST_HEAD)
-                .serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes))
+                .serve_connection(
+                    TokioIo::new(stream),
+                    service_fn(move |request| start(&routes, request))
+                )
         );
         // A child token has its own lock, which thousands of connections need not share.
         let outcome = match self
@@ -106,6 +111,19 @@ impl Listener {
         if let Err(error) = outcome {
             tracing::debug!(%error, "a connection ended early");
         }
+    }
+}
+
+/// Starts a write at once. If the client has hung up already, hyper drops the reply without polling it.
+fn start(
+    routes: &Router,
+    request: Request<Incoming>,
+) -> impl Future<Output = Result<Response, Infallible>> + use<> {
+    let is_write = !request.method().is_safe();
+    let mut reply = Box::pin(routes.clone().oneshot(request));
+    match is_write.then(|| reply.as_mut().now_or_never()).flatten() {
+        Some(answered) => Either::Left(future::ready(answered)),
+        None => Either::Right(reply),
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::{fs, path::Path};
 
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -94,6 +95,9 @@ async fn hanging_up_does_not_cancel_a_write() {
         "PUT /apis/sutler/v1/{} HTTP/1.1\r\nHost: x\r\n",
         path::secret("s")
     );
+    // While it is stopped, the request and the hang-up both arrive before it reads either.
+    let pid = Pid::from_raw(server.pid().try_into().unwrap()).unwrap();
+    kill_process(pid, Signal::STOP).unwrap();
     drop(
         send_raw(
             &server,
@@ -101,6 +105,7 @@ async fn hanging_up_does_not_cancel_a_write() {
         )
         .await,
     );
+    kill_process(pid, Signal::CONT).unwrap();
     eventually("it is stored", async || {
         (server.get(&path::secret("s")).await.status == 200).then_some(())
     })
