@@ -30,6 +30,6 @@ pub use index::Term;
 pub use lease::Lease;
 pub use memory::Watch;
 pub use options::{CommitStats, Location, Options};
-pub use snapshot::Snapshot;
+pub use snapshot::{Pages, Snapshot};
 pub use store::Store;
 pub use transaction::Transaction;

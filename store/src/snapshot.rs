@@ -53,6 +53,17 @@ impl Snapshot {
         Ok(self.page(span, limit).await?.entries)
     }
 
+    /// Reads a key space too large to hold at once.
+    pub fn pages(&self, prefix: &str, after: Option<Arc<str>>) -> Pages {
+        Pages {
+            snapshot: self.clone(),
+            span: Span {
+                prefix: prefix.into(),
+                after,
+            },
+        }
+    }
+
     /// The keys of up to `limit` owners that are indexed under `prefix`.
     pub async fn lookup(&self, prefix: &Term, limit: usize) -> Result<Vec<String>> {
         let mut owners = Owners::up_to(limit);
@@ -98,5 +109,25 @@ impl Snapshot {
                 }
             }
         }
+    }
+}
+
+/// The keys under one prefix, in order, a few at a time.
+pub struct Pages {
+    snapshot: Snapshot,
+    span: Span,
+}
+
+impl Pages {
+    const LENGTH: usize = 512;
+
+    /// `None` at the end, and never an empty page.
+    pub async fn next(&mut self) -> Result<Option<Vec<Entry>>> {
+        let page = self.snapshot.page(self.span.clone(), Self::LENGTH).await?;
+        let Some(last) = page.entries.last() else {
+            return Ok(None);
+        };
+        self.span.after = Some(last.key.clone());
+        Ok(Some(page.entries))
     }
 }

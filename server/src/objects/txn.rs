@@ -5,7 +5,7 @@ use std::{any::Any, collections::BTreeMap, sync::Arc};
 use bytes::Bytes;
 use parking_lot::Mutex;
 use sutler_api::{ObjectKey, Timestamp};
-use sutler_store::{Entry, Snapshot, Term, Transaction};
+use sutler_store::{Pages, Term, Transaction};
 
 use super::{
     codec::Codec,
@@ -13,8 +13,6 @@ use super::{
     persist::{Persist, Stored},
 };
 use crate::error::{Error, Result};
-
-const PAGE: usize = 512;
 
 type Erased = Arc<dyn Any + Send + Sync>;
 
@@ -114,11 +112,7 @@ impl Txn {
 
     /// Reads a key space too large to hold at once. It is no precondition, and hides this transaction's writes.
     pub fn pages(&self, prefix: &str) -> Pages {
-        Pages {
-            snapshot: self.raw().snapshot().clone(),
-            prefix: prefix.to_owned(),
-            after: None,
-        }
+        self.raw().snapshot().pages(prefix, None)
     }
 
     /// Stages an object with its index entries, and gives its public JSON. For admission's last stage alone.
@@ -155,25 +149,5 @@ impl Txn {
         self.raw().delete(store_key.as_str());
         self.raw().reindex(&store_key, &old.index_terms(), &[]);
         self.0.seen.lock().insert(store_key, None);
-    }
-}
-
-pub struct Pages {
-    snapshot: Snapshot,
-    prefix: String,
-    after: Option<Arc<str>>,
-}
-
-impl Pages {
-    pub async fn next(&mut self) -> Result<Option<Vec<Entry>>> {
-        let page = self
-            .snapshot
-            .scan(&self.prefix, self.after.as_deref(), PAGE)
-            .await?;
-        let Some(last) = page.last() else {
-            return Ok(None);
-        };
-        self.after = Some(last.key.clone());
-        Ok(Some(page))
     }
 }

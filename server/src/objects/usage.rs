@@ -5,8 +5,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sutler_api::{ServiceInstance, Timestamp};
+use sutler_store::Pages;
 
-use super::txn::{Pages, Txn};
+use super::txn::Txn;
 use crate::error::{Error, Result};
 
 const PREFIX: &str = "u/";

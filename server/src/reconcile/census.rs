@@ -24,7 +24,6 @@ pub(super) const CONDITIONS: [&str; 4] = [
     Condition::RECONCILING,
     Condition::STALLED,
 ];
-const PAGE: usize = 256;
 
 /// As much of an object as the census reads.
 #[derive(Default, Deserialize)]
@@ -100,6 +99,9 @@ impl Census {
         let (prefix, codec) = (keys::collection(kind, ""), registry.codec());
         let snapshot = registry.store().snapshot().await?;
         let mut watch = registry.store().watch(&prefix, snapshot.revision()).await?;
+        let mut pages = snapshot.pages(&prefix, None);
+        // It must go when the scan ends, or the store would keep all that later writes replace.
+        drop(snapshot);
         self.0.lock().insert(kind.kind, Tally::default());
         let count = |entry: &Entry, by| {
             self.0
@@ -110,11 +112,7 @@ impl Census {
         };
         // Sums do not mind the order, so the watch need not wait for the scan and fall behind.
         let scan = async move {
-            let mut after: Option<Arc<str>> = None;
-            while let page = snapshot.scan(&prefix, after.as_deref(), PAGE).await?
-                && let Some(last) = page.last()
-            {
-                after = Some(last.key.clone());
+            while let Some(page) = pages.next().await? {
                 page.iter().for_each(|entry| count(entry, 1));
                 tokio::task::yield_now().await;
             }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use sutler_api::{CauseReason, ListMeta};
-use sutler_store::{Revision, Snapshot};
+use sutler_store::{Pages, Revision};
 
 use super::{
     handle::Registry,
@@ -16,17 +16,14 @@ use crate::{
     objects::PublicJson,
 };
 
-const STRETCH: usize = 512;
-
 pub struct Listing {
     registry: Registry,
-    snapshot: Snapshot,
+    pages: Pages,
     query: Query,
     sight: Sight,
     /// That of the first page, on every page, so that a watch from it misses nothing that any page missed.
     revision: Revision,
-    scanned_to: Option<Arc<str>>,
-    /// A `continue` token names this and not `scanned_to`, which may be an object that the caller cannot see.
+    /// A `continue` token names this and not the last key read, which may be an object that the caller cannot see.
     last_given: Option<Arc<str>>,
     room: usize,
     state: State,
@@ -53,7 +50,7 @@ impl Registry {
         let resumed = continue_token
             .map(|token| resume(token, &query))
             .transpose()?;
-        let (revision, scanned_to) = resumed
+        let (revision, after) = resumed
             .map_or((snapshot.revision(), None), |(revision, key)| {
                 (revision, Some(key))
             });
@@ -61,11 +58,10 @@ impl Registry {
         let registry = self.clone();
         Ok(Listing {
             registry,
-            snapshot,
+            pages: snapshot.pages(&query.prefix, after),
             query,
             sight,
             revision,
-            scanned_to,
             last_given: None,
             room,
             state: State::Reading,
@@ -82,14 +78,10 @@ impl Listing {
     pub async fn next(&mut self) -> Result<Vec<PublicJson>> {
         let mut objects = Vec::new();
         while objects.is_empty() && self.state == State::Reading {
-            let entries = self
-                .snapshot
-                .scan(&self.query.prefix, self.scanned_to.as_deref(), STRETCH)
-                .await?;
-            self.scanned_to = entries.last().map(|entry| entry.key.clone());
-            if entries.is_empty() {
+            let Some(entries) = self.pages.next().await? else {
                 self.state = State::Exhausted;
-            }
+                break;
+            };
             for entry in entries {
                 let object = self.registry.codec().public(&entry)?;
                 if !self.sight.shows(&entry.key, &object)? || !self.query.matches(&object)? {
