@@ -20,6 +20,7 @@ pub mod reconcile;
 pub mod registry;
 pub mod schema;
 pub mod serve;
+mod signals;
 pub mod stack;
 
 #[cfg(test)]

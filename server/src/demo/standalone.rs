@@ -4,14 +4,11 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use anyhow::Context;
 use axum::routing::get;
-use tokio::{
-    net::TcpListener,
-    signal::unix::{SignalKind, signal},
-};
-use tokio_util::sync::CancellationToken;
+use tokio::net::TcpListener;
 use url::Url;
 
 use super::{broker::DemoBroker, routes::reachable};
+use crate::signals;
 
 /// How long open requests may go on after a signal to stop.
 const DRAIN: Duration = Duration::from_secs(5);
@@ -37,8 +34,7 @@ pub struct Args {
 
 /// Serves until SIGTERM or SIGINT.
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
+    let stop = signals::stop_requested()?;
     let listener = TcpListener::bind(args.listen)
         .await
         .with_context(|| format!("cannot listen on {}; choose another --listen", args.listen))?;
@@ -61,15 +57,10 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         .router()
         .route("/healthz", healthy.clone())
         .route("/readyz", healthy);
-    let stop = CancellationToken::new();
     let serving =
         axum::serve(listener, routes).with_graceful_shutdown(stop.clone().cancelled_owned());
     let draining = async {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-        stop.cancel();
+        stop.cancelled().await;
         tokio::time::sleep(DRAIN).await;
     };
     tokio::select! {

@@ -16,6 +16,7 @@ use super::{
     audit::AuditLine,
     body,
     call::Call,
+    detach::HungUp,
     params::{CASCADE, DRY_RUN, FORCE, Params, SKIP_CLEANUP},
     reply,
     route::{Handler, Route},
@@ -26,18 +27,9 @@ use crate::error::{Error, Refused, Result};
 pub(super) const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const LONGEST_REQUEST_ID: usize = 128;
 
-pub(super) async fn dispatch(app: Arc<App>, route: Arc<Route>, request: Request) -> Response {
-    let trail = Arc::new(Trail::default());
-    if !route.is_write() {
-        return answer(app, route, request, trail).await;
-    }
-    // A write runs in a task of its own, so that hanging up cancels nothing but the wait.
-    let _on_hang_up = trail.hung_up.clone().drop_guard();
-    let answered = tokio::spawn(answer(app, route, request, trail)).await;
-    answered.unwrap_or_else(|panic| reply::error_response(&Error::internal(panic)))
-}
-
-async fn answer(app: Arc<App>, route: Arc<Route>, request: Request, trail: Arc<Trail>) -> Response {
+pub(super) async fn dispatch(app: Arc<App>, route: Arc<Route>, mut request: Request) -> Response {
+    let HungUp(hung_up) = request.extensions_mut().remove().unwrap_or_default();
+    let trail = Arc::new(Trail::new(hung_up));
     let started = Instant::now();
     *trail.line() = AuditLine {
         request_id: request_id(request.headers()),

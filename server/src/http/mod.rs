@@ -5,6 +5,7 @@ mod app;
 mod audit;
 mod body;
 mod call;
+mod detach;
 mod dispatch;
 mod meters;
 mod openapi;
@@ -17,5 +18,6 @@ mod trail;
 
 pub use app::{App, Limits};
 pub use audit::AuditLog;
+pub use detach::respond;
 pub use reply::error_response;
 pub use router::{cors, router};

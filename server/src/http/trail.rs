@@ -8,7 +8,6 @@ use tokio_util::sync::CancellationToken;
 
 use super::{app::App, audit::AuditLine};
 
-#[derive(Default)]
 pub(super) struct Trail {
     line: Mutex<AuditLine>,
     is_audited: AtomicBool,
@@ -16,6 +15,14 @@ pub(super) struct Trail {
 }
 
 impl Trail {
+    pub fn new(hung_up: CancellationToken) -> Self {
+        Self {
+            line: Mutex::default(),
+            is_audited: AtomicBool::default(),
+            hung_up,
+        }
+    }
+
     pub fn line(&self) -> MutexGuard<'_, AuditLine> {
         self.line.lock()
     }

@@ -50,10 +50,9 @@ impl Registry {
         let resumed = continue_token
             .map(|token| resume(token, &query))
             .transpose()?;
-        let (revision, after) = resumed
-            .map_or((snapshot.revision(), None), |(revision, key)| {
-                (revision, Some(key))
-            });
+        let (revision, after) = resumed.map_or((snapshot.revision(), None), |(revision, key)| {
+            (revision, Some(key))
+        });
         let room = limit.filter(|limit| *limit > 0).unwrap_or(usize::MAX);
         let registry = self.clone();
         Ok(Listing {

@@ -1,13 +1,9 @@
 //! Accepting connections, within a cap and with a timeout on everything that a client can drag out.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use axum::{Router, http::header, response::Response};
-use futures_util::{
-    FutureExt,
-    future::{self, Either},
-};
-use hyper::{Request, body::Incoming, server::conn::http1, service::service_fn};
+use axum::{Router, http::header};
+use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
@@ -15,12 +11,11 @@ use tokio::{
 };
 use tokio_io_timeout::TimeoutWriter;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
-use tower::ServiceExt;
 
 use super::tls::Tls;
 use crate::{
     error::{Error, Refused},
-    http::error_response,
+    http::{error_response, respond},
 };
 
 /// Connections past the cap are told 429. Past this many more they are closed without a word.
@@ -92,7 +87,7 @@ impl Listener {
                 .max_buf_size(LONGEST_HEAD)
                 .serve_connection(
                     TokioIo::new(stream),
-                    service_fn(move |request| start(&routes, request))
+                    service_fn(move |request| respond(&routes, request))
                 )
         );
         // A child token has its own lock, which thousands of connections need not share.
@@ -111,19 +106,6 @@ impl Listener {
         if let Err(error) = outcome {
             tracing::debug!(%error, "a connection ended early");
         }
-    }
-}
-
-/// Starts a write at once. If the client has hung up already, hyper drops the reply without polling it.
-fn start(
-    routes: &Router,
-    request: Request<Incoming>,
-) -> impl Future<Output = Result<Response, Infallible>> + use<> {
-    let is_write = !request.method().is_safe();
-    let mut reply = Box::pin(routes.clone().oneshot(request));
-    match is_write.then(|| reply.as_mut().now_or_never()).flatten() {
-        Some(answered) => Either::Left(future::ready(answered)),
-        None => Either::Right(reply),
     }
 }
 

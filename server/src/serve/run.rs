@@ -12,11 +12,8 @@ use axum::Router;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sutler_migrations::{DataDir, Opened};
 use sutler_store::seal::SealingKey;
-use tokio::{
-    net::{TcpListener, TcpSocket},
-    signal::unix::{SignalKind, signal},
-};
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tokio::net::{TcpListener, TcpSocket};
+use tokio_util::task::TaskTracker;
 
 use super::{
     admin_token::AdminToken,
@@ -35,6 +32,7 @@ use crate::{
     osb::HttpTransport,
     reconcile,
     registry::Registry,
+    signals,
     stack::StackController,
 };
 
@@ -46,7 +44,7 @@ const BACKLOG: u32 = 4096;
 /// Serves until SIGTERM or SIGINT.
 pub async fn run(flags: Flags) -> Result<()> {
     let _log = logs::start(flags.log_format, flags.log_level);
-    let shutdown = on_signal()?;
+    let shutdown = signals::stop_requested()?;
     allow_many_files();
     let tls = flags
         .tls_cert
@@ -200,23 +198,6 @@ fn announce(flags: &Flags, address: SocketAddr, is_tls: bool) {
         tracing::warn!(%error, "cannot write server.url, so the command line needs --server");
     }
     say(&format!("Sutler is listening on {scheme}://{address}"));
-}
-
-fn on_signal() -> Result<CancellationToken> {
-    let (mut terminate, mut interrupt) = (
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-    );
-    let shutdown = CancellationToken::new();
-    let trigger = shutdown.clone();
-    tokio::spawn(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-        trigger.cancel();
-    });
-    Ok(shutdown)
 }
 
 /// The usual soft limit of 1,024 descriptors is far below the cap on connections.

@@ -132,8 +132,8 @@ async fn of_two_plans_triggered_at_once_only_one_starts() {
 async fn children_are_written_with_the_rights_of_whoever_started_the_run() {
     let shop = Shop::open().await;
     let (developer, viewer) = (
-        account(&shop, "dev", "developer").await,
-        account(&shop, "guest", "viewer").await,
+        shop.account("dev", "developer", &[NAMESPACE]).await,
+        shop.account("guest", "viewer", &[NAMESPACE]).await,
     );
     let for_admins = json!({"resources": {"db": {"spec": {"managementPolicies": ["Observe", "Create", "Delete"]}}}});
     shop.publish("1.0.0", for_admins).await;

@@ -133,13 +133,3 @@ fn assert_stalled_with(stack: &Value, words: &[&str]) {
         "{words:?} in {stack:#}"
     );
 }
-
-async fn account(server: &Server, name: &str, role: &str) -> Api {
-    let grants = json!({"grants": [{"role": role, "namespaces": [NAMESPACE]}]});
-    server.create(&format!("accounts/{name}"), grants).await;
-    let made = server
-        .post(&format!("accounts/{name}/tokens"), json!({"ttl": "1h"}))
-        .await
-        .expect(201);
-    server.with_token(made["token"].as_str().unwrap())
-}
