@@ -42,13 +42,15 @@ pub enum Interruption {
     Denies,
 }
 
-/// The ways in which brokers that keep to the specification still differ.
+/// The ways in which working brokers differ.
 #[derive(Clone, Copy, Debug)]
 pub struct Temper {
     pub is_retrievable: bool,
     pub shows_credentials_once: bool,
     pub calls_replays_conflicts: bool,
     pub interruption: Interruption,
+    /// Against the specification, but common.
+    pub answers_unknown_deletes_with_200: bool,
 }
 
 struct Work {
@@ -117,8 +119,8 @@ impl Broker {
             .all(|resource| resource.work.is_none())
     }
 
-    pub fn has_ever_held(&self, id: &str) -> bool {
-        self.resources.contains_key(id) || self.deleted.contains(id)
+    pub fn has_deleted(&self, id: &str) -> bool {
+        self.deleted.contains(id)
     }
 
     pub fn answer(&mut self, call: &Call, manner: Manner) -> Reply {
@@ -177,6 +179,7 @@ impl Broker {
                     },
                 )
             }
+            (Verb::Delete, _) if self.temper.answers_unknown_deletes_with_200 => bare(200),
             (Verb::Delete, _) => bare(410),
             (Verb::Poll, _) if self.deleted.contains(&call.id) => bare(410),
             _ => bare(404),

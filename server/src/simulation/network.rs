@@ -210,8 +210,6 @@ fn arrive(world: &mut World, call: &Call, fault: Option<Fault>) -> Outcome {
     let acts = match fault {
         Some(Fault::Unreachable | Fault::Rejected(_) | Fault::Busy | Fault::Unrepeatable) => false,
         Some(Fault::Error { acts } | Fault::Dropped { acts } | Fault::Silent { acts }) => acts,
-        // A broker that has had the replay knows the late original for a duplicate.
-        Some(Fault::Late) => !world.broker.has_ever_held(&call.id),
         _ => true,
     };
     if call.verb == Verb::Delete {
@@ -219,7 +217,8 @@ fn arrive(world: &mut World, call: &Call, fault: Option<Fault>) -> Outcome {
         world.judge(world.history.delete_arrived(call, &world.broker));
     }
     let truth = acts.then(|| world.broker.answer(call, manner));
-    if call.verb == Verb::Delete && matches!(truth, Some((410, _))) {
+    let is_confirmed = call.verb == Verb::Delete && matches!(truth, Some((200 | 410, _)));
+    if is_confirmed || world.broker.has_deleted(&call.id) {
         world.history.denied(&call.id);
     }
     let what = if call.parent.is_some() {

@@ -51,6 +51,7 @@ impl World {
             shows_credentials_once: rng.u8(..3) == 0,
             calls_replays_conflicts: rng.u8(..4) == 0,
             interruption: interruptions[rng.usize(..3)],
+            answers_unknown_deletes_with_200: rng.u8(..4) == 0,
         };
         Self {
             broker: Broker::new(temper),

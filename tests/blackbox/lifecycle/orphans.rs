@@ -215,3 +215,30 @@ async fn a_410_after_a_create_that_was_answered_leaves_no_orphan() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_create_that_lands_after_its_replay_was_deleted_is_deleted_again() {
+    let run = async |subject: Subject| {
+        let mut server = Server::builder()
+            .flag("--broker-timeout", "1s")
+            .start()
+            .await;
+        let scene = Scene::on(&server, "acme").await;
+        let (path, gate) = (scene.prepare(subject).await, Gate::new());
+        scene
+            .broker
+            .once(subject.create(), Script::normal().takes_effect_late(&gate));
+        scene.ask_for(subject).await;
+        scene.broker.received(subject.create(), 1).await;
+        server.restart().await;
+        server.ready(path).await;
+        server.delete(path).wait().await.expect(200);
+
+        gate.open();
+        let landed = async || (!scene.held(subject).is_empty()).then_some(());
+        eventually("the first create lands", landed).await;
+        let gone = async || scene.held(subject).is_empty().then_some(());
+        eventually("it is deleted again", gone).await;
+    };
+    futures_util::future::join_all(Subject::BOTH.map(run)).await;
+}

@@ -115,6 +115,9 @@ impl Run {
         ] {
             state[plural] = self.send(|api| api.get(plural)).await.items().into();
         }
+        // A create that the crash cut off may yet land, so a replay of its DELETE is waiting.
+        let orphans = state["orphans"].as_array_mut().unwrap();
+        orphans.retain(|orphan| !(self.has_crashed && is_of_deleted_id(orphan, &self.broker)));
         state["ledger"] = json!([self.broker.instances(), self.broker.bindings()]);
 
         // Only an exact repeat counts as a replay.
@@ -151,6 +154,13 @@ fn is_at_rest(reply: &Reply) -> bool {
     let object = &reply.body;
     let retiring = object["status"]["retiring"].as_array();
     is_settled(object) && is_true(object, "Ready") && retiring.is_none_or(Vec::is_empty)
+}
+
+fn is_of_deleted_id(orphan: &Value, broker: &Broker) -> bool {
+    let spec = &orphan["spec"];
+    let id = spec["bindingID"].as_str().or(spec["instanceID"].as_str());
+    let deletes_it = |call: &Call| call.method == "DELETE" && Some(call.id()) == id;
+    broker.log().iter().any(deletes_it)
 }
 
 fn blank_uids_and_times(value: &mut Value) {

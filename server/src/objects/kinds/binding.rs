@@ -10,7 +10,9 @@ use sutler_store::Term;
 use super::{
     catalog::broker_use,
     creation::Creation,
-    operation::{Action, Confidences, Operation, Origin, Setback, Target, id_holder, retrying_at},
+    operation::{
+        Action, Confidences, Doubt, Operation, Origin, Setback, Target, id_holder, retrying_at,
+    },
     secret::readers,
 };
 use crate::objects::persist::Persist;
@@ -72,6 +74,9 @@ pub struct Issued {
     pub renew_before: Option<Timestamp>,
     pub expires_at: Option<Timestamp>,
     pub rotation_requests: u64,
+    /// Until then, a create that was cut off and replayed may still land.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub late_create_until: Option<Timestamp>,
 }
 
 impl Issued {
@@ -90,18 +95,17 @@ impl Issued {
             renew_before: None,
             expires_at: None,
             rotation_requests,
+            late_create_until: None,
         }
     }
 
     pub fn deletion(&self, origin: &Origin, now: Timestamp) -> Operation {
         let confidences = Confidences::of(&self.secret_parameters).and(&self.credentials);
-        Operation::new(
-            Action::Delete,
-            self.target.clone(),
-            confidences,
-            origin.clone(),
-            now,
-        )
+        let target = self.target.clone();
+        Operation {
+            doubt: Doubt::of_late_create(self.late_create_until, now),
+            ..Operation::new(Action::Delete, target, confidences, origin.clone(), now)
+        }
     }
 
     pub fn has_expired(&self, now: Timestamp) -> bool {

@@ -76,8 +76,20 @@ pub enum Action {
 pub enum Doubt {
     None,
     MayHaveActed,
+    /// The broker may be working on one still, so a 410 may only mean "not yet".
+    MayStillFinish,
     /// One was never answered, so it may take effect even after a DELETE.
     MayStillArrive,
+}
+
+impl Doubt {
+    /// What is in doubt about something that exists, if a create of it may still land `until` then.
+    pub fn of_late_create(until: Option<Timestamp>, now: Timestamp) -> Self {
+        match until {
+            Some(until) if now < until => Self::MayStillArrive,
+            _ => Self::None,
+        }
+    }
 }
 
 /// An operation that the broker accepted with a 202.

@@ -106,23 +106,13 @@ pub fn absorb(
         BindingRecord::Creating(creation) => {
             if let Some(attempt) = creation::absorb(creation, reply, turn) {
                 turn.note(LifecycleReason::Bound, has_it);
-                *record = bound_with(issue::issued(
-                    inquiry,
-                    reply,
-                    attempt.wanted.rotation_requests,
-                    turn.now,
-                ));
+                *record = bound_with(issue::issued_by(&attempt, exchange, turn));
             }
         }
         BindingRecord::Adopting(..) if reply.meaning == Meaning::Done && reply.has_binding() => {
             turn.note(LifecycleReason::Adopted, has_it);
             turn.memory.forget_pace();
-            *record = bound_with(issue::issued(
-                inquiry,
-                reply,
-                spec.rotation_requests,
-                turn.now,
-            ));
+            *record = bound_with(issue::issued(exchange, spec.rotation_requests, turn.now));
         }
         BindingRecord::Adopting(target, setback) => {
             adoption::absorb_failure(setback, target, reply, turn)

@@ -8,12 +8,14 @@ use super::world::World;
 use crate::{
     objects::kinds::{
         binding::{Issued, Occasion, Purpose},
+        creation::Attempt,
         operation::{BindTerms, Confidences, Target},
     },
-    osb::{Inquiry, Reply},
     parameters::{Parameters, check_schema},
     reconcile::operation::{
+        Exchange,
         creation::Order,
+        engine,
         turn::{Decision, Turn, barred, in_words},
     },
 };
@@ -95,7 +97,16 @@ pub fn order(
     })
 }
 
-pub fn issued(inquiry: &Inquiry, reply: &Reply, rotation_requests: u64, now: Timestamp) -> Issued {
+/// What a bind that has succeeded gave.
+pub fn issued_by(attempt: &Attempt<Purpose>, exchange: &Exchange, turn: &Turn<'_>) -> Issued {
+    Issued {
+        late_create_until: engine::late_create_until(&attempt.operation, turn),
+        ..issued(exchange, attempt.wanted.rotation_requests, turn.now)
+    }
+}
+
+pub fn issued(exchange: &Exchange, rotation_requests: u64, now: Timestamp) -> Issued {
+    let Exchange { inquiry, reply } = exchange;
     Issued {
         secret_parameters: inquiry.confidences.parameters.clone(),
         endpoints: reply.endpoints.clone(),

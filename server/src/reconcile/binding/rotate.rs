@@ -68,13 +68,10 @@ pub fn absorb(bound: &mut Bound, exchange: &Exchange, turn: &mut Turn<'_>) {
     let Some(attempt) = creation::absorb(&mut bound.rotation, reply, turn) else {
         return;
     };
-    let Purpose {
-        occasion,
-        rotation_requests,
-    } = attempt.wanted;
+    let occasion = attempt.wanted.occasion;
     let replaced = std::mem::replace(
         &mut bound.issued,
-        issue::issued(inquiry, reply, rotation_requests, turn.now),
+        issue::issued_by(&attempt, exchange, turn),
     );
     turn.note(
         LifecycleReason::Rotated,

@@ -87,6 +87,7 @@ pub fn absorb(
         InstanceState::Live(live) => update::absorb(live, reply, turn),
         InstanceState::Creating(creation) => match creation::absorb(creation, reply, turn) {
             Some(attempt) => {
+                let late_create_until = engine::late_create_until(&attempt.operation, turn);
                 let target = attempt.operation.target;
                 turn.note(
                     LifecycleReason::Provisioned,
@@ -96,6 +97,7 @@ pub fn absorb(
                     target,
                     applied: attempt.wanted,
                     provisioned_at: Some(turn.now),
+                    late_create_until,
                     ..Live::default()
                 };
                 observe::expect_provision(&mut live, turn);

@@ -17,8 +17,6 @@ use crate::{
 
 /// How often a fetch may fail before a bind that brought no credentials is given up for a new one.
 const MOST_RECOVERY_FETCHES: u32 = 3;
-/// After this many broker timeouts, a create that was never answered is taken to have landed or died.
-const TIMEOUTS_BEFORE_REPEAT: u32 = 10;
 
 /// How an operation ended. Unless it succeeded, `Operation::failure` has the words. A delete only succeeds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,6 +104,12 @@ pub fn work_on(operation: &mut Operation, turn: &mut Turn<'_>) -> Decision {
     }
 }
 
+/// For a create that a replay has just completed: until when the unanswered original may still land,
+/// and bring back what has been deleted by then.
+pub fn late_create_until(create: &Operation, turn: &Turn<'_>) -> Option<Timestamp> {
+    (create.doubt == Doubt::MayStillArrive).then(|| turn.after_calls_have_landed())
+}
+
 /// Takes the reply to what `advance` asked.
 pub fn absorb(operation: &mut Operation, reply: &Reply, turn: &mut Turn<'_>) -> Option<Ending> {
     let mut engine = Engine {
@@ -177,13 +181,13 @@ impl Engine<'_, '_> {
 
     fn delete_answered(&mut self) -> Option<Ending> {
         match (self.reply.meaning, self.operation.running_create.clone()) {
-            (Meaning::Done, _) => Some(Ending::Succeeded),
+            (Meaning::Done, _) => self.deleted(Doubt::MayStillArrive),
             (Meaning::Working, _) => self.accepted(),
             (Meaning::Gone | Meaning::Blocked, Some(create)) => {
                 self.operation.failure = Some(self.reply.words.clone());
                 self.ask_at_once(Phase::AwaitingCreate(create))
             }
-            (Meaning::Gone, None) => self.gone(),
+            (Meaning::Gone, None) => self.deleted(Doubt::MayStillFinish),
             _ => self.retry(self.reply.words.clone(), Timestamp::MAX),
         }
     }
@@ -209,7 +213,7 @@ impl Engine<'_, '_> {
             }
             // The broker may be working on it still, and finish after the clean-up.
             _ if self.is_past_limit(ticket) => {
-                self.end_with(Ending::Expired, Doubt::MayStillArrive, self.limit_passed())
+                self.end_with(Ending::Expired, Doubt::MayStillFinish, self.limit_passed())
             }
             _ => self.ask_again(ticket),
         }
@@ -236,7 +240,7 @@ impl Engine<'_, '_> {
 
     fn delete_polled(&mut self, ticket: &Ticket) -> Option<Ending> {
         let failure = match self.reply.meaning {
-            Meaning::Done | Meaning::Gone => return Some(Ending::Succeeded),
+            Meaning::Done | Meaning::Gone => return self.deleted(Doubt::MayStillArrive),
             Meaning::Failed => self.reported_failure(),
             Meaning::Refused | Meaning::NotFound => self.reply.words.clone(),
             _ if self.is_past_limit(ticket) => self.limit_passed(),
@@ -248,7 +252,7 @@ impl Engine<'_, '_> {
     fn interrupted_create_polled(&mut self, ticket: &Ticket) -> Option<Ending> {
         match self.reply.meaning {
             Meaning::Done | Meaning::Failed | Meaning::NotFound | Meaning::Gone => {}
-            _ if self.is_past_limit(ticket) => raise_doubt(self.operation, Doubt::MayStillArrive),
+            _ if self.is_past_limit(ticket) => raise_doubt(self.operation, Doubt::MayStillFinish),
             _ => return self.ask_again(ticket),
         }
         self.operation.running_create = None;
@@ -295,15 +299,12 @@ impl Engine<'_, '_> {
         }
     }
 
-    /// After a create that was never answered, a 410 may only mean "not yet".
-    fn gone(&mut self) -> Option<Ending> {
-        if self.operation.doubt == Doubt::MayStillArrive {
-            let at = self.turn.after(
-                self.turn
-                    .settings
-                    .broker_timeout
-                    .saturating_mul(TIMEOUTS_BEFORE_REPEAT),
-            );
+    /// The broker has confirmed the DELETE. It is repeated later if the create's doubt is one that this
+    /// confirmation `leaves_open`. Even a 200 leaves an unanswered create open: it may be about a replay,
+    /// and many brokers give it for an id that they have not seen.
+    fn deleted(&mut self, leaves_open: Doubt) -> Option<Ending> {
+        if self.operation.doubt >= leaves_open {
+            let at = self.turn.after_calls_have_landed();
             let Operation {
                 target,
                 confidences,

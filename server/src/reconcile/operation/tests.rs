@@ -185,10 +185,8 @@ fn three_unknown_outcomes_use_three_ids_and_then_stall() {
 }
 
 #[test]
-fn only_a_create_that_may_still_land_has_its_delete_repeated() {
-    for (confirmation, repeats, reason) in
-        [(410, 1, "it may mean not yet"), (200, 0, "it had landed")]
-    {
+fn a_create_that_was_never_answered_has_its_delete_repeated() {
+    for confirmation in [410, 200] {
         let mut rig = instance::new(false);
         rig.reply("provision", timeout());
         rig.reply("deprovision", answer(confirmation, ""));
@@ -199,10 +197,41 @@ fn only_a_create_that_may_still_land_has_its_delete_repeated() {
             .collect();
         assert_eq!(
             due,
-            vec![clock::after(rig.now, 10 * rig.settings.broker_timeout); repeats],
-            "{reason}"
+            [clock::after(rig.now, 10 * rig.settings.broker_timeout)],
+            "{confirmation}"
         );
         assert_eq!(rig.next_call(), "provision", "the repeat holds nothing up");
+    }
+}
+
+#[test]
+fn a_create_that_outlasted_its_polling_has_its_delete_repeated_only_after_a_410() {
+    for (confirmation, repeats) in [(410, 1), (200, 0)] {
+        let mut rig = instance::new(false);
+        rig.reply("provision", answer(202, "{}"));
+        rig.pass(2 * rig.settings.operation_deadline);
+        rig.reply("poll", state("in progress"));
+        rig.reply("deprovision", answer(confirmation, ""));
+        assert_eq!(rig.repeats.len(), repeats, "{confirmation}");
+    }
+}
+
+#[test]
+fn a_delete_is_repeated_while_the_original_of_a_replayed_create_may_land() {
+    fn repeats_after<K: Managed>(mut rig: Rig<K>, timeouts: u32) -> usize {
+        rig.restart();
+        let (create, made) = (rig.next_call(), json!({"credentials": {"a": "b"}}));
+        rig.reply(create, answer(201, made));
+        rig.pass(timeouts * rig.settings.broker_timeout);
+        rig.delete();
+        let delete = rig.next_call();
+        rig.reply(delete, answer(200, ""));
+        assert_eq!(rig.step, Step::Release);
+        rig.repeats.len()
+    }
+    for (timeouts, repeats) in [(9, 1), (10, 0)] {
+        assert_eq!(repeats_after(instance::new(false), timeouts), repeats);
+        assert_eq!(repeats_after(binding::new(), timeouts), repeats);
     }
 }
 

@@ -19,6 +19,8 @@ use crate::{
 
 /// How many things a message names before it says "and more".
 pub const MOST_NAMED: usize = 5;
+/// After this many broker timeouts, a call that was never answered is taken to have landed or died.
+const TIMEOUTS_TO_LAND: u32 = 10;
 
 /// What only this process knows of an object. Losing it is safe: a call is then repeated, or comes early.
 ///
@@ -112,6 +114,15 @@ impl<'a> Turn<'a> {
 
     pub fn after(&self, delay: Duration) -> Timestamp {
         clock::after(self.now, delay)
+    }
+
+    /// By when every call sent so far has reached its broker, if it ever will.
+    pub fn after_calls_have_landed(&self) -> Timestamp {
+        self.after(
+            self.settings
+                .broker_timeout
+                .saturating_mul(TIMEOUTS_TO_LAND),
+        )
     }
 
     pub fn polling_limit(&self) -> Duration {

@@ -23,6 +23,9 @@ pub struct Live {
     pub is_broken: bool,
     /// `None` if it was adopted.
     pub provisioned_at: Option<Timestamp>,
+    /// Until then, a create that was cut off and replayed may still land.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub late_create_until: Option<Timestamp>,
     pub sight: Sight,
 }
 

@@ -14,7 +14,9 @@ pub use self::{
 use super::{
     catalog::plan_use,
     creation::Creation,
-    operation::{Action, Confidences, Operation, Origin, Setback, Target, id_holder, retrying_at},
+    operation::{
+        Action, Confidences, Doubt, Operation, Origin, Setback, Target, id_holder, retrying_at,
+    },
     secret::readers,
 };
 use crate::objects::persist::Persist;
@@ -164,10 +166,14 @@ impl InstanceRecord {
         match &self.state {
             InstanceState::Creating(creation) => creation.operation()?.deletion(origin, now),
             InstanceState::Adopting(_) => Some(delete(target_of(spec), Confidences::default())),
-            InstanceState::Live(live) => match live.update() {
-                Some(update) => update.operation.deletion(origin, now),
-                None => Some(delete(live.target.clone(), live.confidences())),
-            },
+            InstanceState::Live(live) => {
+                let mut deletion = match live.update() {
+                    Some(update) => update.operation.deletion(origin, now)?,
+                    None => delete(live.target.clone(), live.confidences()),
+                };
+                deletion.doubt = Doubt::of_late_create(live.late_create_until, now);
+                Some(deletion)
+            }
             InstanceState::Deleting(deletion) => deletion.operation.deletion(origin, now),
             InstanceState::Released { .. } => None,
         }
