@@ -22,6 +22,10 @@ const LARGEST_SPEC: usize = MAX_OBJECT_BYTES - (16 << 10);
 /// How deep a spec's fields lie in their object.
 const FIELD_DEPTH: usize = 2;
 const MOST_WARNINGS: usize = 100;
+/// Parsed, `{"":0}` takes a hundred times its length, so the limit on bytes does not bound memory.
+/// Real catalogs reach that limit before these.
+const MOST_BRACKETS: usize = 500_000;
+const MOST_COMMAS: usize = 2_000_000;
 
 #[derive(Debug)]
 pub struct Catalog {
@@ -38,8 +42,15 @@ pub struct Service {
 }
 
 impl Catalog {
-    /// Fails only if `body` is no catalog at all.
+    /// Fails only if `body` is no catalog at all, or too dense to hold.
     pub fn parse(broker: &str, body: &[u8]) -> Result<Self, String> {
+        if memchr::memchr2_iter(b'{', b'[', body).count() > MOST_BRACKETS
+            || memchr::memchr_iter(b',', body).count() > MOST_COMMAS
+        {
+            return Err(format!(
+                "the reply is past the limit of {MOST_BRACKETS} objects and lists, or {MOST_COMMAS} values"
+            ));
+        }
         let top: Fields = serde_json::from_slice(without_byte_order_mark(body))
             .map_err(|error| format!("the reply is not a JSON object (line {})", error.line()))?;
         let entries = list(&top, "services").ok_or("the reply has no list of `services`")?;

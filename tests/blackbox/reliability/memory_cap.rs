@@ -19,9 +19,7 @@ fn memory(server: &Server, name: &str) -> usize {
 }
 
 async fn capped_server() -> Server {
-    // By default the allocator maps 1 GiB at start, which the cap would then not cover.
-    let settings = Server::builder().env("MIMALLOC_ARENA_RESERVE", "32MiB");
-    let server = settings.start().await;
+    let server = Server::start().await;
     let cap = Some((memory(&server, "VmData:") + ALLOWANCE) as u64);
     let limit = Rlimit {
         current: cap,
@@ -120,6 +118,21 @@ async fn a_catalog_or_a_reply_past_its_limit_is_refused_in_little_memory() {
     server.edit(&acme, json!({"relistRequests": 1})).await;
     server.ready(&acme).await;
     assert_modest(&server, "a catalog just within it");
+
+    for (attempt, item) in (2..).zip([r#"{"":0},"#, "0,"]) {
+        let mut catalog = default_catalog();
+        catalog["services"][0]["metadata"] = json!({"dense": ["ITEMS", 0]});
+        let items = item.repeat(31 * MIB / item.len());
+        let dense = catalog.to_string().replace(r#""ITEMS","#, &items);
+        broker.always(Kind::Catalog, Script::raw(200, &dense));
+        server.edit(&acme, json!({"relistRequests": attempt})).await;
+        let is_refused = |it: &Value| {
+            it["status"]["observedGeneration"] == it["metadata"]["generation"]
+                && says("2000000 values")(it)
+        };
+        server.until(&acme, is_refused).await;
+        assert_modest(&server, &format!("a catalog full of {item}"));
+    }
 
     broker.always(Kind::Provision, padded(2 * MIB));
     server.create(&path::instance("db"), small()).await;
