@@ -164,10 +164,8 @@ impl Disk {
         if let Err(error) = self.with_database(|database| database.commit(batch, head)) {
             *unsettled = Some(verdict.changes);
             self.report(&Err(error.clone()));
-            return Err(match error {
-                Error::Full(_) => error,
-                other => Error::OutcomeUnknown(other.cause()),
-            });
+            // Even on a full disk: if the process ends before the undoing, the write may stand.
+            return Err(Error::OutcomeUnknown(error.cause()));
         }
         self.memory.publish();
         Ok(verdict)

@@ -2,6 +2,7 @@
 //! runs these one at a time.
 
 use std::{
+    cell::Cell,
     fs::File,
     io::{ErrorKind, Write},
 };
@@ -122,13 +123,17 @@ async fn a_disk_that_fills_under_writes_keeps_those_acknowledged_and_none_refuse
     let secret = |writer: usize| path::secret(&format!("writer-{writer}"));
     for round in 0..short_or_full(4, 40) {
         let api: &Api = &server;
+        // A write that the disk filled under gets 503, and may stand.
+        let in_doubt = [(); 4].map(|()| Cell::new(false));
         let write_until_refused = async |(writer, kept): (usize, &mut u64)| loop {
             let body = json!({"values": {"number": *kept + 1, "padding": padding}});
             let reply = api.put(&secret(writer), body).await;
-            if reply.status > 201 {
-                break reply.refused(507, &["space"]);
+            in_doubt[writer].update(|it| reply.status == 503 || it && reply.status == 507);
+            match reply.status {
+                200 | 201 => *kept += 1,
+                503 => {}
+                _ => break reply.refused(507, &["space"]),
             }
-            *kept += 1;
         };
         let writers = kept.iter_mut().enumerate().map(write_until_refused);
         tokio::join!(futures_util::future::join_all(writers), async {
@@ -140,9 +145,11 @@ async fn a_disk_that_fills_under_writes_keeps_those_acknowledged_and_none_refuse
             server.restart().await;
         }
         disk.free(&server).await;
-        for (writer, kept) in kept.into_iter().enumerate() {
+        for (writer, kept) in kept.iter_mut().enumerate() {
             let stored = server.get(&secret(writer)).await.body;
-            assert_eq!(stored["values"]["number"].as_u64().unwrap_or(0), kept);
+            let stored = stored["values"]["number"].as_u64().unwrap_or(0);
+            *kept += u64::from(in_doubt[writer].get() && stored == *kept + 1);
+            assert_eq!(stored, *kept);
         }
     }
     println!("{} writes were acknowledged", kept.iter().sum::<u64>());
