@@ -122,15 +122,19 @@ impl DataDir {
         refusal::check_key(&place, self.fingerprint.as_deref(), key)?;
         let newest = steps::newest(self.steps);
         if let Some(format) = self.format {
-            if !self.folder(format).is_dir() {
+            if !Location::holds_sled(&self.folder(format)) {
                 return Err(Error::Open(format!(
-                    "{} is missing; put it back, or restore a backup into a new data directory",
+                    "{} is missing or empty; put it back, or restore a backup into a new data directory",
                     self.folder(format).display()
                 )));
             }
             if format < newest {
                 self.upgrade(format, newest).await?;
             }
+        } else if (1..newest).any(|older| self.folder(older).exists()) {
+            return Err(Error::Open(format!(
+                "{place} has no file {FORMAT_FILE}; write the number of its live store-N folder there"
+            )));
         }
         let store = Store::open(options).await?;
         if self.format != Some(newest) {

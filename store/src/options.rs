@@ -1,6 +1,10 @@
 //! Where a store lives and how much memory it may use.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 /// Has no `Debug`, because a URL may hold a password.
 #[derive(Clone)]
@@ -10,6 +14,13 @@ pub enum Location {
     Postgres(String),
     /// sled without syncs or thread hops, thrown away on close. For simulation.
     Temporary,
+}
+
+impl Location {
+    /// Whether sled has kept a database in `folder`. If not, opening it would make an empty one.
+    pub fn holds_sled(folder: &Path) -> bool {
+        folder.join("db").metadata().is_ok_and(|log| log.len() > 0)
+    }
 }
 
 #[derive(Clone)]

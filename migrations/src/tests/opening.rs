@@ -49,6 +49,8 @@ async fn a_store_that_has_gone_missing_is_not_replaced_by_an_empty_one() {
     site.fill(&key).await;
     fs::remove_dir_all(site.path().join("store-1")).unwrap();
     assert_refused(site.open(&key).await, "store-1 is missing");
+    fs::create_dir(site.path().join("store-1")).unwrap();
+    assert_refused(site.open(&key).await, "store-1 is missing or empty");
 }
 
 #[tokio::test]
