@@ -107,6 +107,8 @@ impl Run {
     async fn state(&mut self) -> Value {
         let mut state = json!({});
         for plural in [
+            "serviceclasses",
+            "serviceplans",
             "serviceinstances",
             "servicebindings",
             "secrets",
@@ -114,6 +116,16 @@ impl Run {
             "orphans",
         ] {
             state[plural] = self.send(|api| api.get(plural)).await.items().into();
+        }
+        for owner in [
+            path::instance("db"),
+            path::binding("app"),
+            path::stack("eu"),
+        ] {
+            let revisions = self
+                .send(|api| api.get(&format!("{owner}/revisions")))
+                .await;
+            state["revisions"][owner] = revisions.body["items"].clone();
         }
         // A create that the crash cut off may yet land, so a replay of its DELETE is waiting.
         let orphans = state["orphans"].as_array_mut().unwrap();

@@ -26,10 +26,11 @@ pub struct Observation {
     pub sight: Sight,
 }
 
-/// The events after a list at version `from`, across reconnections.
+/// A list at version `from`, and the events after it, across reconnections.
 #[derive(Clone, Debug, Default)]
 pub struct Session {
     pub from: u64,
+    pub listed: Vec<Sight>,
     pub events: Vec<Sight>,
 }
 
@@ -124,7 +125,8 @@ impl Session {
             }
             last = event.version;
         }
-        let mut lengths = BTreeMap::new();
+        let listed = self.listed.iter().map(|it| (&it.name, it.list.len()));
+        let mut lengths: BTreeMap<_, _> = listed.collect();
         for (event, &due) in self.events.iter().zip(versions.range(self.from + 1..)) {
             // The lengths show a missed write that nobody else saw either.
             let before = lengths.insert(&event.name, event.list.len());
@@ -162,7 +164,11 @@ fn sound_history() -> History {
         ]
         .into(),
         observations: [(0, 0), (0, 2), (2, 4)].map(observation).into(),
-        sessions: vec![Session { from: 10, events }],
+        sessions: vec![Session {
+            from: 10,
+            listed: vec![sight(10, &[])],
+            events,
+        }],
         end: [("a".into(), vec![1, 2, 3])].into(),
     }
 }
@@ -174,7 +180,7 @@ fn the_checker_catches_each_planted_fault() {
         history.end.insert("a".into(), list.to_vec());
     }
     type Fault = fn(&mut History);
-    let planted: [(Fault, Violation); 10] = [
+    let planted: [(Fault, Violation); 11] = [
         (|it| end_with(it, &[1, 2]), LostUpdate(3)),
         (|it| end_with(it, &[1, 2, 3, 2]), WriteAppliedTwice(2)),
         (|it| end_with(it, &[1, 2, 3, 4]), RefusedWriteApplied(4)),
@@ -197,6 +203,13 @@ fn the_checker_catches_each_planted_fault() {
         ),
         (|it| drop(it.sessions[0].events.remove(0)), WatchGap(11)),
         (|it| drop(it.sessions[0].events.remove(1)), WatchGap(13)),
+        (
+            |it| {
+                it.sessions[0].from = 11;
+                it.sessions[0].events.remove(0);
+            },
+            WatchGap(12),
+        ),
     ];
     assert_eq!(sound_history().check(), Ok(()));
     for (plant, violation) in planted {

@@ -21,6 +21,8 @@ struct Clients {
     api: Api,
     history: RefCell<History>,
     ticks: Cell<u64>,
+    /// The version up to which each watcher has been told.
+    watched: [Cell<u64>; 2],
 }
 
 fn version_of(object: &Value) -> u64 {
@@ -46,6 +48,14 @@ impl Clients {
         history.writes.values().filter(|it| **it == fate).count()
     }
 
+    fn observe(&self, asked: u64, sight: Sight) {
+        self.history.borrow_mut().observations.push(Observation {
+            asked,
+            answered: self.tick(),
+            sight,
+        });
+    }
+
     /// `None` if no answer came.
     async fn send(&self, request: Request) -> Option<Reply> {
         let asked = self.tick();
@@ -54,11 +64,7 @@ impl Clients {
             return None;
         };
         if reply.status != 409 {
-            self.history.borrow_mut().observations.push(Observation {
-                asked,
-                answered: self.tick(),
-                sight: sight_of(&reply.expect(200)),
-            });
+            self.observe(asked, sight_of(&reply.expect(200)));
         }
         Some(reply)
     }
@@ -106,17 +112,22 @@ impl Clients {
     }
 
     /// Lists, then watches. It hangs up after `patience` events and resumes, until told to list again.
-    async fn watch(&self, patience: usize) {
+    async fn watch(&self, patience: usize, watched: &Cell<u64>) {
         let secrets = path::collection("secrets");
         loop {
             tokio::time::sleep(PAUSE).await;
+            let asked = self.tick();
             let Ok(list) = self.api.get(&secrets).try_send().await else {
                 continue;
             };
+            let listed: Vec<_> = list.items().iter().map(sight_of).collect();
+            assert_eq!(listed.len(), NAMES.len());
+            listed.iter().for_each(|it| self.observe(asked, it.clone()));
             let mut last = version_of(&list.expect(200));
             let session = self.history.borrow().sessions.len();
             self.history.borrow_mut().sessions.push(Session {
                 from: last,
+                listed,
                 events: Vec::new(),
             });
             loop {
@@ -137,6 +148,7 @@ impl Clients {
                     assert_eq!(event["type"], "MODIFIED", "{event}");
                     let sight = sight_of(&event["object"]);
                     last = sight.version;
+                    watched.set(last);
                     self.history.borrow_mut().sessions[session]
                         .events
                         .push(sight);
@@ -145,18 +157,15 @@ impl Clients {
         }
     }
 
-    /// Waits for more writes, and for a watch to have seen the newest, so that neither can stall unnoticed.
+    /// Waits for more writes, and for each watcher to have seen the newest, so that none can stall unnoticed.
     async fn make_progress(&self) {
         let goal = self.count(Fate::Acknowledged) + WRITES_BETWEEN_KILLS;
         let written = async || (self.count(Fate::Acknowledged) >= goal).then_some(());
         eventually("more writes are acknowledged", written).await;
         let newest = (self.history.borrow().observations.last()).map(|it| it.sight.version);
-        eventually("a watch has caught up", async || {
-            let history = self.history.borrow();
-            let lasts = history.sessions.iter().filter_map(|it| it.events.last());
-            (lasts.map(|it| it.version).max() >= newest).then_some(())
-        })
-        .await;
+        let has_caught_up = |watched: &Cell<u64>| Some(watched.get()) >= newest;
+        let caught_up = async || self.watched.iter().all(has_caught_up).then_some(());
+        eventually("each watcher has caught up", caught_up).await;
     }
 }
 
@@ -172,6 +181,7 @@ async fn clients_see_one_history_however_often_the_server_is_killed() {
         api: Api::clone(&server),
         history: RefCell::default(),
         ticks: Cell::new(0),
+        watched: Default::default(),
     };
     let killer = async {
         for _ in 1..kills {
@@ -180,10 +190,12 @@ async fn clients_see_one_history_however_often_the_server_is_killed() {
         }
         clients.make_progress().await;
     };
+    let watchers = ([7, usize::MAX].into_iter().zip(&clients.watched))
+        .map(|(patience, watched)| clients.watch(patience, watched));
     tokio::select! {
         () = killer => {}
         _ = join_all((0..6).map(|seed| clients.work(seed))) => unreachable!("workers never stop"),
-        _ = join_all([7, usize::MAX].map(|it| clients.watch(it))) => unreachable!("nor do watchers"),
+        _ = join_all(watchers) => unreachable!("nor do watchers"),
     }
     server.restart().await;
 
