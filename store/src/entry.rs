@@ -36,6 +36,8 @@ pub struct Change {
     pub value: Option<Bytes>,
     /// `None` when the key was created.
     pub previous: Option<Entry>,
+    /// Its writer needs no telling of it. A hint, which other replicas do not get.
+    pub is_echo: bool,
 }
 
 impl Change {

@@ -19,8 +19,11 @@ pub(crate) struct Proposal {
     /// The revision that it read at.
     pub base: Pin,
     pub read_keys: HashMap<Arc<str>, Option<Entry>>,
+    /// Those of `read_keys` that were taken to be absent, without a look at the backend.
+    pub presumed: Vec<Arc<str>>,
     pub read_prefixes: BTreeSet<Arc<str>>,
     pub writes: BTreeMap<Arc<str>, Option<Bytes>>,
+    pub echo: Option<Arc<str>>,
     pub lease: Option<Lease>,
 }
 
@@ -29,8 +32,10 @@ impl Proposal {
         Self {
             base,
             read_keys: HashMap::new(),
+            presumed: Vec::new(),
             read_prefixes: BTreeSet::new(),
             writes: BTreeMap::new(),
+            echo: None,
             lease,
         }
     }
@@ -86,17 +91,18 @@ pub(crate) struct Verdict {
 }
 
 impl Group {
-    /// Keys written without being read. The backend fetches these for their previous values.
-    pub fn blind_writes(&self) -> impl Iterator<Item = &Arc<str>> {
+    /// Keys that were presumed absent, or written without being read. The backend fetches these.
+    pub fn unread_keys(&self) -> impl Iterator<Item = &Arc<str>> {
         self.0.iter().flat_map(|proposal| {
             proposal
                 .writes
                 .keys()
                 .filter(|key| !proposal.read_keys.contains_key(*key))
+                .chain(&proposal.presumed)
         })
     }
 
-    /// `stored` holds those of `blind_writes` that exist. `epoch` is the lease's, if one is shared.
+    /// `stored` holds those of `unread_keys` that exist. `epoch` is the lease's, if one is shared.
     pub fn judge(
         self,
         memory: &Memory,
@@ -109,7 +115,16 @@ impl Group {
             let fenced = proposal.lease.as_ref().is_some_and(|lease| {
                 lease.check().is_err() || epoch.is_some_and(|epoch| epoch != lease.epoch)
             });
-            let stale = proposal.stale_read(memory, &verdict.last_changes).cloned();
+            let wrongly_presumed = || {
+                proposal
+                    .presumed
+                    .iter()
+                    .find(|key| stored.contains_key(*key))
+            };
+            let stale = proposal
+                .stale_read(memory, &verdict.last_changes)
+                .or_else(wrongly_presumed)
+                .cloned();
             let outcome = match stale {
                 _ if fenced => Err(Error::Fenced),
                 Some(on) => Err(Error::Conflict { on }),
@@ -146,6 +161,7 @@ impl Verdict {
                 revision,
                 value,
                 previous,
+                is_echo: proposal.echo.as_ref() == Some(&key),
             });
             self.last_changes.insert(key.clone(), change.clone());
             self.changes.push(change);

@@ -7,11 +7,12 @@ use parking_lot::Mutex;
 
 use crate::{
     committer::Committer,
-    entry::{Entry, LONGEST_KEY, LONGEST_VALUE, Span},
+    entry::{Entry, LONGEST_KEY, LONGEST_VALUE, Revision, Span},
     error::{Error, Result},
     group::{Committed, Proposal},
     index::{Owners, Term},
     lease::Lease,
+    memory::Recall,
     snapshot::Snapshot,
 };
 
@@ -53,6 +54,48 @@ impl Transaction {
             .map_or_else(|| key.into(), |entry| entry.key.clone());
         self.proposal.lock().read_keys.insert(key, entry.clone());
         Ok(entry)
+    }
+
+    /// Like `get`, for a key that is most likely absent. Unless memory knows it, that is presumed, and
+    /// checked with the commit or by `confirm`: if it is there after all, they fail with `Conflict`.
+    pub async fn get_presuming_absence(&self, key: &str) -> Result<Option<Entry>> {
+        let recall = self.snapshot.memory.get(&self.snapshot.pin, key)?;
+        {
+            let mut proposal = self.proposal.lock();
+            let is_new =
+                !proposal.writes.contains_key(key) && !proposal.read_keys.contains_key(key);
+            if is_new && matches!(recall, Recall::Ask(_)) {
+                let key = Arc::<str>::from(key);
+                proposal.read_keys.insert(key.clone(), None);
+                proposal.presumed.push(key);
+            }
+        }
+        self.get(key).await
+    }
+
+    /// Checks what was presumed, for a transaction that will not be committed.
+    pub async fn confirm(&self) -> Result<()> {
+        let presumed = std::mem::take(&mut self.proposal.lock().presumed);
+        for key in presumed {
+            if self.snapshot.get(&key).await?.is_some() {
+                return Err(Error::Conflict { on: key });
+            }
+        }
+        Ok(())
+    }
+
+    /// Names what lies under a resident prefix, so that what was derived from it can be used again while
+    /// the name stays the same. Any later change under the prefix fails the commit. `None` if there is no
+    /// such name just now, and the keys must be read.
+    pub fn stamp(&self, prefix: &str) -> Option<Revision> {
+        let (prefix, stamp) = self.snapshot.memory.stamp(&self.snapshot.pin, prefix)?;
+        let mut proposal = self.proposal.lock();
+        let span = Span::whole(prefix.clone());
+        if span.of(&proposal.writes).next().is_some() {
+            return None;
+        }
+        proposal.read_prefixes.insert(prefix);
+        Some(stamp)
     }
 
     /// The first `limit` keys under `prefix`. Any later change under it fails the commit.
@@ -123,14 +166,22 @@ impl Transaction {
         }
     }
 
+    /// Sets `Change::is_echo` on this transaction's write of `key`.
+    pub fn mark_echo(&self, key: impl Into<Arc<str>>) {
+        self.proposal.lock().echo = Some(key.into());
+    }
+
     /// Makes the commit fail with `Fenced` unless the lease still holds.
     pub fn fence(&self, lease: &Lease) {
         self.proposal.lock().lease = Some(lease.clone());
     }
 
     /// Returns once the writes are durable. Once polled, it goes ahead even if it is dropped.
-    /// With nothing to write it is free and checks nothing. It leaves the transaction empty.
+    /// With nothing to write it checks only what was presumed. It leaves the transaction empty.
     pub async fn commit(&self) -> Result<Committed> {
+        if self.proposal.lock().writes.is_empty() {
+            self.confirm().await?;
+        }
         let proposal = {
             let mut proposal = self.proposal.lock();
             let empty = Proposal::new(proposal.base.clone(), proposal.lease.clone());

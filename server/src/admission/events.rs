@@ -50,7 +50,7 @@ impl Writer {
         };
         let server = Self::new(Txn::clone(self), Arc::new(self.actor().served()));
         let now = Some(self.now());
-        match self.get::<Event>(&event.key()).await? {
+        match self.get_unlikely::<Event>(&event.key()).await? {
             Some(seen) => {
                 let count = seen.object.count.saturating_add(1);
                 server

@@ -73,7 +73,7 @@ impl Writer {
     ) -> Result<Outcome<K>> {
         let Submitted { mut object, faults } = submitted.into();
         let key = object.key();
-        if self.get::<K>(&key).await?.is_some() {
+        if self.get_unlikely::<K>(&key).await?.is_some() {
             let message = format!(
                 "{} \"{key}\" already exists; choose another name, or change it with PUT or PATCH",
                 K::INFO.kind

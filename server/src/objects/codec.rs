@@ -12,7 +12,10 @@ use quick_cache::{Weighter, sync::Cache};
 use serde::{Deserialize, Serialize};
 use sutler_store::{Entry, Revision, seal::SealingKey};
 
-use super::persist::{Authors, Persist, Stored};
+use super::{
+    memo::Memo,
+    persist::{Authors, Persist, Stored},
+};
 use crate::error::{Error, Result};
 
 const SEPARATOR: u8 = b'\n';
@@ -78,6 +81,7 @@ impl Weighter<Arc<str>, Decoded> for ByLength {
 pub struct Codec {
     key: SealingKey,
     hot: Cache<Arc<str>, Decoded, ByLength>,
+    pub(super) memo: Memo,
 }
 
 impl Codec {
@@ -85,6 +89,7 @@ impl Codec {
         Self {
             key,
             hot: Cache::with_weighter(DECODED_OBJECTS, DECODED_BYTES, ByLength),
+            memo: Memo::default(),
         }
     }
 

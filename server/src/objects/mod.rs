@@ -6,6 +6,7 @@ mod codec;
 pub mod footprint;
 pub mod keys;
 pub mod kinds;
+mod memo;
 mod persist;
 pub mod revisions;
 pub mod tokens;

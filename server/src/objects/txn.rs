@@ -1,6 +1,13 @@
 //! A typed view of one store transaction. Whatever is read through it is a precondition of the commit.
 
-use std::{any::Any, collections::BTreeMap, sync::Arc};
+use std::{
+    any::Any,
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -20,6 +27,8 @@ struct Shared {
     raw: Transaction,
     codec: Arc<Codec>,
     now: Timestamp,
+    /// Whether its owner checks what it presumes.
+    may_presume: AtomicBool,
     /// What was read or written, so that each object is decoded once.
     seen: Mutex<BTreeMap<String, Option<Erased>>>,
 }
@@ -33,6 +42,7 @@ impl Txn {
             raw,
             codec,
             now,
+            may_presume: AtomicBool::new(false),
             seen: Mutex::default(),
         }))
     }
@@ -69,6 +79,28 @@ impl Txn {
         Ok(stored)
     }
 
+    /// Lets [`Self::get_unlikely`] presume. The caller must then commit or `confirm` the transaction.
+    pub fn allow_presuming(&self) {
+        self.0.may_presume.store(true, Ordering::Relaxed);
+    }
+
+    /// Like `get`, for an object that is about to be created. It saves a trip to the disk.
+    pub async fn get_unlikely<K: Persist>(
+        &self,
+        key: &ObjectKey,
+    ) -> Result<Option<Arc<Stored<K>>>> {
+        if self.0.may_presume.load(Ordering::Relaxed)
+            && (self
+                .raw()
+                .get_presuming_absence(&keys::object(K::INFO, key))
+                .await?)
+                .is_none()
+        {
+            return Ok(None);
+        }
+        self.get(key).await
+    }
+
     /// Like `get`, but an absent object is a `NotFound` refusal.
     pub async fn require<K: Persist>(&self, key: &ObjectKey) -> Result<Arc<Stored<K>>> {
         self.get(key)
@@ -78,14 +110,13 @@ impl Txn {
 
     /// Every object of a kind whose objects are few.
     pub async fn all<K: Persist>(&self) -> Result<Vec<Arc<Stored<K>>>> {
-        let entries = self
-            .raw()
-            .scan(&keys::collection(K::INFO, ""), usize::MAX)
-            .await?;
-        entries
-            .iter()
-            .map(|entry| self.codec().decode(entry))
-            .collect()
+        let collection = keys::collection(K::INFO, "");
+        self.remembering(&collection, async {
+            let entries = self.raw().scan(&collection, usize::MAX).await?;
+            let decode = |entry| self.codec().decode(entry);
+            entries.iter().map(decode).collect()
+        })
+        .await
     }
 
     /// The first `limit` objects, of any kind, with an index term that starts with `prefix`.
@@ -101,12 +132,35 @@ impl Txn {
 
     /// Every `K` with an index term that starts with `prefix`.
     pub async fn find<K: Persist>(&self, prefix: &Term) -> Result<Vec<Arc<Stored<K>>>> {
-        let mut found = Vec::new();
-        for owner in self.lookup(prefix, usize::MAX).await? {
-            if owner.kind == K::INFO {
-                found.extend(self.get(&owner.key).await?);
+        self.remembering(prefix.as_str(), async {
+            let mut found = Vec::new();
+            for owner in self.lookup(prefix, usize::MAX).await? {
+                if owner.kind == K::INFO {
+                    found.extend(self.get(&owner.key).await?);
+                }
             }
+            Ok(found)
+        })
+        .await
+    }
+
+    /// What `look_up` finds under `prefix`, without running it if no `K` has changed since it last ran.
+    /// Index entries change only with their owners, so the one precondition covers them too.
+    async fn remembering<K: Persist>(
+        &self,
+        prefix: &str,
+        look_up: impl Future<Output = Result<Vec<Arc<Stored<K>>>>>,
+    ) -> Result<Vec<Arc<Stored<K>>>> {
+        let stamp = K::HOT.then(|| self.raw().stamp(&keys::collection(K::INFO, "")));
+        let Some(stamp) = stamp.flatten() else {
+            return look_up.await;
+        };
+        let memo = &self.codec().memo;
+        if let Some(found) = memo.recall(prefix, stamp) {
+            return Ok(found);
         }
+        let found = look_up.await?;
+        memo.keep(prefix, stamp, &found);
         Ok(found)
     }
 

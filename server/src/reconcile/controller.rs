@@ -23,8 +23,9 @@ use crate::{
 
 /// Brings the objects of one kind to what they ask for.
 ///
-/// Each object gets a pass at start and after each change to it, its removal included. A pass is told
-/// nothing of why it runs, so a restart and a wake-up are the same to it.
+/// Each object gets a pass at start and after each change to it, its removal included, unless
+/// its own pass marked that change as an echo. A pass is told nothing of why it runs, so a restart and a
+/// wake-up are the same to it.
 #[async_trait]
 pub trait Controller: Send + Sync + 'static {
     type Kind: Persist;

@@ -58,7 +58,7 @@ pub struct AnyController {
 pub fn erase<C: Controller>(controller: C) -> AnyController {
     let mut triggers = controller.triggers();
     triggers.push(Trigger::on::<C::Kind>(|change| {
-        vec![Wake::Key(change.key.clone())]
+        Vec::from_iter((!change.is_echo()).then(|| Wake::Key(change.key.clone())))
     }));
     let controller = Arc::new(controller);
     AnyController {

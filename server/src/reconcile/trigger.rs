@@ -28,6 +28,11 @@ impl<K: Persist> Changed<'_, K> {
         self.change.value.is_none()
     }
 
+    /// Whether the object's own pass wrote it, and has already done all that follows from it.
+    pub fn is_echo(&self) -> bool {
+        self.change.is_echo && !self.is_removal()
+    }
+
     /// The object before the change, unless it was created.
     pub fn before(&self) -> Option<Arc<Stored<K>>> {
         self.codec.decode(self.change.previous.as_ref()?).ok()

@@ -107,12 +107,18 @@ impl Registry {
         let mut tries_left = MOST_TRIES_WHEN_TOO_OLD;
         loop {
             let txn = self.view().await?;
+            if turn.is_none() {
+                txn.allow_presuming();
+            }
             let attempt = match work(Writer::new(txn.clone(), actor.clone())).await {
                 Ok(value) if commit => self
                     .commit(&txn)
                     .await
                     .map(|committed| (value, Some(committed))),
-                outcome => outcome.map(|value| (value, None)),
+                outcome => match txn.raw().confirm().await {
+                    Ok(()) => outcome.map(|value| (value, None)),
+                    Err(error) => Err(error.into()),
+                },
             };
             drop(txn);
             match attempt {

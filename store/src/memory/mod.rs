@@ -6,16 +6,17 @@
 
 mod history;
 mod pins;
+mod resident;
 mod watch;
 
-use std::{collections::BTreeMap, convert::Infallible, sync::Arc};
+use std::{convert::Infallible, sync::Arc};
 
 use parking_lot::Mutex;
 use quick_cache::{Weighter, unsync::Cache};
 
 pub(crate) use self::pins::{Pin, Purpose};
 pub use self::watch::Watch;
-use self::{history::History, pins::Pins, watch::Watchers};
+use self::{history::History, pins::Pins, resident::Resident, watch::Watchers};
 use crate::{
     entry::{Change, Entry, OVERHEAD, Page, Revision, Span},
     error::{Error, Result},
@@ -35,8 +36,7 @@ struct State {
     watchers: Watchers,
     /// The newest value, or absence, of keys that are not in the history.
     cache: Cache<Arc<str>, Option<Entry>, ByWeight>,
-    /// Every key under a resident prefix, as of the history's head.
-    resident: BTreeMap<Arc<str>, Entry>,
+    resident: Resident,
     /// Rises when changes leave the history other than by age.
     generation: u64,
     closed: bool,
@@ -71,7 +71,7 @@ impl Memory {
             pins: Pins::default(),
             watchers: Watchers::default(),
             cache: Cache::with_weighter(options.cache_bytes as u64, ByWeight),
-            resident: BTreeMap::new(),
+            resident: Resident::default(),
             generation: 0,
             closed: false,
         };
@@ -87,12 +87,6 @@ impl Memory {
         self.resident_prefixes
             .iter()
             .map(|prefix| Span::whole(prefix.as_str()))
-    }
-
-    fn is_resident(&self, key: &str) -> bool {
-        self.resident_prefixes
-            .iter()
-            .any(|prefix| key.starts_with(prefix))
     }
 
     /// Starts afresh at `head`, given the resident entries as of then and the changes that led
@@ -111,10 +105,7 @@ impl Memory {
         state.pins = Pins::default();
         state.watchers.end_all(&Error::TooOld);
         state.cache.clear();
-        state.resident = resident
-            .into_iter()
-            .map(|entry| (entry.key.clone(), entry))
-            .collect();
+        state.resident = Resident::new(&self.resident_prefixes, head, resident);
         state.generation += 1;
     }
 
@@ -133,17 +124,19 @@ impl Memory {
     pub fn first_changed<'a>(
         &self,
         pin: &Pin,
-        mut keys: impl Iterator<Item = &'a Arc<str>>,
-        mut prefixes: impl Iterator<Item = &'a Arc<str>>,
+        keys: impl Iterator<Item = &'a Arc<str>>,
+        prefixes: impl Iterator<Item = &'a Arc<str>>,
     ) -> Option<&'a Arc<str>> {
         let state = self.state.lock();
         let Some(pinned) = state.pins.find(pin) else {
             return keys.chain(prefixes).next();
         };
         let (history, since) = (&state.history, pin.revision());
-        keys.find(|key| pinned.touched.contains_key(*key) || history.key_changed(key, since))
+        let may_have_changed = |key: &&Arc<str>| !state.resident.is_as_at(key, since);
+        keys.filter(may_have_changed)
+            .find(|key| pinned.touched.contains_key(*key) || history.key_changed(key, since))
             .or_else(|| {
-                prefixes.find(|prefix| {
+                prefixes.filter(may_have_changed).find(|prefix| {
                     let span = Span::whole(Arc::clone(prefix));
                     span.of(&pinned.touched).next().is_some() || history.span_changed(&span, since)
                 })
@@ -188,6 +181,7 @@ impl Memory {
         }
         for change in changes {
             state.cache.remove(&change.key);
+            state.resident.stage(change);
             state.history.stage(change.clone());
         }
     }
@@ -196,12 +190,7 @@ impl Memory {
         let head = state.history.head();
         state.history.mark_durable();
         for change in state.history.durable_after(head) {
-            if self.is_resident(&change.key) {
-                match change.entry() {
-                    Some(entry) => state.resident.insert(change.key.clone(), entry),
-                    None => state.resident.remove(&change.key),
-                };
-            }
+            state.resident.publish(change);
             state.watchers.deliver(change);
         }
     }
@@ -229,11 +218,20 @@ impl Memory {
         }
     }
 
+    /// The resident prefix that `key` lies under and its last change, unless that came after the pin.
+    pub fn stamp(&self, pin: &Pin, key: &str) -> Option<(Arc<str>, Revision)> {
+        let state = self.state.lock();
+        let space = state.resident.space_of(key);
+        space
+            .filter(|(_, changed)| *changed <= pin.revision())
+            .cloned()
+    }
+
     pub fn get(&self, pin: &Pin, key: &str) -> Result<Recall<Option<Entry>>> {
         let state = self.state.lock();
         state.get(pin, key, || {
-            if self.is_resident(key) {
-                Some(state.resident.get(key).cloned())
+            if state.resident.holds(key) {
+                Some(state.resident.entries.get(key).cloned())
             } else {
                 state.cache.get(key).cloned()
             }
@@ -260,11 +258,11 @@ impl Memory {
 
     pub fn scan(&self, pin: &Pin, span: &Span, limit: usize) -> Result<Recall<Rewound>> {
         let state = self.state.lock();
-        if !self.is_resident(&span.prefix) {
+        if !state.resident.holds(&span.prefix) {
             return Ok(Recall::Ask(state.ticket()));
         }
         let entries = span
-            .of(&state.resident)
+            .of(&state.resident.entries)
             .map(|(_, entry)| Ok::<_, Infallible>(entry.clone()));
         let Ok(page) = Page::collect(entries, limit);
         state.rewind(pin, span, page).map(Recall::Known)

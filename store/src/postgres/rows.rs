@@ -93,6 +93,7 @@ fn decode(group: &mut &[u8]) -> Option<Change> {
         revision,
         value,
         previous,
+        is_echo: false,
     })
 }
 

@@ -44,13 +44,13 @@ impl Writer {
         follower: &Follower,
         group: Group,
     ) -> Result<Verdict> {
-        let blind: Vec<_> = group.blind_writes().map(|key| key.as_bytes()).collect();
+        let unread: Vec<_> = group.unread_keys().map(|key| key.as_bytes()).collect();
         let ((), progress, found) = try_join3(
             connection
                 .session
                 .execute("BEGIN; SELECT FROM sutler_head FOR UPDATE"),
             follower.follow(connection),
-            connection.query(Sql::GetMany, &[&blind]),
+            connection.query(Sql::GetMany, &[&unread]),
         )
         .await?;
         let Progress::Current(log) = progress else {

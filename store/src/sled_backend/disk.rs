@@ -144,7 +144,7 @@ impl Disk {
         self.prepare(&mut unsettled)?;
         let stored = self.try_read(|tree| {
             let found = group
-                .blind_writes()
+                .unread_keys()
                 .filter_map(|key| layout::get(tree, key).transpose());
             found
                 .map(|entry| entry.map(|entry| (entry.key.clone(), entry)))

@@ -30,6 +30,7 @@ async fn a_watch_replays_then_follows_with_previous_values(site: Site) {
         revision: second,
         value: Some(bytes("2")),
         previous: previous("1", first),
+        is_echo: false,
     };
     assert_eq!(soon(watch.next()).await.unwrap(), [update.into()]);
     delete(&store, "a").await;
@@ -38,6 +39,7 @@ async fn a_watch_replays_then_follows_with_previous_values(site: Site) {
         revision: second + 1,
         value: None,
         previous: previous("2", second),
+        is_echo: false,
     };
     assert_eq!(soon(watch.next()).await.unwrap(), [removal.into()]);
 }

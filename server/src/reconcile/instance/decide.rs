@@ -5,6 +5,7 @@ use sutler_api::{LifecycleReason, ManagementPolicy, ServiceInstanceSpec};
 use super::{observe, update, world::World};
 use crate::{
     objects::kinds::{
+        creation::Creation,
         instance::{Deletion, InstanceRecord, InstanceState, Live, Properties, target_of},
         operation::{BindTerms, Confidences},
     },
@@ -30,6 +31,10 @@ pub fn decide(
         begin_deletion(spec, record, turn);
     }
     match &mut record.state {
+        // Its request would only be thrown away.
+        InstanceState::Creating(Creation::NotStarted) if turn.metadata.is_paused() => {
+            Decision::waiting(LifecycleReason::Paused, "")
+        }
         InstanceState::Creating(creation) => {
             creation::advance(creation, |turn| order(spec, world, turn), turn)
         }

@@ -17,7 +17,7 @@ use crate::{
     access::Actor,
     admission::Writer,
     error::Result,
-    objects::{Stored, Txn, kinds::orphan::OrphanRecord},
+    objects::{Stored, Txn, keys, kinds::orphan::OrphanRecord},
     osb::{BrokerClient, Inquiry, Meaning, Question, Reply},
     reconcile::{Controller, Next, Pass, Trigger},
 };
@@ -191,35 +191,25 @@ impl<K: Managed> Desk<K> {
                 let Some((thought, world)) = desk.think(pass, &writer).await? else {
                     return Ok(None);
                 };
-                stage(&writer, &thought, &world).await?;
-                Ok(Some((thought, K::is_observed(&world))))
+                let Stored { object, record, .. } = &thought.stored;
+                let desk = Self {
+                    uid: Some(object.metadata().uid.clone()),
+                    memory: thought.memory.clone(),
+                    basis: matches!(thought.step, Step::Ask(_)).then(|| Box::new(record.clone())),
+                    access_version: desk.access_version,
+                    ..Self::default()
+                };
+                let saved = Saved {
+                    backing_off_at: object.backing_off_at(record).map(str::to_owned),
+                    is_observed: K::is_observed(&world),
+                    step: stage(&writer, thought, &world).await?,
+                };
+                Ok(Some((desk, saved)))
             })
             .await?;
-        let Some((
-            Thought {
-                stored,
-                step,
-                memory,
-                ..
-            },
-            is_observed,
-        )) = committed
-        else {
-            return Ok(None);
-        };
-        let Stored { object, record, .. } = stored;
-        let backing_off_at = object.backing_off_at(&record).map(str::to_owned);
-        *self = Self {
-            uid: Some(object.metadata().uid.clone()),
-            memory,
-            basis: matches!(step, Step::Ask(_)).then(|| Box::new(record)),
-            access_version: self.access_version,
-            ..Self::default()
-        };
-        Ok(Some(Saved {
-            step,
-            is_observed,
-            backing_off_at,
+        Ok(committed.map(|(desk, saved)| {
+            *self = desk;
+            saved
         }))
     }
 
@@ -263,7 +253,8 @@ async fn send(pass: &Pass, client: &BrokerClient, inquiry: Inquiry) -> Result<Ex
     Ok(Exchange { inquiry, reply })
 }
 
-async fn stage<K: Managed>(writer: &Writer, thought: &Thought<K>, world: &K::World) -> Result<()> {
+/// Writes what a thought changes, and gives the step that is to follow the commit.
+async fn stage<K: Managed>(writer: &Writer, thought: Thought<K>, world: &K::World) -> Result<Step> {
     let object = &thought.stored.object;
     K::publish(writer, &thought.stored, world).await?;
     for repeat in &thought.repeats {
@@ -276,8 +267,14 @@ async fn stage<K: Managed>(writer: &Writer, thought: &Thought<K>, world: &K::Wor
             .record_event(object, notice.type_, notice.reason, &notice.message)
             .await?;
     }
-    if writer.get::<K>(&object.key()).await?.as_deref() != Some(&thought.stored) {
-        writer.save(thought.stored.clone()).await?;
+    let key = object.key();
+    let old = writer.require::<K>(&key).await?;
+    if *old != thought.stored {
+        // Status is never read back, and a call is followed by another decision anyway.
+        if old.record == thought.stored.record || matches!(thought.step, Step::Ask(_)) {
+            writer.raw().mark_echo(keys::object(K::INFO, &key));
+        }
+        writer.save(thought.stored).await?;
     }
-    Ok(())
+    Ok(thought.step)
 }
