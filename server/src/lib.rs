@@ -24,4 +24,6 @@ mod signals;
 pub mod stack;
 
 #[cfg(test)]
+mod properties;
+#[cfg(test)]
 mod simulation;

@@ -1,9 +1,9 @@
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 use serde_json::json;
 
 use super::ParseErrorKind::{DuplicateKey, TooDeep, TooLarge};
 use super::*;
+use crate::properties::seeded;
 
 fn nested(levels: usize) -> String {
     format!("{}{}", "[".repeat(levels), "]".repeat(levels))
@@ -182,11 +182,7 @@ fn any_object() -> impl Strategy<Value = Value> {
 }
 
 proptest! {
-    #![proptest_config(Config {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Config::default()
-    })]
+    #![proptest_config(seeded(256))]
 
     #[test]
     fn any_value_reads_back_in_every_syntax_and_encoding(value in any_object()) {

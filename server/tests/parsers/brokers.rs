@@ -13,7 +13,10 @@ use sutler::{
 };
 use sutler_api::{Faults, JsonObject, Timestamp};
 
-use crate::inputs::{damaged, seeded, soup};
+use crate::{
+    inputs::damaged,
+    properties::{seeded, soup},
+};
 
 const SECRET: &str = "hunter2-secret";
 const STATUSES: &[u16] = &[200, 201, 202, 204, 302, 400, 404, 409, 410, 422, 429, 500];

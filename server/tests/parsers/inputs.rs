@@ -4,27 +4,8 @@
 use proptest::{
     prelude::*,
     sample::{Index, select},
-    test_runner::RngSeed,
 };
 use serde_json::{Value, json};
-
-pub fn seeded(cases: u32) -> ProptestConfig {
-    ProptestConfig {
-        cases,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    }
-}
-
-/// These words in any order, with a stray character now and then.
-pub fn soup(words: &'static [&'static str]) -> impl Strategy<Value = String> {
-    let word = prop_oneof![
-        9 => select(words).prop_map(str::to_owned),
-        1 => any::<char>().prop_map(String::from),
-    ];
-    prop::collection::vec(word, 0..10).prop_map(|words| words.concat())
-}
 
 pub fn any_json() -> BoxedStrategy<Value> {
     let edges = vec![

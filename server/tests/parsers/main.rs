@@ -3,6 +3,8 @@
 
 mod brokers;
 mod inputs;
+#[path = "../../src/properties.rs"]
+mod properties;
 mod shapes;
 mod templates;
 mod words;

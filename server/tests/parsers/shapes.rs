@@ -7,7 +7,7 @@ use sutler_api::{
     ServiceInstance, Stack, shape::Shape,
 };
 
-use crate::inputs::{any_json, seeded};
+use crate::{inputs::any_json, properties::seeded};
 
 const TEXTS: &[&str] = &[
     "", "a", "deploy", "*", "é", "a=b", "1.0.0", "/a~", "${", "http://[",

@@ -4,7 +4,10 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 use sutler::expression::{ExpressionError, Template, Variables};
 
-use crate::inputs::{any_json, seeded, soup};
+use crate::{
+    inputs::any_json,
+    properties::{seeded, soup},
+};
 
 const SECRET: &str = "hunter2-secret";
 const TEMPLATE_WORDS: &[&str] = &["${", "}", "{", "$", "'", "\"", "'''", "r", "\\", "é", "1"];

@@ -55,10 +55,11 @@ fn safe(name: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use proptest::{prelude::*, test_runner::RngSeed};
+    use proptest::prelude::*;
     use sutler_api::names::is_name;
 
     use super::*;
+    use crate::properties::seeded;
 
     #[test]
     fn a_name_changes_no_more_than_it_must() {
@@ -74,7 +75,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+        #![proptest_config(seeded(256))]
 
         #[test]
         fn any_text_gives_valid_and_distinct_names(parent in "[a-z]{1,253}", name in "[-._ aZ9é]{0,300}") {

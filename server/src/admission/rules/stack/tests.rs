@@ -1,10 +1,6 @@
 use std::collections::BTreeMap;
 
-use proptest::{
-    prelude::*,
-    sample::select,
-    test_runner::{Config, RngSeed},
-};
+use proptest::{prelude::*, sample::select};
 use serde_json::{Value, json};
 use sutler_api::{BlueprintSpec, StackSpec};
 
@@ -13,6 +9,7 @@ use super::{
     table::{Admitted, Present, Request, Start, admit},
 };
 use crate::error::{Refused, Result};
+use crate::properties::seeded;
 
 const FRESH: &str = "fresh";
 
@@ -466,7 +463,7 @@ fn one_of(usual: Value, others: Value) -> impl Strategy<Value = Value> {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 1000, rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(seeded(1000))]
 
     #[test]
     fn no_accepted_write_starts_another_plan_while_one_runs(
