@@ -128,18 +128,25 @@ fn in_form(text: &str) -> Option<(char, usize)> {
 }
 
 fn in_html(text: &str) -> Option<(char, usize)> {
-    const ENTITIES: [(&str, char); 8] = [
-        ("&amp;", '&'),
-        ("&lt;", '<'),
-        ("&gt;", '>'),
-        ("&quot;", '"'),
-        ("&#34;", '"'),
-        ("&apos;", '\''),
-        ("&#39;", '\''),
-        ("&#x27;", '\''),
-    ];
-    let (entity, letter) = ENTITIES.into_iter().find(|it| text.starts_with(it.0))?;
-    Some((letter, entity.len()))
+    const LONGEST_NAME: usize = "#x0010FFFF".len();
+    let rest = text.strip_prefix('&')?;
+    let length = (rest.bytes().take(LONGEST_NAME + 1)).position(|byte| byte == b';')?;
+    let letter = match &rest[..length] {
+        "amp" => '&',
+        "lt" => '<',
+        "gt" => '>',
+        "quot" => '"',
+        "apos" => '\'',
+        name => {
+            let number = name.strip_prefix('#')?;
+            let code = match number.strip_prefix(['x', 'X']) {
+                Some(hex) => u32::from_str_radix(hex, 16),
+                None => number.parse::<u32>(),
+            };
+            char::from_u32(code.ok()?)?
+        }
+    };
+    Some((letter, length + "&;".len()))
 }
 
 #[cfg(test)]
@@ -185,6 +192,7 @@ mod tests {
             ("a%22b'%20%c3%a9%3c&/%f0%9f%98%80", "a URL"),
             ("a%22b%27+%C3%A9%3C%26%2F%F0%9F%98%80", "a form"),
             ("a&quot;b&#39; é&lt;&amp;/😀", "an error page"),
+            ("a&quot;b&#039; &#233;&lt;&amp;&#x2F;😀", "HTML by number"),
         ] {
             let cleaned = redactor.clean(&format!("5% of {echo} \\u%é"));
             assert_eq!(cleaned, "5% of <redacted> \\u%é", "{reason}");
