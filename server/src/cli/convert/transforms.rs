@@ -92,11 +92,12 @@ fn pointer(path: &str) -> Option<String> {
         };
         steps.push(pieces.next().filter(is_name)?);
         for index in pieces {
-            steps.push(
-                index
-                    .strip_suffix(']')
-                    .filter(|it| it.parse::<u32>().is_ok())?,
-            );
+            let index = index.strip_suffix(']')?;
+            // A JSON Pointer finds no item at `01` or `+1`.
+            if index.parse::<u32>().ok()?.to_string().as_str() != index {
+                return None;
+            }
+            steps.push(index);
         }
     }
     (steps.len() < MAX_NESTING).then(|| format!("/{}", steps.join("/")))
@@ -158,6 +159,7 @@ mod tests {
             ("{.hosts[*]}", None, "many values"),
             ("{..host}", None, "a search"),
             ("{.hosts[-1]}", None, "from the end"),
+            ("{.hosts[01]}", None, "no index in a pointer"),
         ];
         for (path, expected, reason) in cases {
             assert_eq!(pointer(path).as_deref(), expected, "{reason}");
