@@ -130,3 +130,30 @@ fn parse(bytes: &[u8], syntax: Syntax) -> Result<Value> {
         Error::because(how, "", reason, fault.message)
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, sample::select};
+
+    use super::*;
+    use crate::properties::seeded;
+
+    proptest! {
+        #![proptest_config(seeded(500))]
+
+        #[test]
+        fn case_spaces_and_parameters_do_not_change_a_media_type_but_foreign_bytes_spoil_it(
+            name in select(vec!["", "application/json", "text/yaml", MERGE_PATCH]),
+            capitals in 0..30_usize,
+            gap in "[ \t]{0,2}",
+            parameters in "(;[a;=\" /,é]{0,6})?",
+        ) {
+            let (head, tail) = name.split_at(capitals.min(name.len()));
+            let text = format!("{gap}{}{tail}{gap}{parameters}", head.to_uppercase());
+            let mut headers = HeaderMap::new();
+            headers.insert(header::CONTENT_TYPE, header::HeaderValue::from_bytes(text.as_bytes()).unwrap());
+            let expected = if text.is_ascii() { name } else { "?" };
+            prop_assert_eq!(media_type(&headers), expected);
+        }
+    }
+}

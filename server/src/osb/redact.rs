@@ -151,9 +151,11 @@ fn in_html(text: &str) -> Option<(char, usize)> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::{prelude::*, sample::select};
     use serde_json::json;
 
     use super::*;
+    use crate::properties::seeded;
 
     #[test]
     fn no_part_of_a_secret_survives() {
@@ -196,6 +198,64 @@ mod tests {
         ] {
             let cleaned = redactor.clean(&format!("5% of {echo} \\u%é"));
             assert_eq!(cleaned, "5% of <redacted> \\u%é", "{reason}");
+        }
+    }
+
+    #[derive(Clone, Copy, Debug)]
+    enum Quoting {
+        Json,
+        Url,
+        Form,
+        Html,
+    }
+
+    /// A letter as some library writes it. `manner` chooses among the spellings that `quoting` allows.
+    fn spelled(letter: char, quoting: Quoting, manner: u8) -> String {
+        let (plain, code) = (letter.to_string(), u32::from(letter));
+        match (quoting, letter, manner) {
+            (Quoting::Json, '"' | '\\' | '/', 0) => format!("\\{letter}"),
+            (Quoting::Form, ' ', 0) => "+".to_owned(),
+            (Quoting::Form, '+', 0) => "%2B".to_owned(),
+            (Quoting::Url | Quoting::Form, '%', 0) => "%25".to_owned(),
+            (Quoting::Html, '&', 0) => "&amp;".to_owned(),
+            (Quoting::Html, '<', 0) => "&lt;".to_owned(),
+            (Quoting::Html, '"', 0) => "&quot;".to_owned(),
+            (_, _, 0) => plain,
+            (Quoting::Json, ..) => {
+                let units: Vec<_> = plain
+                    .encode_utf16()
+                    .map(|unit| format!("\\u{unit:04x}"))
+                    .collect();
+                units.concat()
+            }
+            (Quoting::Html, _, 1) => format!("&#{code:03};"),
+            (Quoting::Html, ..) => format!("&#x{code:X};"),
+            (_, _, 1) => encode(&plain).to_lowercase(),
+            _ => encode(&plain),
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded(300))]
+
+        #[test]
+        fn a_secret_and_nothing_else_is_masked_in_any_mix_of_escapes_and_across_the_cut(
+            letters in prop::collection::vec(
+                (select("\"'\\/%+ &<#;u25é€😀".chars().collect::<Vec<_>>()), 0..3_u8),
+                SHORTEST_SECRET..12,
+            ),
+            quoting in select(vec![Quoting::Json, Quoting::Url, Quoting::Form, Quoting::Html]),
+            offset in prop_oneof![3 => 0..3_usize, 1 => (LONGEST_TEXT - 30)..(LONGEST_TEXT - 4)],
+        ) {
+            let secret: String = letters.iter().map(|it| it.0).collect();
+            let echo: String = letters.iter().map(|it| spelled(it.0, quoting, it.1)).collect();
+            let mut redactor = Redactor::default();
+            redactor.add_text(&secret);
+            let padding = "_".repeat(offset);
+            let (text, masked) = (format!("{padding}{echo}»"), format!("{padding}{MASK}»"));
+            let cleaned = redactor.clean(&text);
+            prop_assert_eq!(cleaned.trim_end_matches(['»', '…']), masked.trim_end_matches('»'));
+            prop_assert_eq!(redactor.redact(&text), masked);
         }
     }
 }

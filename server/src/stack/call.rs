@@ -281,3 +281,74 @@ fn render_url(source: &str, renderer: &Renderer<'_>) -> Result<Url, String> {
     }
     Ok(url)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, sample::select};
+
+    use super::*;
+    use crate::{
+        properties::{seeded, soup},
+        stack::situation::Situation,
+    };
+
+    const WORDS: &[&str] = &[
+        ".", "..", "/", "\\", "%2e", "%", "@", ":", "?", "#", "&", "\t", "8", "a", "é", "。",
+    ];
+
+    /// Short values too, since only those can be a whole `..` or still a port.
+    fn any_value() -> impl Strategy<Value = String> {
+        prop_oneof![soup(WORDS), "[.8a]{0,2}"]
+    }
+
+    fn render(source: &str, value: &str) -> Result<Url, String> {
+        let situation = Situation::alone(
+            serde_json::from_value(json!({"blueprint": "b", "parameters": {"a": value}})).unwrap(),
+            serde_json::from_value(json!({"parameters": [{"name": "a"}]})).unwrap(),
+        );
+        render_url(source, &Renderer::new(&situation))
+    }
+
+    proptest! {
+        #![proptest_config(seeded(300))]
+
+        #[test]
+        fn a_value_stays_one_path_segment_or_one_query_value(value in any_value()) {
+            let outcome = render("https://kv.test/a/${params.a}/b?q=${params.a}", &value);
+            prop_assert_eq!(outcome.is_err(), value == "." || value == "..");
+            if let Ok(url) = outcome {
+                let decoded = |segment: &str| percent_decode_str(segment).decode_utf8_lossy().into_owned();
+                let segments: Vec<String> = url.path_segments().unwrap().map(decoded).collect();
+                let query: Vec<(String, String)> = url.query_pairs().into_owned().collect();
+                prop_assert_eq!(&url[..Position::BeforePath], "https://kv.test");
+                prop_assert_eq!(segments, ["a", value.as_str(), "b"]);
+                prop_assert_eq!(query, [("q".to_owned(), value.clone())]);
+            }
+        }
+
+        #[test]
+        fn a_value_never_changes_the_host_or_port_before_it(
+            origin in select(vec!["https://kv.test", "https://kv.test:84", "http://10.0.0.1"]),
+            value in any_value(),
+        ) {
+            match render(&[origin, "${params.a}/b"].concat(), &value) {
+                Ok(url) => {
+                    let expected = format!("{origin}/b");
+                    prop_assert_eq!(url.as_str(), expected.as_str());
+                }
+                Err(_) => prop_assert!(!value.is_empty()),
+            }
+        }
+
+        #[test]
+        fn a_value_in_the_host_stays_below_the_domain_that_follows_it(value in any_value()) {
+            match render("https://${params.a}.kv.test/b", &value) {
+                Ok(url) => {
+                    prop_assert!(url.host_str().unwrap().ends_with(".kv.test"), "{}", url);
+                    prop_assert_eq!((url.username(), url.port(), url.path()), ("", None, "/b"));
+                }
+                Err(_) => prop_assert!(value != "a"),
+            }
+        }
+    }
+}

@@ -78,3 +78,25 @@ impl Situation {
         id.describe(self.stack())
     }
 }
+
+#[cfg(test)]
+impl Situation {
+    /// A Stack with no parent and no children.
+    pub fn alone(stack: sutler_api::StackSpec, blueprint: BlueprintSpec) -> Self {
+        let stack = Stack {
+            spec: stack,
+            ..Stack::default()
+        };
+        let blueprint = Blueprint {
+            spec: blueprint,
+            ..Blueprint::default()
+        };
+        Self {
+            stored: Arc::new(Stored::new(stack, Default::default())),
+            blueprint: Arc::new(Stored::new(blueprint, ())),
+            children: BTreeMap::new(),
+            lineage: Vec::new(),
+            now: Timestamp::UNIX_EPOCH,
+        }
+    }
+}

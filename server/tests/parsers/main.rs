@@ -1,6 +1,7 @@
-//! Seeded property tests of the parsers that the crates export. JSON and YAML have theirs in
-//! `src/document/`, and those that only a request reaches in `tests/blackbox/reliability/`.
+//! Seeded property tests of the parsers that the crates export. Private ones have theirs beside
+//! them, and those that only a request reaches in `tests/blackbox/reliability/`.
 
+mod addresses;
 mod brokers;
 mod inputs;
 #[path = "../../src/properties.rs"]

@@ -1,7 +1,12 @@
-//! Seeded properties of the parsers that only a request reaches: patches, queries and `continue` tokens.
+//! Seeded properties of the parsers that only a request reaches: patches, queries, `continue` tokens,
+//! the `Authorization` header and unknown paths.
 
-use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use base64::{
+    Engine,
+    prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD},
+};
 use fastrand::Rng;
+use sutler_api::KINDS;
 
 use super::*;
 
@@ -174,5 +179,72 @@ async fn any_query_gives_a_list_in_order_from_the_namespace_asked_for_or_a_400()
             assert!(reply.items().iter().all(is_own), "{reply}");
             assert!(reply.names().is_sorted_by(|a, b| a < b), "{reply}");
         }
+    }
+}
+
+#[tokio::test]
+async fn only_the_whole_token_as_a_bearer_or_a_basic_password_lets_a_caller_in() {
+    let (server, secrets) = (Server::start().await, path::collection("secrets"));
+    let (stranger, mut admitted) = (server.anonymous(), 0);
+    for seed in cases() {
+        let mut random = Rng::with_seed(seed);
+        let scheme = pick(
+            &mut random,
+            &["Bearer", "bEARER", "Basic", "bASIC", "Bearer:", "Basicé"],
+        );
+        let gap = pick(&mut random, &[" ", " ", "  ", ""]);
+        let damage = pick(&mut random, &["", "", "", "", ":", "=", "é"]);
+        let user = pick(&mut random, &["", "me", "é 😀", "me:"]);
+        let mut value = ADMIN_TOKEN.to_owned();
+        value.insert_str(random.usize(..=ADMIN_TOKEN.len()), damage);
+        let is_login = random.bool();
+        if is_login {
+            value = BASE64_STANDARD.encode(format!("{user}:{value}"));
+        }
+        let fits_scheme = match scheme {
+            "Bearer" | "bEARER" => !is_login,
+            "Basic" | "bASIC" => is_login && !user.contains(':'),
+            _ => false,
+        };
+        let is_sound = fits_scheme && !gap.is_empty() && damage.is_empty();
+        let header = format!("{scheme}{gap}{value}");
+        let reply = stranger
+            .get(&secrets)
+            .header("authorization", &header)
+            .await;
+        assert_eq!(
+            reply.status,
+            if is_sound { 200 } else { 401 },
+            "{header}: {reply}"
+        );
+        assert!(!reply.text.contains(&value), "{reply}");
+        admitted += usize::from(is_sound);
+    }
+    assert!(admitted >= 5, "only {admitted} headers were sound");
+}
+
+#[tokio::test]
+async fn an_unknown_path_is_told_where_the_kind_that_it_names_is() {
+    let server = Server::start().await;
+    let words = ["namespaces", "secrets", "a", "é", "%2F", "%ff", "%"];
+    for seed in cases() {
+        let mut random = Rng::with_seed(seed);
+        let plural = KINDS[random.usize(..KINDS.len())].plural;
+        let version = pick(&mut random, &["v1", "v1", "v1", "v1é", "v2"]);
+        let scope = if random.bool() {
+            format!("/namespaces/{}", pick(&mut random, &words))
+        } else {
+            String::new()
+        };
+        // Deeper than any route.
+        let rest: Vec<_> = (0..random.usize(5..8))
+            .map(|_| pick(&mut random, &words))
+            .collect();
+        let path = format!("/apis/sutler/{version}{scope}/{plural}/{}", rest.join("/"));
+        let cure = match version {
+            "v1" => format!("no such route; {plural} are at"),
+            _ => "no such route; /docs".to_owned(),
+        };
+        server.get(&path).await.refused(404, &[cure.as_str()]);
     }
 }

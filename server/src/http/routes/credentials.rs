@@ -1,7 +1,7 @@
 //! A binding's credentials, as JSON or as lines for a shell or Docker, and waiting for them to change.
 
 use axum::{
-    http::{HeaderValue, Method, StatusCode, header},
+    http::{HeaderMap, HeaderValue, Method, StatusCode, header},
     response::{IntoResponse, Response},
 };
 use serde_json::{Value, json};
@@ -89,7 +89,7 @@ async fn read(call: Call) -> Result<Response> {
         return Err(reading.why_there_are_none(&call));
     };
     let mut response = match call.params.text(&FORMAT) {
-        _ if is_known(&call, tag) => StatusCode::NOT_MODIFIED.into_response(),
+        _ if is_known(&call.headers, tag) => StatusCode::NOT_MODIFIED.into_response(),
         Some("shell") => reply::typed(
             StatusCode::OK,
             TEXT,
@@ -145,7 +145,7 @@ impl Reading {
     /// Whether a waiting caller should hear of it.
     fn is_news(&self, call: &Call) -> bool {
         match &self.credentials {
-            Some((_, tag)) => !is_known(call, tag),
+            Some((_, tag)) => !is_known(&call.headers, tag),
             None => self.stall().is_some(),
         }
     }
@@ -167,9 +167,8 @@ impl Reading {
     }
 }
 
-fn is_known(call: &Call, tag: &str) -> bool {
-    let lists = call
-        .headers
+fn is_known(headers: &HeaderMap, tag: &str) -> bool {
+    let lists = headers
         .get_all(header::IF_NONE_MATCH)
         .iter()
         .filter_map(|list| list.to_str().ok());
@@ -205,5 +204,39 @@ async fn news_after(call: &Call, first: &Reading) -> Result<Reading> {
             return Ok(reading);
         }
         revision = reading.revision;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, sample::select};
+
+    use super::*;
+    use crate::properties::seeded;
+
+    const MATCHING: &[&str] = &["\"ab\"", "W/\"ab\"", "ab", "*"];
+    const OTHERS: &[&str] = &[
+        "\"a\"", "\"abb\"", "W/\"AB\"", "\"a*\"", "\"a b\"", "W/", "\"", "", "\"é\"",
+    ];
+
+    proptest! {
+        #![proptest_config(seeded(500))]
+
+        #[test]
+        fn a_tag_is_known_when_any_readable_list_names_it_whole(
+            lists in prop::collection::vec(
+                prop::collection::vec(prop_oneof![1 => select(MATCHING), 4 => select(OTHERS)], 0..4),
+                0..3,
+            ),
+            comma in "[ \t]?,[ \t]?",
+        ) {
+            let (mut headers, mut expected) = (HeaderMap::new(), false);
+            for tags in &lists {
+                let list = tags.join(comma.as_str());
+                headers.append(header::IF_NONE_MATCH, HeaderValue::from_bytes(list.as_bytes()).unwrap());
+                expected |= list.is_ascii() && tags.iter().any(|tag| MATCHING.contains(tag));
+            }
+            prop_assert_eq!(is_known(&headers, "\"ab\""), expected);
+        }
     }
 }
