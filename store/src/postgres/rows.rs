@@ -163,3 +163,68 @@ fn only(rows: &[Row]) -> Result<&Row> {
     rows.first()
         .ok_or_else(|| Error::Corrupt("the table sutler_head is empty".into()))
 }
+
+#[cfg(test)]
+mod tests {
+    use fastrand::Rng;
+
+    use super::*;
+
+    /// Bytes that look like lengths, or like parts of a letter.
+    const BYTES: [u8; 6] = [0, 1, 4, 0x7F, 0xC3, 0xFF];
+
+    /// One change as the log holds it. Written out here, since stored rows must stay readable.
+    fn any_row(random: &mut Rng) -> Vec<u8> {
+        let key = ["", "o/a", "é\0😀"][random.usize(..3)];
+        let mut row = Vec::new();
+        row.put_i32(key.len() as i32);
+        row.extend_from_slice(key.as_bytes());
+        row.put_u64(random.u64(..));
+        for is_previous in [false, true] {
+            let length = random.i32(-1..4);
+            row.put_i32(length);
+            row.extend((0..length).map(|_| BYTES[random.usize(..BYTES.len())]));
+            if is_previous && length >= 0 {
+                row.put_u64(random.u64(..));
+            }
+        }
+        row
+    }
+
+    #[test]
+    fn a_group_reads_back_change_by_change_and_no_change_reads_when_cut_short() {
+        for seed in 0..500 {
+            let mut random = Rng::with_seed(seed);
+            let rows = [any_row(&mut random), any_row(&mut random)];
+            let group = rows.concat();
+            let mut rest = group.as_slice();
+            for row in rows {
+                let change = decode(&mut rest).unwrap();
+                assert_eq!(encode(&[Arc::new(change)]), row, "seed {seed}");
+                assert!(
+                    (0..row.len()).all(|end| decode(&mut &row[..end]).is_none()),
+                    "seed {seed}"
+                );
+            }
+            assert!(rest.is_empty(), "seed {seed}");
+        }
+    }
+
+    #[test]
+    fn a_damaged_change_is_refused_or_accounts_for_every_byte_that_was_read() {
+        for seed in 0..2000 {
+            let mut random = Rng::with_seed(seed);
+            let mut group = [any_row(&mut random), any_row(&mut random)].concat();
+            for _ in 0..random.usize(1..4) {
+                let place = random.usize(..group.len());
+                group[place] = BYTES[random.usize(..BYTES.len())];
+            }
+            let mut rest = group.as_slice();
+            if let Some(change) = decode(&mut rest) {
+                let again = encode(&[Arc::new(change.clone())]);
+                assert_eq!(again.len() + rest.len(), group.len(), "seed {seed}");
+                assert_eq!(decode(&mut again.as_slice()), Some(change), "seed {seed}");
+            }
+        }
+    }
+}

@@ -275,3 +275,76 @@ fn describe(error: &tokio_postgres::Error) -> String {
 fn silence(timeout: Duration) -> String {
     format!("no answer within {} s", timeout.as_secs())
 }
+
+#[cfg(test)]
+mod tests {
+    use fastrand::Rng;
+    use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+    use tokio_postgres::config::SslMode;
+
+    use super::*;
+
+    fn any_text(random: &mut Rng) -> String {
+        let words = [
+            "@", ":", "/", "?", "&", "=", "%", "%40", "[", ",", "sslmode=", "a", "é", "😀",
+        ];
+        (0..random.usize(1..6))
+            .map(|_| words[random.usize(..words.len())])
+            .collect()
+    }
+
+    #[test]
+    fn each_part_of_a_url_reads_back_whatever_the_others_hold() {
+        let encoded = |text: &str| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string();
+        let modes: [(&str, &[SslMode]); 3] = [
+            ("disable", &[SslMode::Disable]),
+            ("allow", &[SslMode::Disable, SslMode::Require]),
+            ("requir%65", &[SslMode::Require]),
+        ];
+        for seed in 0..500 {
+            let mut random = Rng::with_seed(seed);
+            let [user, password, database, name] = [(); 4].map(|()| any_text(&mut random));
+            let (mode, attempts) = modes[random.usize(..modes.len())];
+            let mut pairs = [
+                format!("sslmode={mode}"),
+                format!("application_name={}", encoded(&name)),
+                String::new(),
+            ];
+            random.shuffle(&mut pairs);
+            // People paste passwords, so only what must be escaped is.
+            let pasted = password.replace('%', "%25").replace('@', "%40");
+            let url = format!(
+                "postgres://{}:{pasted}@db.test:6432/{}?{}",
+                encoded(&user),
+                encoded(&database),
+                pairs.join("&")
+            );
+            let Target { config, tls } = Target::parse(&url).unwrap();
+            assert_eq!(config.get_user(), Some(user.as_str()), "{url}");
+            assert_eq!(config.get_password(), Some(password.as_bytes()), "{url}");
+            assert_eq!(config.get_ports(), [6432_u16], "{url}");
+            assert_eq!(config.get_dbname(), Some(database.as_str()), "{url}");
+            assert_eq!(config.get_application_name(), Some(name.as_str()), "{url}");
+            assert_eq!(tls.attempts, attempts, "{url}");
+        }
+    }
+
+    #[test]
+    fn a_damaged_url_keeps_its_password_or_is_refused_without_quoting_it() {
+        for seed in 0..1000 {
+            let mut random = Rng::with_seed(seed);
+            let mut rest = "db.test:6432/db?sslmode=disable&connect_timeout=1".to_owned();
+            let place = random.usize(..=rest.len());
+            rest.insert_str(place, &any_text(&mut random));
+            let url = format!("postgres://me:hunter2?a&b@{rest}");
+            match Target::parse(&url) {
+                Ok(target) => assert_eq!(
+                    target.config.get_password(),
+                    Some("hunter2?a&b".as_bytes()),
+                    "{url}"
+                ),
+                Err(refusal) => assert!(!refusal.to_string().contains("hunter2"), "{url}"),
+            }
+        }
+    }
+}
