@@ -221,3 +221,25 @@ impl Watch {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::properties::seeded;
+
+    proptest! {
+        #![proptest_config(seeded(500))]
+
+        #[test]
+        fn a_quoted_warning_gives_its_words_and_one_that_is_cut_short_is_shown_whole(
+            words in "[ \"\\\\nu,é😀-]{0,10}", kept in any::<prop::sample::Index>(),
+        ) {
+            let header = format!("299 - \"{}\"", words.replace('\\', r"\\").replace('"', "\\\""));
+            let cut = &header[..header.floor_char_boundary(kept.index(header.len()))];
+            prop_assert_eq!(warning_text(&header), words);
+            prop_assert_eq!(warning_text(cut), cut);
+        }
+    }
+}

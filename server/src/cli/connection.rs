@@ -144,3 +144,37 @@ pub fn is_this_machine(url: &Url) -> bool {
     address(url)
         .is_some_and(|address| address.is_loopback() || UdpSocket::bind((address, 0)).is_ok())
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, sample::select};
+
+    use super::*;
+    use crate::properties::{seeded, soup};
+
+    proptest! {
+        #![proptest_config(seeded(500))]
+
+        #[test]
+        fn a_server_is_an_http_url_without_a_login_and_no_refusal_quotes_one(
+            gap in "[ \n\u{a0}]{0,2}",
+            scheme in select(vec!["http", "HTTPS", "ws", "é", ""]),
+            login in "(hunter2@|[é@]?:hunter2@)?",
+            host in select(vec!["localhost", "127.0.0.1", "[::1]"]),
+            port in 1..=u16::MAX,
+            path in soup(&["@", "me:pass@", "/", "\\", "?", "#", "%", "é"]),
+        ) {
+            let is_sound = login.is_empty() && matches!(scheme, "http" | "HTTPS");
+            match parse_server(&format!("{gap}{scheme}://{login}{host}:{port}/{path}{gap}")) {
+                Ok(url) => {
+                    prop_assert!(is_sound);
+                    prop_assert_eq!((url.host_str(), url.port_or_known_default()), (Some(host), Some(port)));
+                }
+                Err(refusal) => {
+                    let words = format!("{refusal:#}");
+                    prop_assert!(!is_sound && !words.contains("hunter2"), "{}", words);
+                }
+            }
+        }
+    }
+}

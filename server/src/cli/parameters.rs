@@ -58,8 +58,7 @@ impl ParameterFlags {
         let schemas = schemas(client, spec, purpose).await?;
         let mut seen = Vec::new();
         for pair in &self.pairs {
-            let (key, value) = (pair.split_once('=').filter(|(key, _)| !key.is_empty()))
-                .context("--param takes KEY=VALUE")?;
+            let (key, value) = split_pair(pair)?;
             ensure!(
                 !seen.contains(&key),
                 "--param gives {key:?} twice; for a list, write it as JSON"
@@ -82,6 +81,10 @@ impl ParameterFlags {
         };
         self.params_from.iter().map(source).collect()
     }
+}
+
+fn split_pair(pair: &str) -> Result<(&str, &str)> {
+    (pair.split_once('=').filter(|(key, _)| !key.is_empty())).context("--param takes KEY=VALUE")
 }
 
 /// The schemas that may type a parameter, best first. Admission judges the plan, so none is no error.
@@ -184,7 +187,13 @@ fn typed(word: &str, types: &[String]) -> Value {
 
 #[cfg(test)]
 mod tests {
+    use proptest::{prelude::*, sample::select};
+
     use super::*;
+    use crate::properties::{seeded, soup};
+
+    const WORDS: &[&str] = &["=", ":", "\"", "\\", "[", "]", " ", "1", "é"];
+    const TYPES: &[&str] = &["string", "number", "boolean", "null", "array"];
 
     #[test]
     fn a_parameter_takes_its_schemas_type_and_otherwise_keeps_its_digits() {
@@ -248,6 +257,55 @@ mod tests {
                 expected,
                 "{reason}"
             );
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded(500))]
+
+        #[test]
+        fn a_pair_splits_at_its_first_equals_sign_and_needs_a_key(key in "[a.: é]{0,3}", value in soup(WORDS)) {
+            let pair = format!("{key}={value}");
+            let expected = (!key.is_empty()).then_some((key.as_str(), value.as_str()));
+            prop_assert_eq!(split_pair(&pair).ok(), expected);
+            prop_assert!(split_pair(&key).is_err());
+        }
+
+        #[test]
+        fn a_source_splits_at_its_first_colon(name in "[a.=é]{0,3}", key in soup(WORDS)) {
+            let flags = ParameterFlags {
+                pairs: Vec::new(),
+                params_json: None,
+                params_file: None,
+                params_from: vec![format!("{name}:{key}"), name.clone()],
+            };
+            let expected = [json!({"secretRef": {"name": name, "key": key}}), json!({"secretRef": {"name": name}})];
+            prop_assert_eq!(flags.sources(), expected);
+        }
+
+        #[test]
+        fn a_word_stays_as_it_is_or_takes_an_allowed_type_and_as_possible_text_loses_no_digit(
+            word in "[-01.e é\"]{0,4}|true|null|\\[[1 ,é]{0,2}\\]",
+            types in prop::collection::vec(select(TYPES).prop_map(str::to_owned), 0..3),
+        ) {
+            let allows = |name: &str| types.is_empty() || types.iter().any(|it| it == name);
+            let value = typed(&word, &types);
+            if let Some(kept) = value.as_str() {
+                prop_assert_eq!(kept, word.as_str());
+            } else {
+                prop_assert!(allows(type_of(&value)));
+                let written = value.to_string();
+                prop_assert!(value.is_array() || !allows("string") || written == word);
+                prop_assert_eq!(serde_json::from_str::<Value>(&word).unwrap(), value);
+            }
+        }
+
+        #[test]
+        fn a_value_of_the_declared_type_reads_back(number in any::<i64>(), words in soup(WORDS)) {
+            for value in [json!(number), json!(number > 0), json!(words), json!([words]), json!({"a": words})] {
+                let read = typed(&text(&value), &[type_of(&value).to_owned()]);
+                prop_assert_eq!(read, value);
+            }
         }
     }
 }

@@ -249,3 +249,28 @@ fn assignments(script: &str) -> Vec<(String, String)> {
         .map(|(name, value)| (name.to_owned(), value.to_owned()))
         .collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::properties::{seeded, soup};
+
+    const WORDS: &[&str] = &["'", "\\", r"'\''", "\n", "\nPATH=", "=", "\"", " ", "é"];
+
+    proptest! {
+        #![proptest_config(seeded(500))]
+
+        #[test]
+        fn no_quoted_value_is_changed_or_becomes_another_variable(
+            pairs in prop::collection::vec(("[A_][A0_]{0,2}", soup(WORDS)), 0..4),
+        ) {
+            let mut script = String::new();
+            for (name, value) in &pairs {
+                script += &format!("{name}='{}'\n", value.replace('\'', r"'\''"));
+            }
+            prop_assert_eq!(assignments(&script), pairs);
+        }
+    }
+}

@@ -134,3 +134,40 @@ impl fmt::Display for Target {
         )
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, sample::select};
+    use sutler_api::Secret;
+
+    use super::*;
+    use crate::properties::seeded;
+
+    proptest! {
+        #![proptest_config(seeded(500))]
+
+        #[test]
+        fn every_way_to_name_objects_gives_the_same_targets_and_only_for_sound_names(
+            kind in select(KINDS),
+            spelling in any::<prop::sample::Index>(),
+            given in prop::collection::vec("[x0]{0,2}([-./%?Xé]|/[.][.]/)?[x0]{0,2}", 1..3),
+        ) {
+            let mut spellings = vec![kind.kind.to_owned(), kind.plural.to_uppercase()];
+            spellings.extend(kind.short_names.iter().copied().map(str::to_owned));
+            let word = spellings[spelling.index(spellings.len())].clone();
+            let target = |kind: &'static KindInfo, name: &str| {
+                let key = ObjectKey::new(if kind.is_namespaced() { "shop" } else { "" }, name);
+                names::is_name(name).then_some(Target { kind, key })
+            };
+            let joined: Vec<String> = given.iter().map(|name| format!("{word}/{name}")).collect();
+            let apart: Vec<String> = std::iter::once(word).chain(given.iter().cloned()).collect();
+            for words in [&joined, &apart] {
+                let expected: Option<Vec<Target>> = given.iter().map(|name| target(kind, name)).collect();
+                prop_assert_eq!(Target::parse_all(words, "shop").ok(), expected);
+            }
+            let name = given[0].as_str();
+            prop_assert_eq!(Target::parse_or::<Secret>(&joined[0], "shop").ok(), target(kind, name));
+            prop_assert_eq!(Target::parse_or::<Secret>(name, "shop").ok(), target(Secret::INFO, name));
+        }
+    }
+}

@@ -193,3 +193,31 @@ pub async fn until_gone(client: &Client, target: &Target, deadline: Deadline) ->
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::properties::{seeded, soup};
+
+    proptest! {
+        #![proptest_config(seeded(500))]
+
+        #[test]
+        fn a_goal_is_read_whole_or_refused(
+            start in "ready|delete|Ready|condition|condition=",
+            rest in prop_oneof![Just(String::new()), soup(&["condition=", "ready", "=", " ", "é"])],
+        ) {
+            let word = format!("{start}{rest}");
+            let written = word.parse::<Goal>().ok().map(|goal| match goal {
+                Goal::Ready => "ready".to_owned(),
+                Goal::Gone => "delete".to_owned(),
+                Goal::Condition(type_) => format!("condition={type_}"),
+            });
+            let names_a_type = word.starts_with("condition=") && word != "condition=";
+            let is_goal = names_a_type || word == "ready" || word == "delete";
+            prop_assert_eq!(written, is_goal.then_some(word));
+        }
+    }
+}

@@ -145,3 +145,70 @@ fn unescape(name: &str) -> String {
     }
     id
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, sample::select};
+
+    use super::*;
+    use crate::{
+        cli::input::Source,
+        properties::{seeded, soup},
+    };
+
+    /// Theirs, and ours.
+    const PROPERTIES: &[(&str, &str)] = &[
+        ("name", "spec.externalID"),
+        ("spec.serviceClass.name", "spec.classID"),
+        ("spec.externalName", "spec.externalName"),
+        ("names", "names"),
+    ];
+    const TERMS: &[&str] = &[
+        "P=V",
+        "P==V",
+        " P != V",
+        "P in (V,V)",
+        "P notin( V, V )",
+        "P",
+        "!P",
+    ];
+
+    fn escaped(id: &str) -> String {
+        let spelled = |letter: char| match letter {
+            'a'..='y' | '0'..='9' | '.' | '-' => letter.to_string(),
+            _ => format!("z{:x}z", u32::from(letter)),
+        };
+        id.chars().map(spelled).collect()
+    }
+
+    proptest! {
+        #![proptest_config(seeded(500))]
+
+        #[test]
+        fn an_escaped_id_reads_back_and_a_name_with_a_false_escape_stays(
+            id in soup(&["z", "7a", "Z", "_", "-", "é", "😀"]),
+            false_escape in "z(q|d800|110000|é)?z",
+        ) {
+            let name = escaped(&id);
+            let broken = format!("{name}{false_escape}");
+            prop_assert_eq!(unescape(&name), id);
+            prop_assert_eq!(unescape(&broken), broken.as_str());
+        }
+
+        #[test]
+        fn only_the_terms_about_names_are_rewritten(
+            terms in prop::collection::vec((select(TERMS), select(PROPERTIES), "[azZ_é😀]{1,4}|name"), 0..4),
+        ) {
+            let value = json!({"apiVersion": "servicecatalog.k8s.io/v1beta1", "kind": "ServiceBroker"});
+            let export = Export::new(vec![Source { place: String::new(), value }], "shop");
+            let (mut theirs, mut ours) = (Vec::new(), Vec::new());
+            for (term, (old, new), id) in terms {
+                let name = escaped(&id);
+                theirs.push(term.replace('P', old).replace('V', &name));
+                ours.push(term.replace('P', new).replace('V', if old == new { &name } else { &id }));
+            }
+            let entry = export.convertible().next().unwrap();
+            prop_assert_eq!(restriction(entry, &theirs.join(",")), ours.join(","));
+        }
+    }
+}

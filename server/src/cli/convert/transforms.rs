@@ -148,7 +148,15 @@ fn restore(values: &mut JsonObject, pointer: &str, added: Value) {
 
 #[cfg(test)]
 mod tests {
+    use proptest::{prelude::*, sample::select};
+
     use super::*;
+    use crate::properties::{seeded, soup};
+
+    const PATH_WORDS: &[&str] = &[
+        ".a", ".é", ".", "[0]", "[01]", "[+1]", "[", "]", "/", "~", "*",
+    ];
+    const EXPORTED: &[&str] = &["", "é", "[", "[1]", r#"{"a": [null], "0": "[2]"}"#];
 
     #[test]
     fn only_a_plain_path_becomes_a_pointer() {
@@ -185,6 +193,53 @@ mod tests {
         for (exported, expected, reason) in cases {
             let values = exported.as_object().unwrap().clone();
             assert_eq!(Value::from(undo(&transforms, values)), expected, "{reason}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded(500))]
+
+        #[test]
+        fn a_path_leads_to_its_value_and_restoring_undoes_the_flattening_on_the_way(
+            steps in prop::collection::vec(prop_oneof!["[aé_-]{1,2}", "[0-2]"], 1..5),
+        ) {
+            let (mut path, mut tree) = (String::new(), json!("leaf"));
+            for step in steps.iter().rev() {
+                if let Ok(index) = step.parse::<usize>() {
+                    path = format!("[{index}]{path}");
+                    let mut list = vec![json!(0); 3];
+                    list[index] = tree;
+                    tree = Value::Array(list);
+                } else {
+                    path = format!(".{step}{path}");
+                    let mut fields = json!({"other": 0});
+                    fields[step.as_str()] = tree;
+                    tree = fields;
+                }
+            }
+            let found = pointer(&["{.top", path.as_str(), "}"].concat()).unwrap();
+            let mut values = JsonObject::new();
+            values.insert("top".to_owned(), Value::String(tree.to_string()));
+            restore(&mut values, &found, json!("leaf"));
+            let (restored, original) = (Value::Object(values), json!({"top": tree}));
+            prop_assert_eq!(original.pointer(&found).and_then(Value::as_str), Some("leaf"));
+            prop_assert_eq!(restored, original);
+        }
+
+        #[test]
+        fn any_path_that_is_accepted_keeps_its_steps_and_can_be_restored(
+            rest in prop_oneof![soup(PATH_WORDS), "([.]a|[.]é|\\[[+0]?[01]\\]){0,3}"],
+            exported in select(EXPORTED),
+        ) {
+            if let Some(found) = pointer(&["{.top", rest.as_str(), "}"].concat()) {
+                let steps = rest.trim_end().replace(['.', '['], "/").replace(']', "");
+                prop_assert_eq!(found.strip_prefix("/top"), Some(steps.as_str()));
+                prop_assert!(!rest.contains("[01]") && !rest.contains(['+', '/', '~', '*']));
+                let mut values = json!({"top": exported, "other": "kept"});
+                restore(values.as_object_mut().unwrap(), &found, json!("added"));
+                prop_assert!(values.pointer(&found).is_some_and(|it| !it.is_null()));
+                prop_assert_eq!(values["other"].as_str(), Some("kept"));
+            }
         }
     }
 }
