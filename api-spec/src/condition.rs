@@ -50,16 +50,6 @@ impl Condition {
     pub const RECONCILING: &str = "Reconciling";
     /// The server has stopped until a person acts.
     pub const STALLED: &str = "Stalled";
-
-    pub fn new(type_: &str, holds: bool, reason: impl Reason, message: impl Into<String>) -> Self {
-        Self {
-            type_: type_.to_owned(),
-            status: holds.into(),
-            reason: reason.as_str().to_owned(),
-            message: message.into(),
-            ..Self::default()
-        }
-    }
 }
 
 /// An object's conditions, at most one of each type.

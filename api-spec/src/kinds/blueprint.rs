@@ -107,11 +107,12 @@ impl BlueprintSpec {
             let (pattern, port) = split_port(entry);
             if url::Host::parse(&pattern.replace('*', "1")).is_err()
                 && url::Host::parse(&pattern.replace('*', "x")).is_err()
+                || !pattern.is_ascii()
                 || port.is_some_and(|port| port != "*" && port.parse::<u16>().is_err())
             {
                 faults.invalid(
                     format!("spec.allowedHosts[{index}]"),
-                    "must be a host with an optional port and no scheme or path, such as *.example.com or 127.0.0.1:8480",
+                    "must be a host in ASCII, with an optional port and no scheme or path, such as *.example.com or 127.0.0.1:8480",
                 );
             }
         }

@@ -88,6 +88,10 @@ fn parse_server(text: &str) -> Result<Url> {
         url.username().is_empty() && url.password().is_none(),
         "the server's URL must not hold a password; give the token in SUTLER_TOKEN"
     );
+    ensure!(
+        url.query().is_none() && url.fragment().is_none(),
+        "the server's URL must end before any ? or #"
+    );
     Ok(url)
 }
 
@@ -164,7 +168,7 @@ mod tests {
             port in 1..=u16::MAX,
             path in soup(&["@", "me:pass@", "/", "\\", "?", "#", "%", "é"]),
         ) {
-            let is_sound = login.is_empty() && matches!(scheme, "http" | "HTTPS");
+            let is_sound = login.is_empty() && matches!(scheme, "http" | "HTTPS") && !path.contains(['?', '#']);
             match parse_server(&format!("{gap}{scheme}://{login}{host}:{port}/{path}{gap}")) {
                 Ok(url) => {
                     prop_assert!(is_sound);

@@ -33,10 +33,11 @@ use super::{
 };
 
 /// Our own secrets, which would give the command far more than one binding.
-const WITHHELD: [&str; 4] = [
+const WITHHELD: [&str; 5] = [
     "SUTLER_TOKEN",
     "SUTLER_ADMIN_TOKEN",
     "SUTLER_BROKER_PASSWORD",
+    "SUTLER_PASSWORD",
     "SUTLER_STORE",
 ];
 

@@ -119,7 +119,11 @@ mod tests {
     #[test]
     fn a_failed_generation_is_observed_but_is_not_the_latest_ready_one() {
         let (mut status, now) = (BrokerStatus::default(), Timestamp::UNIX_EPOCH);
-        let foreign = Condition::new("Audited", true, BrokerReason::CatalogFetched, "");
+        let foreign = Condition {
+            type_: "Audited".to_owned(),
+            status: true.into(),
+            ..Condition::default()
+        };
         status.conditions.set(foreign, 1, now);
         Verdict::current(BrokerReason::CatalogFetched, "").apply(&mut status, 1, now);
         Verdict::stalled(true, BrokerReason::CatalogUnusable, "why").apply(&mut status, 2, now);

@@ -49,6 +49,11 @@ impl Target {
             return Err(malformed("write any other @ as %40"));
         }
         let (credentials, rest) = url.split_at(url.find('@').unwrap_or(0));
+        if (credentials.split_once('?')).is_some_and(|(_, query)| query.contains('=')) {
+            return Err(malformed(
+                "write an @ in an option as %40, and a ? in a password as %3F",
+            ));
+        }
         let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
         // tokio-postgres knows neither `sslrootcert` nor the verifying modes, so these are ours.
         let mut mode = std::env::var("PGSSLMODE").ok();
