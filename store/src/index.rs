@@ -17,7 +17,8 @@ pub struct Term(String);
 
 impl Term {
     pub fn new(index: &'static str, parts: &[&str]) -> Self {
-        let mut text = format!("i/{index}/");
+        let mut text = String::with_capacity(128);
+        text.extend(["i/", index, "/"]);
         for part in parts {
             let start = text.len();
             for character in part.chars() {
