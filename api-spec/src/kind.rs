@@ -295,7 +295,7 @@ macro_rules! status {
 }
 
 pub(crate) fn to_json(value: &impl serde::Serialize) -> Vec<u8> {
-    let mut json = Vec::with_capacity(2048);
+    let mut json = Vec::with_capacity(4096);
     serde_json::to_writer(&mut json, value).expect("kinds have only string keys");
     json
 }

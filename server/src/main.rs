@@ -5,6 +5,10 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, error::ErrorKind, parser::ValueSource};
 use sutler::{cli, demo, serve};
 
+/// A write makes hundreds of small allocations, many freed on another thread. glibc takes a quarter of its time for them.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A service control plane for Open Service Brokers
 #[derive(Parser)]
 #[command(name = "sutler", version)]

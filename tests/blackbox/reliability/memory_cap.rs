@@ -19,7 +19,9 @@ fn memory(server: &Server, name: &str) -> usize {
 }
 
 async fn capped_server() -> Server {
-    let server = Server::start().await;
+    // By default the allocator maps 1 GiB at start, which the cap would then not cover.
+    let settings = Server::builder().env("MIMALLOC_ARENA_RESERVE", "32MiB");
+    let server = settings.start().await;
     let cap = Some((memory(&server, "VmData:") + ALLOWANCE) as u64);
     let limit = Rlimit {
         current: cap,
