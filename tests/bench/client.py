@@ -14,6 +14,9 @@ from typing import Any
 TOKEN = "benchmark-token-0123456789"
 HEADERS = {"Authorization": f"Bearer {TOKEN}", "Content-Type": "application/json"}
 LONGEST_WAIT_SECONDS = 1800
+CONNECTIONS = 64
+# wrk reads no reply while it shakes hands, and would count that time as the server's latency.
+HANDSHAKE_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -92,19 +95,21 @@ class Client:
 
     def each(self, work: Work, first: int, count: int) -> None:
         """Sends `count` writes, and fails unless all succeed."""
-        self._wrk(work, first, count, LONGEST_WAIT_SECONDS, 64)
+        self._wrk(work, first, count, LONGEST_WAIT_SECONDS, pause=0)
 
-    def rate(self, work: Work, first: int, count: int, seconds: int, connections: int = 64) -> Rate:
-        result = json.loads(self._wrk(work, first, count, seconds, connections).splitlines()[-1])
+    def rate(self, work: Work, first: int, count: int, seconds: int) -> Rate:
+        # Pausing costs wrk a little for each request, which only reads are quick enough to notice.
+        pause = 0 if work.method == "GET" else HANDSHAKE_SECONDS
+        result = json.loads(self._wrk(work, first, count, seconds + pause, pause).splitlines()[-1])
         if result["errors"]:
             raise OSError(f"{result['errors']} of {work.method} {work.path} failed")
-        return Rate(result["rate"], result["p99_ms"])
+        return Rate(result["requests"] / (result["seconds"] - pause), result["p99_ms"])
 
-    def _wrk(self, work: Work, first: int, count: int, seconds: int, connections: int) -> str:
-        command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "60s"]
+    def _wrk(self, work: Work, first: int, count: int, seconds: int, pause: int) -> str:
+        command = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "--timeout", "60s"]
         command += [f"-H{name}: {value}" for name, value in HEADERS.items()]
         command += ["-s", str(Path(__file__).with_name("load.lua")), f"https://127.0.0.1:{self.port}"]
-        command += ["--", work.method, work.path, work.body, str(first), str(count), str(work.spread)]
+        command += ["--", work.method, work.path, work.body, *map(str, (first, count, work.spread, pause))]
         return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
