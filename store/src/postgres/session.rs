@@ -317,7 +317,10 @@ mod tests {
             ];
             random.shuffle(&mut pairs);
             // People paste passwords, so only what must be escaped is.
-            let pasted = password.replace('%', "%25").replace('@', "%40");
+            let pasted = password
+                .replace('%', "%25")
+                .replace('@', "%40")
+                .replace('?', "%3F");
             let url = format!(
                 "postgres://{}:{pasted}@db.test:6432/{}?{}",
                 encoded(&user),
@@ -332,6 +335,12 @@ mod tests {
             assert_eq!(config.get_application_name(), Some(name.as_str()), "{url}");
             assert_eq!(tls.attempts, attempts, "{url}");
         }
+    }
+
+    #[test]
+    fn an_at_sign_in_an_option_is_not_taken_for_the_end_of_a_login() {
+        let refusal = Target::parse("postgres://db.test/db?sslmode=require&user=me@corp").err();
+        assert!(refusal.unwrap().to_string().contains("%40"));
     }
 
     #[test]

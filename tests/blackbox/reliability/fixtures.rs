@@ -51,6 +51,9 @@ async fn furnish(server: &Server, broker: &Broker) -> String {
         .await;
     server.ready(&path::instance("db")).await;
     server.bind("app", "db").await;
+    // Sealed, it cannot be compressed, so sled holds it in chunks.
+    let long = json!({"values": {"text": "x".repeat(7000)}});
+    server.put(&path::secret("long"), long).await.expect(201);
 
     server.provision("forced", small()).await;
     broker.always(Kind::Deprovision, Script::status(500));

@@ -124,7 +124,7 @@ pub struct Request {
 
 impl Request {
     pub fn header(mut self, name: &str, value: &str) -> Self {
-        self.builder = self.builder.header(name, value);
+        self.builder = self.builder.header(name, value.as_bytes());
         self
     }
 
