@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use sutler_api::Timestamp;
-use tokio::time::Instant;
 
 /// Sleeps are cut into stretches, so that a wall clock that jumps is noticed.
 const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
@@ -12,23 +11,26 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
 pub enum Clock {
     System,
     /// Follows tokio's clock, which a test can pause.
+    #[cfg(test)]
     Virtual {
         start: Timestamp,
-        at: Instant,
+        at: tokio::time::Instant,
     },
 }
 
 impl Clock {
+    #[cfg(test)]
     pub fn virtual_from(start: Timestamp) -> Self {
         Self::Virtual {
             start,
-            at: Instant::now(),
+            at: tokio::time::Instant::now(),
         }
     }
 
     pub fn now(&self) -> Timestamp {
         match self {
             Self::System => Timestamp::now(),
+            #[cfg(test)]
             Self::Virtual { start, at } => after(*start, at.elapsed()),
         }
     }

@@ -1,29 +1,32 @@
 //! A service control plane for Open Service Brokers, in one binary.
 
-pub mod access;
-pub mod admission;
-pub mod certificates;
-pub mod cli;
-pub mod clock;
-pub mod console;
-pub mod demo;
-pub mod document;
-pub mod error;
-pub mod expression;
-pub mod http;
-pub mod ids;
-pub mod metrics;
-pub mod objects;
-pub mod osb;
-pub mod parameters;
-pub mod reconcile;
-pub mod registry;
-pub mod schema;
-pub mod serve;
+mod access;
+mod admission;
+mod certificates;
+mod cli;
+mod clock;
+mod console;
+mod demo;
+mod document;
+mod error;
+mod expression;
+mod http;
+mod ids;
+mod metrics;
+mod objects;
+mod osb;
+mod parameters;
+mod program;
+mod reconcile;
+mod registry;
+mod schema;
+mod serve;
 mod signals;
-pub mod stack;
+mod stack;
 
 #[cfg(test)]
 mod properties;
 #[cfg(test)]
 mod simulation;
+
+pub use program::main;

@@ -4,18 +4,15 @@ use std::time::Duration;
 
 use proptest::{prelude::*, sample::select};
 use serde_json::{Value, json};
-use sutler::{
+use sutler_api::{Faults, JsonObject, Timestamp};
+
+use super::{inputs::damaged, seeded, soup};
+use crate::{
     objects::kinds::operation::{Confidences, Target},
     osb::{
         Answer, Inquiry, Meaning, Outcome, Question, Redactor, Reply, RetryAfter, catalog::Catalog,
     },
     schema::Schema,
-};
-use sutler_api::{Faults, JsonObject, Timestamp};
-
-use crate::{
-    inputs::damaged,
-    properties::{seeded, soup},
 };
 
 const SECRET: &str = "hunter2-secret";

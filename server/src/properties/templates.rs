@@ -2,12 +2,9 @@
 
 use proptest::prelude::*;
 use serde_json::{Value, json};
-use sutler::expression::{ExpressionError, Template, Variables};
 
-use crate::{
-    inputs::any_json,
-    properties::{seeded, soup},
-};
+use super::{inputs::any_json, seeded, soup};
+use crate::expression::{ExpressionError, Template, Variables};
 
 const SECRET: &str = "hunter2-secret";
 const TEMPLATE_WORDS: &[&str] = &["${", "}", "{", "$", "'", "\"", "'''", "r", "\\", "é", "1"];

@@ -6,7 +6,7 @@ use proptest::{prelude::*, sample::select};
 use sutler_api::{Duration, names, selector::Selector};
 use sutler_store::seal::SealingKey;
 
-use crate::properties::{seeded, soup};
+use super::{seeded, soup};
 
 const KEYS: &[&str] = &["tier", "in", "notin", "example.com/a_b"];
 const VALUES: &[&str] = &["gold", "in", "v1.2-x"];

@@ -7,7 +7,7 @@ use sutler_api::{
     ServiceInstance, Stack, shape::Shape,
 };
 
-use crate::{inputs::any_json, properties::seeded};
+use super::{inputs::any_json, seeded};
 
 const TEXTS: &[&str] = &[
     "", "a", "deploy", "*", "é", "a=b", "1.0.0", "/a~", "${", "http://[",

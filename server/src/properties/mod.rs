@@ -1,4 +1,12 @@
-//! What all property tests share, both the unit tests and `tests/parsers/`.
+//! Seeded property tests of the parsers that modules export, and what all such tests share. Private
+//! parsers have theirs beside them, and those that only a request reaches in `tests/blackbox/reliability/`.
+
+mod addresses;
+mod brokers;
+mod inputs;
+mod shapes;
+mod templates;
+mod words;
 
 use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 

@@ -1,14 +1,14 @@
 //! Allowed hosts, store keys and the ids in tokens.
 
 use proptest::{prelude::*, sample::select};
-use sutler::objects::{
-    ObjectRef, keys,
-    tokens::{Presented, TokenHash},
-};
 use sutler_api::{BlueprintSpec, KINDS, ObjectKey};
 use url::Url;
 
-use crate::properties::{seeded, soup};
+use super::{seeded, soup};
+use crate::objects::{
+    ObjectRef, keys,
+    tokens::{Presented, TokenHash},
+};
 
 const HOSTS: &[&str] = &[
     "kv.test",
