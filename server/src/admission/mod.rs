@@ -15,7 +15,7 @@ mod submitted;
 mod write;
 mod writer;
 
-pub use kind_rules::{CatalogChoice, Rules};
+pub use kind_rules::Rules;
 pub use submitted::{Submitted, too_deep};
-pub use write::{DeleteOptions, Effect, Outcome, Verb, Write};
+pub use write::{DeleteOptions, Effect, Outcome};
 pub use writer::Writer;

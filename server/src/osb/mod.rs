@@ -11,12 +11,13 @@ mod request;
 mod transport;
 pub mod trust;
 
-pub use call::{Call, CallMetrics, encode};
+pub use call::{CallMetrics, encode};
 pub use client::{BrokerClient, Link};
 pub use http::HttpTransport;
 pub use organization::organization_guid;
 pub use redact::Redactor;
 pub use reply::{Meaning, Reply};
 pub use request::{Changes, Inquiry, Question, Sender};
-pub use reqwest::Method;
-pub use transport::{Answer, Outcome, Request, RetryAfter, Transport};
+#[cfg(test)]
+pub use transport::RetryAfter;
+pub use transport::{Answer, Outcome, Request, Transport};

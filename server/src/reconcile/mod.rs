@@ -24,7 +24,7 @@ pub use controller::{Controller, Next, Pass};
 pub use runtime::{AnyController, erase};
 pub use settings::{Backoff, Settings, jitter};
 use tokio_util::sync::CancellationToken;
-pub use trigger::{Changed, Trigger, Wake};
+pub use trigger::{Trigger, Wake};
 pub use verdict::{Activity, Verdict};
 
 use crate::{

@@ -171,6 +171,9 @@ async fn losing_the_lease_fences_commits_and_stops_passes_until_it_is_won_again(
     );
     let fenced = rig
         .registry
+        .view()
+        .await
+        .unwrap()
         .get::<Secret>(&ObjectKey::new("shop", "fenced"))
         .await;
     assert!(fenced.unwrap().is_none());

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use sutler_api::ObjectKey;
 use sutler_store::{Committed, Lease, Store, seal::SealingKey};
 
 use super::turns::{Turn, Turns};
@@ -11,7 +10,7 @@ use crate::{
     admission::Writer,
     clock::Clock,
     error::{Error, Result},
-    objects::{Codec, Persist, Stored, Txn, keys},
+    objects::{Codec, Txn},
 };
 
 /// A transaction whose snapshot keeps ageing out is too slow for the write rate, and more tries will not help.
@@ -64,16 +63,6 @@ impl Registry {
             self.codec.clone(),
             self.clock.now(),
         ))
-    }
-
-    pub async fn get<K: Persist>(&self, key: &ObjectKey) -> Result<Option<Arc<Stored<K>>>> {
-        let entry = self
-            .store
-            .snapshot()
-            .await?
-            .get(&keys::object(K::INFO, key))
-            .await?;
-        entry.map(|entry| self.codec.decode(&entry)).transpose()
     }
 
     /// Runs `work` and commits what it wrote, all or nothing. It is run afresh whenever something that it

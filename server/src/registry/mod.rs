@@ -18,4 +18,4 @@ pub use patch::Patch;
 pub use query::Query;
 pub use session::{Authenticator, Session};
 pub use wait::{Goal, Waited};
-pub use watch::{ChangeType, Watcher};
+pub use watch::Watcher;

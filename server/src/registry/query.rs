@@ -19,8 +19,6 @@ use crate::{
 #[derive(Clone)]
 pub struct Query {
     pub kind: &'static KindInfo,
-    /// Empty for all namespaces.
-    pub namespace: String,
     /// Every object that can match has a store key that starts with this.
     pub(super) prefix: String,
     labels: Selector,
@@ -38,6 +36,7 @@ struct Labels {
 }
 
 impl Query {
+    /// `namespace` is empty for all namespaces.
     pub fn new<K: Persist>(namespace: &str, labels: &str, fields: &str) -> Result<Self> {
         let unreadable = |field, message| {
             Error::because(Refused::BadRequest, field, CauseReason::Unparsable, message)
@@ -70,7 +69,6 @@ impl Query {
         }
         Ok(Self {
             kind: K::INFO,
-            namespace: namespace.to_owned(),
             prefix,
             labels,
             fields,

@@ -5,6 +5,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -14,7 +15,7 @@ use super::{
     check::{Check, require},
     world::{Shared, World},
 };
-use crate::osb::{Answer, Method, Outcome, Request, RetryAfter, Transport};
+use crate::osb::{Answer, Outcome, Request, RetryAfter, Transport};
 
 pub const TIMEOUT: Duration = Duration::from_secs(5);
 pub const LONGEST_LATENCY_MILLIS: u64 = 200;
