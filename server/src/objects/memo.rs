@@ -7,49 +7,52 @@ use sutler_store::Revision;
 
 use super::persist::{Persist, Stored};
 
-const LOOK_UPS: usize = 256;
-/// Catalogs are seldom larger, and a look-up that finds more than this is simply made again.
-const OBJECTS: u64 = 4096;
+const LOOK_UPS: usize = 128;
+const STORED_BYTES: u64 = 4 << 20;
 
-type Found<K> = Vec<Arc<Stored<K>>>;
-
-#[derive(Clone)]
-struct Memory {
-    stamp: Revision,
-    count: usize,
-    found: Arc<dyn Any + Send + Sync>,
+/// Objects, and how many bytes they are stored in.
+pub(super) struct Found<K: Persist> {
+    pub objects: Vec<Arc<Stored<K>>>,
+    pub bytes: usize,
 }
 
 #[derive(Clone)]
-struct ByCount;
+struct Note {
+    stamp: Revision,
+    bytes: usize,
+    objects: Arc<dyn Any + Send + Sync>,
+}
 
-impl Weighter<String, Memory> for ByCount {
-    fn weight(&self, _prefix: &String, memory: &Memory) -> u64 {
-        memory.count as u64 + 1
+#[derive(Clone)]
+struct ByBytes;
+
+impl Weighter<String, Note> for ByBytes {
+    fn weight(&self, prefix: &String, note: &Note) -> u64 {
+        (size_of::<Note>() + prefix.len() + note.bytes) as u64
     }
 }
 
 /// By the key prefix that was looked up. An entry is good for one stamp of its kind's collection.
-pub(super) struct Memo(Cache<String, Memory, ByCount>);
+pub(super) struct Memo(Cache<String, Note, ByBytes>);
 
 impl Default for Memo {
     fn default() -> Self {
-        Self(Cache::with_weighter(LOOK_UPS, OBJECTS, ByCount))
+        Self(Cache::with_weighter(LOOK_UPS, STORED_BYTES, ByBytes))
     }
 }
 
 impl Memo {
-    pub fn recall<K: Persist>(&self, prefix: &str, stamp: Revision) -> Option<Found<K>> {
-        let memory = self.0.get(prefix).filter(|memory| memory.stamp == stamp)?;
-        memory.found.downcast_ref().cloned()
+    pub fn recall<K: Persist>(&self, prefix: &str, stamp: Revision) -> Option<Vec<Arc<Stored<K>>>> {
+        let note = self.0.get(prefix).filter(|note| note.stamp == stamp)?;
+        note.objects.downcast_ref().cloned()
     }
 
     pub fn keep<K: Persist>(&self, prefix: &str, stamp: Revision, found: &Found<K>) {
-        let memory = Memory {
+        let note = Note {
             stamp,
-            count: found.len(),
-            found: Arc::new(found.clone()),
+            bytes: found.bytes,
+            objects: Arc::new(found.objects.clone()),
         };
-        self.0.insert(prefix.to_owned(), memory);
+        self.0.insert(prefix.to_owned(), note);
     }
 }

@@ -17,6 +17,7 @@ use sutler_store::{Pages, Term, Transaction};
 use super::{
     codec::Codec,
     keys::{self, ObjectRef},
+    memo::Found,
     persist::{Persist, Stored},
 };
 use crate::error::{Error, Result};
@@ -114,7 +115,10 @@ impl Txn {
         self.remembering(&collection, async {
             let entries = self.raw().scan(&collection, usize::MAX).await?;
             let decode = |entry| self.codec().decode(entry);
-            entries.iter().map(decode).collect()
+            Ok(Found {
+                objects: entries.iter().map(decode).collect::<Result<_>>()?,
+                bytes: entries.iter().map(|entry| entry.value.len()).sum(),
+            })
         })
         .await
     }
@@ -133,13 +137,15 @@ impl Txn {
     /// Every `K` with an index term that starts with `prefix`.
     pub async fn find<K: Persist>(&self, prefix: &Term) -> Result<Vec<Arc<Stored<K>>>> {
         self.remembering(prefix.as_str(), async {
-            let mut found = Vec::new();
+            let (mut objects, mut bytes) = (Vec::new(), 0);
             for owner in self.lookup(prefix, usize::MAX).await? {
                 if owner.kind == K::INFO {
-                    found.extend(self.get(&owner.key).await?);
+                    objects.extend(self.get(&owner.key).await?);
+                    let entry = self.raw().get(&keys::object(K::INFO, &owner.key)).await?;
+                    bytes += entry.map_or(0, |entry| entry.value.len());
                 }
             }
-            Ok(found)
+            Ok(Found { objects, bytes })
         })
         .await
     }
@@ -149,11 +155,11 @@ impl Txn {
     async fn remembering<K: Persist>(
         &self,
         prefix: &str,
-        look_up: impl Future<Output = Result<Vec<Arc<Stored<K>>>>>,
+        look_up: impl Future<Output = Result<Found<K>>>,
     ) -> Result<Vec<Arc<Stored<K>>>> {
         let stamp = K::HOT.then(|| self.raw().stamp(&keys::collection(K::INFO, "")));
         let Some(stamp) = stamp.flatten() else {
-            return look_up.await;
+            return Ok(look_up.await?.objects);
         };
         let memo = &self.codec().memo;
         if let Some(found) = memo.recall(prefix, stamp) {
@@ -161,7 +167,7 @@ impl Txn {
         }
         let found = look_up.await?;
         memo.keep(prefix, stamp, &found);
-        Ok(found)
+        Ok(found.objects)
     }
 
     /// Reads a key space too large to hold at once. It is no precondition, and hides this transaction's writes.

@@ -23,7 +23,7 @@ const LARGEST_SPEC: usize = MAX_OBJECT_BYTES - (16 << 10);
 const FIELD_DEPTH: usize = 2;
 const MOST_WARNINGS: usize = 100;
 /// Parsed, `{"":0}` takes a hundred times its length, so the limit on bytes does not bound memory.
-/// Real catalogs reach that limit before these.
+/// These keep it to a few hundred MiB, and admit real catalogs of about 20 MiB.
 const MOST_BRACKETS: usize = 500_000;
 const MOST_COMMAS: usize = 2_000_000;
 
@@ -48,7 +48,7 @@ impl Catalog {
             || memchr::memchr_iter(b',', body).count() > MOST_COMMAS
         {
             return Err(format!(
-                "the reply is past the limit of {MOST_BRACKETS} objects and lists, or {MOST_COMMAS} values"
+                "the reply is past the limit of {MOST_BRACKETS} opening brackets or {MOST_COMMAS} commas; offer fewer plans, or smaller schemas"
             ));
         }
         let top: Fields = serde_json::from_slice(without_byte_order_mark(body))

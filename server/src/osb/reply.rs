@@ -38,13 +38,13 @@ pub enum Meaning {
     Blocked,
     /// A 410.
     Gone,
-    /// A poll's or a fetch's 404.
+    /// The 404 of a DELETE, a poll or a fetch.
     NotFound,
     /// A create's malformed 200: the id may have been in use before.
     Unreadable,
     /// An answer that does not say whether anything happened.
     Unclear,
-    /// No answer: the request may have arrived, and may yet.
+    /// No answer from the broker itself: the request may have arrived, and may yet.
     Unanswered,
 }
 
@@ -59,9 +59,11 @@ fn meaning_of(question: &Question, status: u16, is_sound: bool, body: &JsonObjec
         (Delete | Poll(_) | Fetch, 410) => Meaning::Gone,
         (_, 401 | 403 | 408 | 429) => Meaning::TryLater,
         (_, 400..=499) if says("error", "ConcurrencyError") => Meaning::TryLater,
-        (Poll(_) | Fetch, 404) => Meaning::NotFound,
+        (Delete | Poll(_) | Fetch, 404) => Meaning::NotFound,
         (Create(_), 409) => Meaning::Taken,
         (_, 400..=499) => Meaning::Refused,
+        // A gateway that gives up on the broker speaks only for itself.
+        (Create(_), 502..=504) => Meaning::Unanswered,
         (Create(_), 200) if !is_sound => Meaning::Unreadable,
         _ if !is_sound => Meaning::Unclear,
         (Create(_), 200 | 201) | (Update(_) | Fetch, 200) => Meaning::Done,

@@ -150,7 +150,7 @@ proptest! {
             Meaning::Gone => 410..411,
             Meaning::TryLater | Meaning::Refused | Meaning::Taken | Meaning::Blocked | Meaning::NotFound => 400..500,
             Meaning::Unclear => 200..600,
-            Meaning::Unanswered => 0..0,
+            Meaning::Unanswered => 502..505,
         };
         prop_assert!(allowed.contains(&answer.status), "{:?}", meaning);
     }

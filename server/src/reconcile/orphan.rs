@@ -21,6 +21,7 @@ use crate::{
         ObjectRef, Stored, Txn,
         kinds::{operation::Operation, orphan::OrphanRecord},
     },
+    osb::{Meaning, Question},
 };
 
 #[derive(Default)]
@@ -81,6 +82,13 @@ impl Managed for Orphan {
         exchange: &Exchange,
         turn: &mut Turn<'_>,
     ) {
+        // It was confirmed gone once. A broker may no longer know the instance that a binding was of.
+        if matches!(record, OrphanRecord::Repeating(_))
+            && exchange.inquiry.question == Question::Delete
+            && exchange.reply.meaning == Meaning::NotFound
+        {
+            *record = OrphanRecord::Confirmed;
+        }
         let ending = record
             .operation_mut()
             .and_then(|operation| engine::absorb(operation, &exchange.reply, turn));

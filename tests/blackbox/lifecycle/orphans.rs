@@ -242,3 +242,19 @@ async fn a_create_that_lands_after_its_replay_was_deleted_is_deleted_again() {
     };
     futures_util::future::join_all(Subject::BOTH.map(run)).await;
 }
+
+#[tokio::test]
+async fn a_repeated_delete_ends_at_a_404() {
+    let settings = Server::builder().flag("--broker-timeout", "1s");
+    both_with(settings, async |scene, subject| {
+        let path = scene.prepare(subject).await;
+        scene.broker.once(subject.create(), Script::status(504));
+        scene.broker.once(subject.delete(), Script::status(410));
+        scene.broker.always(subject.delete(), Script::status(404));
+        scene.ask_for(subject).await;
+        scene.ready(path).await;
+        scene.broker.received(subject.delete(), 2).await;
+        scene.no_orphans_remain().await;
+    })
+    .await;
+}

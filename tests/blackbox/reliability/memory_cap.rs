@@ -130,7 +130,7 @@ async fn a_catalog_or_a_reply_past_its_limit_is_refused_in_little_memory() {
         server.edit(&acme, json!({"relistRequests": attempt})).await;
         let is_refused = |it: &Value| {
             it["status"]["observedGeneration"] == it["metadata"]["generation"]
-                && says("2000000 values")(it)
+                && says("2000000 commas")(it)
         };
         server.until(&acme, is_refused).await;
         assert_modest(&server, &format!("a catalog full of {item}"));

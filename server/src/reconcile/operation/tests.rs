@@ -186,9 +186,9 @@ fn three_unknown_outcomes_use_three_ids_and_then_stall() {
 
 #[test]
 fn a_create_that_was_never_answered_has_its_delete_repeated() {
-    for confirmation in [410, 200] {
+    for (silence, confirmation) in [(timeout(), 410), (timeout(), 200), (answer(504, ""), 410)] {
         let mut rig = instance::new(false);
-        rig.reply("provision", timeout());
+        rig.reply("provision", silence);
         rig.reply("deprovision", answer(confirmation, ""));
         let due: Vec<_> = rig
             .repeats
