@@ -17,6 +17,9 @@ on_every_backend!(
     a_commit_goes_ahead_when_its_future_is_dropped,
     a_released_lease_fences_its_commits,
     an_oversized_key_is_refused,
+    a_key_that_was_wrongly_presumed_absent_is_a_conflict,
+    a_stamp_lasts_until_something_under_its_prefix_changes,
+    only_the_marked_write_is_an_echo,
 );
 
 async fn a_commit_gives_its_keys_consecutive_revisions(site: Site) {
@@ -199,4 +202,67 @@ async fn an_oversized_key_is_refused(site: Site) {
     assert!(refusal.to_string().contains("2048 bytes"), "{refusal}");
     assert_eq!(get(&store, &key).await, None);
     put(&store, &key[1..], "the longest key fits").await;
+}
+
+async fn a_key_that_was_wrongly_presumed_absent_is_a_conflict(site: Site) {
+    let store = site.open().await;
+    let keys = ["overwritten", "only-read", "with-no-write"];
+    for key in keys {
+        put(&store, key, "kept").await;
+    }
+    churn(&store).await;
+    for (key, written) in keys.into_iter().zip([Some(keys[0]), Some("other"), None]) {
+        let transaction = store.begin().await.unwrap();
+        assert_eq!(transaction.get_presuming_absence(key).await.unwrap(), None);
+        written.inspect(|written| transaction.put(*written, bytes("new")));
+        let outcome = transaction.commit().await;
+        assert!(
+            matches!(outcome, Err(Error::Conflict { on }) if &*on == key),
+            "{key}"
+        );
+        assert_eq!(get(&store, key).await.unwrap(), "kept");
+    }
+
+    let transaction = store.begin().await.unwrap();
+    assert_eq!(
+        transaction.get_presuming_absence("free").await.unwrap(),
+        None
+    );
+    transaction.put("free", bytes("new"));
+    transaction.commit().await.unwrap();
+    assert_eq!(get(&store, "free").await.unwrap(), "new");
+}
+
+async fn a_stamp_lasts_until_something_under_its_prefix_changes(site: Site) {
+    let [store, other] = site.open_two().await;
+    let stamp = async || store.begin().await.unwrap().stamp("resident/");
+    let (early, late) = (store.begin().await.unwrap(), store.begin().await.unwrap());
+    let first = early.stamp("resident/");
+    assert!(first.is_some() && early.stamp("plain/").is_none());
+    put(&other, "plain/a", "").await;
+    assert_eq!(stamp().await, first);
+
+    let changed = put(&other, "resident/a", "").await;
+    assert_eq!(stamp().await, Some(changed));
+    assert_eq!(late.stamp("resident/"), None, "it reads from before that");
+    early.put("plain/b", bytes(""));
+    assert!(matches!(early.commit().await, Err(Error::Conflict { .. })));
+
+    let writing = store.begin().await.unwrap();
+    writing.delete("resident/a");
+    assert_eq!(writing.stamp("resident/"), None, "it sees its own writes");
+}
+
+async fn only_the_marked_write_is_an_echo(site: Site) {
+    let store = site.open().await;
+    let mut watch = store.watch("a", head(&store).await).await.unwrap();
+    for marked in ["b", "a"] {
+        let transaction = store.begin().await.unwrap();
+        transaction.put("a", bytes(marked));
+        transaction.put("b", bytes(marked));
+        transaction.mark_echo(marked);
+        transaction.commit().await.unwrap();
+        let changes = soon(watch.next()).await.unwrap();
+        assert_eq!(changes[0].is_echo, marked == "a");
+    }
 }

@@ -233,3 +233,26 @@ async fn a_path_cannot_reach_into_another_namespace() {
         .await
         .refused(422, &["metadata.namespace"]);
 }
+
+#[tokio::test]
+async fn a_name_is_known_to_be_taken_though_only_the_disk_holds_it() {
+    let mut server = Server::start().await;
+    let cases = [
+        ("sound", "", "fine"),
+        ("rehearsed", "?dryRun=All", "fine"),
+        ("faulty", "", "not fine!"),
+    ];
+    for (name, ..) in cases {
+        let kept = json!({"values": {"a": "kept"}});
+        server.put(&path::secret(name), kept).await.expect(201);
+    }
+    server.restart().await;
+    for (name, query, label) in cases {
+        let body = json!({"metadata": {"name": name, "labels": {"a": label}}});
+        let secrets = path::collection("secrets") + query;
+        let reply = server.post(&secrets, body).await;
+        reply.refused(409, &["already exists"]);
+        let stored = server.get(&path::secret(name)).await.expect(200);
+        assert_eq!(stored["values"]["a"], "kept");
+    }
+}
