@@ -5,7 +5,7 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 use axum::{body::Body, http::StatusCode, response::Response};
 use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream};
 use sutler_api::CauseReason;
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::{OwnedSemaphorePermit, mpsc};
 
 use super::presentation::{INCLUDE_OBJECT, Presentation};
 use crate::{
@@ -108,11 +108,10 @@ async fn list_once(call: Call, query: Query) -> Result<Response> {
     if list.is_complete {
         return Ok(reply::typed(StatusCode::OK, JSON, first));
     }
-    let rest = stream::try_unfold(list, |mut list| async move {
-        let mut chunk = Vec::new();
-        list.fill(&mut chunk).await?;
-        Ok::<_, Error>((!chunk.is_empty()).then_some((chunk, list)))
-    });
+    // A task of its own reads the next chunk while this one is being sent.
+    let (chunks, mut received) = mpsc::channel(1);
+    tokio::spawn(list.send_rest(chunks));
+    let rest = stream::poll_fn(move |context| received.poll_recv(context));
     Ok(reply::typed(
         StatusCode::OK,
         JSON,
@@ -128,6 +127,19 @@ struct ListBody {
 }
 
 impl ListBody {
+    /// Ends with the list, at an error, or when the client has gone.
+    async fn send_rest(mut self, chunks: mpsc::Sender<Result<Vec<u8>>>) {
+        while !self.is_complete
+            && let Ok(place) = chunks.reserve().await
+        {
+            let mut chunk = Vec::new();
+            match self.fill(&mut chunk).await {
+                Ok(()) => place.send(Ok(chunk)),
+                Err(error) => return place.send(Err(error)),
+            }
+        }
+    }
+
     async fn fill(&mut self, chunk: &mut Vec<u8>) -> Result<()> {
         while !self.is_complete && chunk.len() < CHUNK_BYTES {
             let objects = self.listing.next().await?;
