@@ -1,6 +1,6 @@
 //! Opens sled and makes its writes durable, which sled 0.34 does not do by itself:
 //!
-//! - its `flush` only calls `sync_file_range`, which does not survive a power cut;
+//! - its `flush` only calls `sync_file_range`, which does not survive a power cut (see `true_sync`);
 //! - it never syncs the files under `blobs/`;
 //! - a kill while it starts can leave a file that makes every later start report corruption.
 
@@ -103,7 +103,7 @@ impl Database {
         self.sync()
     }
 
-    /// Blobs go first, so that the log never durably points at a blob that is not there.
+    /// The log is synced here too, for what sled recovered from the page cache and did not write itself.
     pub fn sync(&self) -> sled::Result<()> {
         if let Some(files) = &self.files {
             self.tree.flush()?;

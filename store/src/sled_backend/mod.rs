@@ -6,6 +6,8 @@ mod layout;
 mod loader;
 mod pool;
 mod space;
+#[cfg(target_os = "linux")]
+mod true_sync;
 
 use std::{path::PathBuf, sync::Arc};
 

@@ -1,4 +1,4 @@
-/* Preloaded, this takes away the syncs that Sutler adds after sled's flush. sled's own stay. */
+/* Preloaded, this takes away the syncs that Sutler adds to sled's flush. */
 int fdatasync(int file) {
     (void)file;
     return 0;
