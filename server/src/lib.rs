@@ -1,28 +1,20 @@
 //! A service control plane for Open Service Brokers, in one binary.
 
-mod access;
-mod admission;
-mod certificates;
+mod catalog;
 mod cli;
-mod clock;
 mod console;
+mod core;
 mod demo;
-mod document;
-mod error;
-mod expression;
-mod http;
-mod ids;
-mod metrics;
-mod objects;
+mod events;
+mod features;
 mod osb;
-mod parameters;
 mod program;
-mod reconcile;
-mod registry;
-mod schema;
+mod secrets;
 mod serve;
-mod signals;
-mod stack;
+mod services;
+mod stacks;
+mod support;
+mod tenancy;
 
 #[cfg(test)]
 mod properties;

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, error::ErrorKind, parser::ValueSource};
 
-use crate::{cli, demo, osb, serve};
+use crate::{cli, demo, serve, support::trust};
 
 /// A service control plane for Open Service Brokers
 #[derive(Parser)]
@@ -54,7 +54,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run_server(server: impl Future<Output = anyhow::Result<()>>) -> ExitCode {
-    osb::trust::provider();
+    trust::provider();
     let outcome = tokio::runtime::Runtime::new()
         .map_err(anyhow::Error::from)
         .and_then(|runtime| {

@@ -15,7 +15,7 @@ use super::{
     connection::{Connection, is_this_machine},
     output::{self, text},
 };
-use crate::osb::trust;
+use crate::support::trust;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long the server may be silent. A quiet watch is opened anew after this.

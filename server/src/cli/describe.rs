@@ -11,7 +11,7 @@ use super::{
     output::{self, age, indent, items, text},
     target::Target,
 };
-use crate::document::to_yaml;
+use crate::support::document::to_yaml;
 
 #[derive(clap::Args)]
 pub struct Describe {

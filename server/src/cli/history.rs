@@ -10,7 +10,7 @@ use super::{
     target::Target,
     wait::WaitFlags,
 };
-use crate::document::to_yaml;
+use crate::support::document::to_yaml;
 
 #[derive(clap::Args)]
 pub struct History {

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use crate::document::{self, Syntax};
+use crate::support::document::{self, Syntax};
 
 /// An object from a file.
 pub struct Source {

@@ -13,7 +13,7 @@ use tempfile::NamedTempFile;
 use url::Position;
 
 use super::{connection::Connection, context::Context, output, target::check_namespace};
-use crate::document::to_yaml;
+use crate::support::document::to_yaml;
 
 #[derive(clap::Args)]
 pub struct Kubeconfig {

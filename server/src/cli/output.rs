@@ -9,7 +9,7 @@ use serde_json::Value;
 use sutler_api::Timestamp;
 use tabwriter::TabWriter;
 
-use crate::document;
+use crate::support::document;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {

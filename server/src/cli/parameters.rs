@@ -13,7 +13,7 @@ use super::{
     input,
     output::{items, text},
 };
-use crate::document::{self, Syntax};
+use crate::support::document::{self, Syntax};
 
 /// Bounds the walk through a broker's schema, whose `$ref`s may loop.
 const MOST_SUBSCHEMAS: usize = 256;

@@ -8,7 +8,7 @@ use tokio::net::TcpListener;
 use url::Url;
 
 use super::{broker::DemoBroker, routes::reachable};
-use crate::signals;
+use crate::support::signals;
 
 /// How long open requests may go on after a signal to stop.
 const DRAIN: Duration = Duration::from_secs(5);

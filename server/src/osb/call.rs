@@ -8,8 +8,8 @@ use reqwest::Method;
 use serde_json::Value;
 
 use super::transport::Outcome;
-use crate::{
-    access::Author,
+use crate::support::{
+    author::Author,
     metrics::{self, Metrics},
 };
 
@@ -57,7 +57,7 @@ impl CallMetrics {
         }
     }
 
-    pub(super) fn record(&self, call: &Call, outcome: &Outcome, elapsed: Duration) {
+    pub fn record(&self, call: &Call, outcome: &Outcome, elapsed: Duration) {
         let purpose = ("purpose", call.purpose);
         self.calls
             .get_or_create(&[purpose, ("outcome", class_of(outcome))])
@@ -68,7 +68,7 @@ impl CallMetrics {
     }
 }
 
-pub(super) fn class_of(outcome: &Outcome) -> &'static str {
+pub fn class_of(outcome: &Outcome) -> &'static str {
     match outcome {
         Outcome::NotReached(_) => "not_reached",
         Outcome::NoAnswer(_) => "no_answer",

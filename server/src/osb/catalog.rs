@@ -13,7 +13,7 @@ use sutler_api::{
 };
 
 use super::transport::without_byte_order_mark;
-use crate::{document, schema::Schema};
+use crate::support::{document, schema::Schema};
 
 /// Ids and names become parts of index keys.
 const LONGEST_IDENTIFIER: usize = 512;

@@ -16,10 +16,8 @@ use reqwest::{
 use sutler_store::crash;
 use url::{Host, Url};
 
-use super::{
-    transport::{Answer, Outcome, Request, RetryAfter, Transport},
-    trust,
-};
+use super::transport::{Answer, Outcome, Request, RetryAfter, Transport};
+use crate::support::trust;
 
 /// Shorter than any common server's keep-alive. A request that crosses the server's close on an
 /// idle connection has an unknown outcome, which costs a clean-up.

@@ -2,22 +2,19 @@
 
 mod call;
 pub mod catalog;
-mod client;
 mod http;
-mod organization;
 mod redact;
 mod reply;
 mod request;
+mod target;
 mod transport;
-pub mod trust;
 
-pub use call::{CallMetrics, encode};
-pub use client::{BrokerClient, Link};
+pub use call::{Call, CallMetrics, class_of, encode};
 pub use http::HttpTransport;
-pub use organization::organization_guid;
 pub use redact::Redactor;
-pub use reply::{Meaning, Reply};
+pub use reply::{Meaning, Reply, Shown};
 pub use request::{Changes, Inquiry, Question, Sender};
+pub use target::{Confidences, Target};
 #[cfg(test)]
 pub use transport::RetryAfter;
 pub use transport::{Answer, Outcome, Request, Transport};

@@ -4,6 +4,7 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sutler_api::{JsonObject, MAX_NESTING, Timestamp};
 
@@ -12,7 +13,7 @@ use super::{
     request::{Inquiry, Question},
     transport::{Answer, Outcome},
 };
-use crate::{document, objects::kinds::instance::Shown};
+use crate::support::document;
 
 /// OSB's own limit. A longer one would not fit the URL of a poll.
 const LONGEST_TOKEN: usize = 10_000;
@@ -140,6 +141,19 @@ fn sound_body(inquiry: &Inquiry, answer: &Answer) -> Result<JsonObject, String> 
             "{} is malformed",
             wrong.map_or("the body", |(pointer, _)| pointer.trim_start_matches('/'))
         )),
+    }
+}
+
+/// A plan and parameters as a broker shows them. It may leave out any of it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Shown {
+    pub plan_id: Option<String>,
+    pub parameters: JsonObject,
+}
+
+impl Shown {
+    pub fn is_empty(&self) -> bool {
+        self.plan_id.is_none() && self.parameters.is_empty()
     }
 }
 

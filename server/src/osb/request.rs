@@ -5,11 +5,11 @@ use serde_json::{Value, json};
 use sutler_api::{JsonObject, ObjectMeta};
 use uuid::Uuid;
 
-use super::call::{Call, encode};
-use crate::{
-    access::Author,
-    objects::kinds::operation::{Confidences, Target},
+use super::{
+    Confidences, Target,
+    call::{Call, encode},
 };
+use crate::support::author::Author;
 
 const PLATFORM: &str = "sutler";
 

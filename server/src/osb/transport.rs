@@ -7,7 +7,7 @@ use bytes::Bytes;
 use reqwest::{Method, header::HeaderMap};
 use sutler_api::{JsonObject, Timestamp};
 
-use crate::clock;
+use crate::support::clock;
 
 const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(1);
 

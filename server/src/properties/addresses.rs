@@ -5,9 +5,9 @@ use sutler_api::{BlueprintSpec, KINDS, ObjectKey};
 use url::Url;
 
 use super::{seeded, soup};
-use crate::objects::{
-    ObjectRef, keys,
-    tokens::{Presented, TokenHash},
+use crate::{
+    core::objects::{ObjectRef, keys},
+    tenancy::tokens::{Presented, TokenHash},
 };
 
 const HOSTS: &[&str] = &[

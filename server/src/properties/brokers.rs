@@ -8,11 +8,11 @@ use sutler_api::{Faults, JsonObject, Timestamp};
 
 use super::{inputs::damaged, seeded, soup};
 use crate::{
-    objects::kinds::operation::{Confidences, Target},
     osb::{
-        Answer, Inquiry, Meaning, Outcome, Question, Redactor, Reply, RetryAfter, catalog::Catalog,
+        Answer, Confidences, Inquiry, Meaning, Outcome, Question, Redactor, Reply, RetryAfter,
+        Target, catalog::Catalog,
     },
-    schema::Schema,
+    support::schema::Schema,
 };
 
 const SECRET: &str = "hunter2-secret";

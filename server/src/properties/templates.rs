@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::{inputs::any_json, seeded, soup};
-use crate::expression::{ExpressionError, Template, Variables};
+use crate::support::expression::{ExpressionError, Template, Variables};
 
 const SECRET: &str = "hunter2-secret";
 const TEMPLATE_WORDS: &[&str] = &["${", "}", "{", "$", "'", "\"", "'''", "r", "\\", "é", "1"];

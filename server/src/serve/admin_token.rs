@@ -9,13 +9,9 @@ use sutler_store::durable;
 
 use super::{logs::say, secrets::read};
 use crate::{
-    access::Actor,
-    error::{self, Error},
-    objects::{
-        keys,
-        tokens::{self, TokenHash},
-    },
-    registry::Registry,
+    core::{access::Actor, objects::keys, registry::Registry},
+    support::error::{self, Error},
+    tenancy::tokens::{self, TokenHash},
 };
 
 const VARIABLE: &str = "SUTLER_ADMIN_TOKEN";

@@ -6,7 +6,7 @@ use axum::http::HeaderValue;
 use clap::builder::{BoolishValueParser, RangedU64ValueParser};
 
 use super::logs::LogFormat;
-use crate::reconcile::{Backoff, Settings};
+use crate::core::controller::{Backoff, Settings};
 
 #[derive(clap::Args)]
 pub struct Flags {

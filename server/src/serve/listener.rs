@@ -14,8 +14,8 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::tls::Tls;
 use crate::{
-    error::{Error, Refused},
-    http::{error_response, respond},
+    core::http::{error_response, respond},
+    support::error::{Error, Refused},
 };
 
 /// Connections past the cap are told 429. Past this many more they are closed without a word.

@@ -24,16 +24,17 @@ use super::{
     tls::Tls,
 };
 use crate::{
-    clock::Clock,
-    console, demo,
-    http::{self, App, AuditLog, Limits},
-    metrics::Metrics,
-    objects::kinds::resident_prefixes,
+    console,
+    core::{
+        controller,
+        http::{self, App, AuditLog, Limits},
+        registry::Registry,
+    },
+    demo,
+    features::resident_prefixes,
     osb::HttpTransport,
-    reconcile,
-    registry::Registry,
-    signals,
-    stack::StackController,
+    stacks::engine::StackController,
+    support::{clock::Clock, metrics::Metrics, signals},
 };
 
 /// With the time to close the store, this stays under the 10 s that `docker stop` allows.
@@ -109,13 +110,13 @@ pub async fn run(flags: Flags) -> Result<()> {
     };
     tasks.spawn(listener.serve(socket, routes));
     let transport = Arc::new(HttpTransport::default());
-    tasks.spawn(reconcile::run(
+    tasks.spawn(controller::run(
         registry,
         flags.settings(),
         transport,
         metrics,
         shutdown.clone(),
-        vec![reconcile::erase(StackController::default())],
+        vec![controller::erase(StackController::default())],
     ));
     // A replica that does not know the admin token leaves the demo to the one that does.
     if let Some((demo, admin_token)) = demo.zip(admin_token.text) {

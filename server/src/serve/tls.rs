@@ -15,7 +15,7 @@ use rustls::{
 };
 use tokio_rustls::TlsAcceptor;
 
-use crate::osb::trust::provider;
+use crate::support::trust::provider;
 
 /// The contents are compared, not the times, which a copy or a swapped link may keep.
 const CHECK_EVERY: Duration = Duration::from_secs(1);

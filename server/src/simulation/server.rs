@@ -21,11 +21,13 @@ use super::{
     world::{Shared, World},
 };
 use crate::{
-    clock::Clock,
-    metrics::Metrics,
-    objects::{Codec, ObjectRef, keys, kinds::resident_prefixes},
-    reconcile::{self, Backoff, Settings},
-    registry::Registry,
+    core::{
+        controller::{self, Backoff, Settings},
+        objects::{Codec, ObjectRef, keys},
+        registry::Registry,
+    },
+    features::resident_prefixes,
+    support::{clock::Clock, metrics::Metrics},
 };
 
 pub const OBSERVE_INTERVAL: Duration = Duration::from_secs(60);
@@ -69,7 +71,7 @@ pub async fn keep_running(world: Shared, registry: Registry, bug: Option<Bug>) {
             killed: killed.clone(),
             bug,
         });
-        let running = reconcile::run(
+        let running = controller::run(
             registry.clone(),
             settings(),
             network,
@@ -139,7 +141,7 @@ pub struct PassAuditor {
 
 impl<S: Subscriber> Layer<S> for PassAuditor {
     fn enabled(&self, metadata: &Metadata<'_>, _: Context<'_, S>) -> bool {
-        metadata.target() == "sutler::reconcile::runtime" && *metadata.level() <= Level::INFO
+        metadata.target() == "sutler::core::controller::runtime" && *metadata.level() <= Level::INFO
     }
 
     fn on_new_span(&self, _: &span::Attributes<'_>, _: &span::Id, _: Context<'_, S>) {

@@ -14,10 +14,12 @@ use super::{
     world::Shared,
 };
 use crate::{
-    access::Actor,
-    admission::{DeleteOptions, Rules, Writer},
-    error::Result,
-    registry::Registry,
+    core::{
+        access::Actor,
+        admission::{DeleteOptions, Rules, Writer},
+        registry::Registry,
+    },
+    support::error::Result,
 };
 
 const NAMESPACE: &str = "shop";

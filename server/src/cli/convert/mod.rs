@@ -18,7 +18,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::{context::Context, input, output};
-use crate::document::to_yaml;
+use crate::support::document::to_yaml;
 use export::{Export, Kind};
 use item::Item;
 use secrets::Secrets;

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     cli::{output::text, target::Target},
-    document::{self, Syntax},
+    support::document::{self, Syntax},
 };
 
 pub struct Secrets<'a> {

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     cli::output::items,
-    document::{self, Syntax},
+    support::document::{self, Syntax},
 };
 
 pub fn convert(

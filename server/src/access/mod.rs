@@ -1,7 +1,0 @@
-//! Who is asking, and what that lets them do. Nothing here reads the store.
-
-mod actor;
-mod permission;
-
-pub use actor::{Actor, Author};
-pub use permission::Permission;

@@ -1,0 +1,145 @@
+//! The one on whose behalf something is done.
+
+use sutler_api::{Account, Grant, ObjectKey, Role, names};
+
+use crate::support::author::Author;
+
+const SERVER_NAME: &str = "system:sutler";
+const FIRST_ADMIN_NAME: &str = "admin";
+
+#[derive(Clone, Debug, PartialEq)]
+enum Standing {
+    Server,
+    Account(Vec<Grant>),
+    /// Holds a token made under this binding.
+    Application(ObjectKey),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Actor {
+    pub author: Author,
+    standing: Standing,
+}
+
+impl Actor {
+    /// The server itself: its reconcilers.
+    pub fn server() -> Self {
+        Self::new(SERVER_NAME, "", Standing::Server)
+    }
+
+    /// The holder of the first admin token.
+    pub fn first_admin() -> Self {
+        let grant = Grant {
+            role: Some(Role::Admin),
+            namespaces: Vec::new(),
+        };
+        Self::new(FIRST_ADMIN_NAME, "", Standing::Account(vec![grant]))
+    }
+
+    pub fn account(account: &Account) -> Self {
+        let grants = if account.metadata.is_deleting() {
+            Vec::new()
+        } else {
+            account.spec.grants.clone()
+        };
+        Self::new(
+            &account.metadata.name,
+            &account.metadata.uid,
+            Standing::Account(grants),
+        )
+    }
+
+    pub fn application(binding: ObjectKey, uid: &str) -> Self {
+        Self::new(
+            &format!("binding:{binding}"),
+            uid,
+            Standing::Application(binding),
+        )
+    }
+
+    /// The actor that `author` stands for, given the Account that has its name now.
+    /// One whose Account has gone may do nothing.
+    pub fn resume(author: &Author, account: Option<&Account>) -> Self {
+        let standing = match (author.name.as_str(), author.uid.as_str(), account) {
+            (SERVER_NAME, "", _) => Standing::Server,
+            (FIRST_ADMIN_NAME, "", _) => Self::first_admin().standing,
+            (_, uid, Some(account)) if account.metadata.uid == uid => {
+                Self::account(account).standing
+            }
+            _ => Standing::Account(Vec::new()),
+        };
+        Self {
+            author: author.clone(),
+            standing,
+        }
+    }
+
+    /// The server, doing what follows from this actor's request and naming it as the cause.
+    pub fn served(&self) -> Self {
+        Self {
+            author: self.author.clone(),
+            standing: Standing::Server,
+        }
+    }
+
+    fn new(name: &str, uid: &str, standing: Standing) -> Self {
+        Self {
+            author: Author {
+                name: name.to_owned(),
+                uid: uid.to_owned(),
+                request_id: String::new(),
+            },
+            standing,
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.author.name
+    }
+
+    pub fn grants(&self) -> &[Grant] {
+        match &self.standing {
+            Standing::Account(grants) => grants,
+            Standing::Server | Standing::Application(_) => &[],
+        }
+    }
+
+    pub fn is_server(&self) -> bool {
+        self.standing == Standing::Server
+    }
+
+    pub fn is_admin(&self) -> bool {
+        self.is_server()
+            || self
+                .grants()
+                .iter()
+                .any(|grant| grant.role == Some(Role::Admin))
+    }
+
+    /// The binding whose credentials are all that this actor may read, if it is an application.
+    pub fn binding(&self) -> Option<&ObjectKey> {
+        match &self.standing {
+            Standing::Application(binding) => Some(binding),
+            Standing::Server | Standing::Account(_) => None,
+        }
+    }
+
+    /// Whether it has at least `role` in `namespace`.
+    pub fn has_role(&self, role: Role, namespace: &str) -> bool {
+        let covers = |grant: &Grant| {
+            grant.role >= Some(role) && names::matches_namespace(&grant.namespaces, namespace)
+        };
+        self.is_admin() || self.grants().iter().any(covers)
+    }
+
+    /// Whether it has a role in some namespace that one of `patterns` matches.
+    pub fn reaches_any(&self, patterns: &[String]) -> bool {
+        let mut own = self.grants().iter().flat_map(|grant| &grant.namespaces);
+        self.is_admin()
+            || own.any(|own| {
+                patterns
+                    .iter()
+                    .any(|pattern| names::patterns_overlap(own, pattern))
+            })
+    }
+}

@@ -1,0 +1,64 @@
+//! What a kind adds to the rules that hold for all. Each method belongs to one layer.
+//!
+//! A rule adds to `write.faults` for a 422, so that all faults are reported at once, and returns an
+//! error for any other refusal. It must cope with a spec that has faults already.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use sutler_api::{ServiceClass, ServicePlan};
+
+use super::write::{DeleteOptions, Write};
+use crate::{
+    core::objects::{Persist, Stored},
+    support::error::Result,
+};
+
+/// The catalog entries that an object stands on.
+#[derive(Clone, Default)]
+pub struct CatalogChoice {
+    pub class: Option<Arc<Stored<ServiceClass>>>,
+    pub plan: Option<Arc<Stored<ServicePlan>>>,
+}
+
+#[async_trait]
+pub trait Rules: Persist {
+    /// Whether it stands for something outside, and so is created with `sutler/cleanup`.
+    const NEEDS_CLEANUP: bool = false;
+
+    /// Authorize: the fields for admins alone that `self` gives another value than `old`, or than the default.
+    /// It runs before defaults, so a field that is left out is no change.
+    fn admin_only_changes(&self, _old: Option<&Self>) -> Vec<&'static str> {
+        Vec::new()
+    }
+
+    /// Default: fills in the spec. Runs when the spec is new or changed, after left-out fields have been kept.
+    async fn apply_defaults(_write: &mut Write<Self>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Validate: the checks that need no other object and that `Kind::check` cannot make, such as fixed fields.
+    fn validate(_write: &mut Write<Self>) {}
+
+    /// References: the checks against other objects. Runs when the spec is new or changed, and should
+    /// judge only the fields that did.
+    async fn check_references(_write: &mut Write<Self>) -> Result<()> {
+        Ok(())
+    }
+
+    /// References: runs on each DELETE, a repeated one too. It may change `write.new`.
+    async fn check_deletion(_write: &mut Write<Self>, _options: DeleteOptions) -> Result<()> {
+        Ok(())
+    }
+
+    /// Policy: what its rules see as `class` and `plan`.
+    async fn catalog_choice(_write: &Write<Self>) -> Result<CatalogChoice> {
+        Ok(CatalogChoice::default())
+    }
+
+    /// Last, for every admitted write of any verb, just before it is staged: whatever else must happen in the
+    /// same transaction. It may change `write.new.record`.
+    async fn stage_consequences(_write: &mut Write<Self>) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,96 @@
+//! Whether the actor may make this write: the kind, the verb, and the fields that are for admins alone.
+
+use sutler_api::{Cause, CauseReason, Writers, names::CLEANUP_FINALIZER};
+
+use super::step::Family;
+use crate::{
+    core::{
+        access::Permission,
+        admission::{
+            kind_rules::Rules,
+            write::{Verb, Write},
+        },
+    },
+    support::error::{Error, Refused, Result},
+};
+
+#[derive(Clone)]
+pub struct Authorize;
+
+impl Family for Authorize {
+    async fn judge<K: Rules>(write: &mut Write<K>) -> Result<()> {
+        if write.actor.is_server() {
+            return Ok(());
+        }
+        let permission = match write.verb {
+            Verb::Reconcile => return Err(Error::internal("only the server reconciles")),
+            Verb::UpdateStatus => Permission::Admin,
+            _ => Permission::Write(K::INFO),
+        };
+        permission.require(&write.actor, &write.new.object.key())?;
+        if write.actor.is_admin() {
+            leave_to_the_server(write)
+        } else {
+            leave_to_admins(write)
+        }
+    }
+}
+
+/// On what the server writes, an admin may still change labels, annotations and status.
+fn leave_to_the_server<K: Rules>(write: &Write<K>) -> Result<()> {
+    let may_delete = match K::INFO.writers {
+        Writers::Users | Writers::Admins => return Ok(()),
+        Writers::Server => false,
+        Writers::ServerAndDeletingAdmins => true,
+    };
+    let held = write
+        .old_object()
+        .map_or(&[][..], |old| &old.metadata().finalizers);
+    let adds_finalizer = write
+        .new
+        .object
+        .metadata()
+        .finalizers
+        .iter()
+        .any(|finalizer| !held.contains(finalizer));
+    if write.changes_spec()
+        || adds_finalizer
+        || matches!(write.verb, Verb::Delete(_)) && !may_delete
+    {
+        let message = format!(
+            "{} are written by the server; you may change their labels and annotations",
+            K::INFO.plural
+        );
+        return Err(Error::forbidden("", message));
+    }
+    Ok(())
+}
+
+fn leave_to_admins<K: Rules>(write: &Write<K>) -> Result<()> {
+    let mut causes: Vec<_> = (write
+        .new
+        .object
+        .admin_only_changes(write.old_object())
+        .into_iter())
+    .map(|field| {
+        Cause::new(
+            field,
+            CauseReason::Forbidden,
+            "only an admin may set this; leave it out",
+        )
+    })
+    .collect();
+    if write.abandons_cleanup() || matches!(write.verb, Verb::Delete(options) if options.force) {
+        let message = format!("only an admin may force a deletion or remove {CLEANUP_FINALIZER}");
+        causes.push(Cause::new(
+            "metadata.finalizers",
+            CauseReason::Forbidden,
+            message,
+        ));
+    }
+    if causes.is_empty() {
+        Ok(())
+    } else {
+        Err(Error::with_causes(Refused::Forbidden, causes))
+    }
+}

@@ -1,0 +1,42 @@
+//! The checks against other objects. It is the last layer that gathers faults, so it refuses them all.
+
+use sutler_api::{CauseReason, Writers, names::PROTECTED_ANNOTATION};
+
+use super::step::{Family, unless_faulty};
+use crate::{
+    core::admission::{
+        kind_rules::Rules,
+        write::{Verb, Write},
+    },
+    support::error::{Error, Result, refuse_faults},
+};
+
+#[derive(Clone)]
+pub struct References;
+
+impl Family for References {
+    async fn judge<K: Rules>(write: &mut Write<K>) -> Result<()> {
+        if let Verb::Delete(options) = write.verb {
+            spare_protected(write)?;
+            K::check_deletion(write, options).await?;
+        } else if write.changes_spec() {
+            let verdict = K::check_references(write).await;
+            unless_faulty(write, verdict)?;
+        }
+        refuse_faults(std::mem::take(&mut write.faults))
+    }
+}
+
+fn spare_protected<K: Rules>(write: &Write<K>) -> Result<()> {
+    let metadata = write.new.object.metadata();
+    // What the server writes only mirrors something else, and has to follow it.
+    if !metadata.is_protected() || K::INFO.writers == Writers::Server {
+        return Ok(());
+    }
+    let message = format!(
+        "{} {} is protected; remove its {PROTECTED_ANNOTATION} annotation to delete it",
+        K::INFO.kind,
+        metadata.key()
+    );
+    Err(Error::conflict("", CauseReason::Protected, message))
+}

@@ -1,0 +1,19 @@
+//! Admission: the one way in for every write, from HTTP, a reconciler or a Stack.
+//!
+//! A `Writer` turns a verb into a `Write` and sends it down the layers, which end by staging it in the
+//! caller's transaction. What a rule read is a precondition of that transaction, so no rule can race.
+
+mod chain;
+mod kind_rules;
+mod layers;
+pub mod spec_fields;
+mod stage;
+mod submitted;
+mod write;
+mod writer;
+
+pub use kind_rules::{CatalogChoice, Rules};
+pub use layers::Family;
+pub use submitted::{Submitted, too_deep};
+pub use write::{DeleteOptions, Effect, Outcome, Verb, Write};
+pub use writer::Writer;

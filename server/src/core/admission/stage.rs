@@ -1,0 +1,98 @@
+//! The end of the chain: an admitted write gets its generation and its revision, and enters the transaction.
+
+use std::sync::Arc;
+
+use sutler_api::MAX_OBJECT_BYTES;
+
+use super::{
+    kind_rules::Rules,
+    spec_fields,
+    write::{Effect, Outcome, Verb, Write},
+};
+use crate::{
+    core::objects::revisions,
+    support::error::{Error, Result},
+    tenancy::accounting,
+};
+
+pub(super) async fn stage<K: Rules>(mut write: Box<Write<K>>) -> Result<Outcome<K>> {
+    // A DELETE can change the spec too, when it starts a Stack's `cleanup`.
+    let is_new_generation = write
+        .old_object()
+        .is_none_or(|old| !old.same_spec(&write.new.object));
+    if is_new_generation {
+        write.new.object.metadata_mut().generation += 1;
+        write.new.authors.spec = write.actor.author.clone();
+    }
+    K::stage_consequences(&mut write).await?;
+    accounting::record(&mut write).await?;
+
+    let removes = write.removes();
+    let Write {
+        txn,
+        actor,
+        verb,
+        old,
+        mut new,
+        warnings,
+        ..
+    } = *write;
+    let effect = match &old {
+        None => Effect::Created,
+        Some(old) if removes => {
+            revisions::remove_all(&txn, old);
+            txn.remove(old);
+            return Ok(Outcome {
+                effect: Effect::Removed,
+                stored: Arc::new(new),
+                json: None,
+                warnings,
+            });
+        }
+        Some(old) if **old == new => {
+            return Ok(Outcome {
+                effect: Effect::Unchanged,
+                stored: old.clone(),
+                json: None,
+                warnings,
+            });
+        }
+        Some(_) => Effect::Changed,
+    };
+    if is_new_generation && K::INFO.has_revisions {
+        let is_kept = old
+            .as_ref()
+            .is_none_or(|old| spec_fields::deserves_revision(&old.object, &new.object));
+        revisions::advance(&txn, old.as_deref(), &mut new, is_kept);
+    }
+    revisions::prune(&txn, &mut new);
+
+    // What the server must record about the outside world is never refused for its size.
+    let is_limited = !actor.is_server() && !matches!(verb, Verb::Delete(_));
+    let (stored, json) = txn.put(old.as_deref(), new, |object, length| {
+        if is_limited
+            && length > MAX_OBJECT_BYTES
+            && written_length(object, verb) > MAX_OBJECT_BYTES
+        {
+            return Err(Error::too_large(
+                "the object would be larger than the limit of 1 MiB; make it smaller",
+            ));
+        }
+        Ok(())
+    })?;
+    Ok(Outcome {
+        effect,
+        stored,
+        json: Some(json),
+        warnings,
+    })
+}
+
+/// Status mirrors the parameters, and must not stop their owner from labelling or editing the object.
+fn written_length<K: Rules>(object: &K, verb: Verb) -> usize {
+    let mut written = object.clone();
+    if verb != Verb::UpdateStatus {
+        written.copy_status_from(&K::default());
+    }
+    written.to_json().len()
+}

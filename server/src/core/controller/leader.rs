@@ -1,0 +1,116 @@
+//! Runs the controllers for as long as this replica holds the lease, and waits for it otherwise.
+
+use std::{sync::Arc, time::Duration};
+
+use sutler_api::KINDS;
+use sutler_store::Lease;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Link,
+    gauges::Gauges,
+    organization_guid,
+    pass::Tenure,
+    runtime::{AnyController, Runtime, persist},
+    settings::Settings,
+    slots::Slots,
+};
+use crate::{
+    core::registry::Registry,
+    events::expiry,
+    osb::{CallMetrics, Transport},
+};
+
+/// How long running passes get to finish. One that is cut off loses nothing: its intent is durable.
+const LONGEST_DRAIN: Duration = Duration::from_secs(6);
+const LONGEST_RELEASE: Duration = Duration::from_secs(1);
+
+pub(super) struct Leader {
+    pub registry: Registry,
+    pub settings: Settings,
+    pub transport: Arc<dyn Transport>,
+    pub controllers: Vec<Arc<AnyController>>,
+    pub call_metrics: CallMetrics,
+    pub gauges: Gauges,
+    pub shutdown: CancellationToken,
+}
+
+impl Leader {
+    pub async fn run(self) {
+        let lead = || async { Ok(self.registry.store().lead().await?) };
+        while let Some(lease) = (self.shutdown)
+            .run_until_cancelled(persist("taking the reconciler lease", lead))
+            .await
+        {
+            tracing::debug!("this replica now reconciles");
+            let mut tasks = JoinSet::new();
+            let out_of_time = async {
+                self.shutdown.cancelled().await;
+                tokio::time::sleep(LONGEST_DRAIN).await;
+            };
+            tokio::select! {
+                biased;
+                () = lease.lost() => tracing::warn!("the reconciler lease was lost"),
+                () = out_of_time => {}
+                () = self.reconcile(&lease, &mut tasks) => {}
+            }
+            tasks.shutdown().await;
+            self.gauges.forget();
+            // A lease that cannot be handed back runs out by itself.
+            let _ = tokio::time::timeout(LONGEST_RELEASE, lease.release()).await;
+        }
+    }
+
+    /// Returns once every task has ended, which a shutdown brings about.
+    async fn reconcile(&self, lease: &Lease, tasks: &mut JoinSet<()>) {
+        let registry = self.registry.fenced(lease.clone());
+        let guid = persist("storing the organization id", || {
+            organization_guid(&registry)
+        });
+        let Some(organization_guid) = self.shutdown.run_until_cancelled(guid).await else {
+            return;
+        };
+        let tenure = Arc::new(Tenure {
+            registry: registry.clone(),
+            settings: self.settings.clone(),
+            link: Arc::new(Link {
+                transport: self.transport.clone(),
+                lease: lease.clone(),
+                timeout: self.settings.broker_timeout,
+                metrics: self.call_metrics.clone(),
+            }),
+            slots: Slots::default(),
+            organization_guid,
+            shutdown: self.shutdown.clone(),
+        });
+        self.gauges.show_slots(tenure.slots.clone());
+        for controller in &self.controllers {
+            let runtime = Runtime::new(controller.clone(), tenure.clone());
+            self.gauges
+                .show_queue(controller.kind, runtime.queue.clone());
+            tasks.spawn(Arc::new(runtime).run());
+        }
+        for kind in KINDS.iter().filter(|kind| kind.has_status) {
+            self.spawn_chore(tasks, self.gauges.census().follow(registry.clone(), kind));
+        }
+        self.spawn_chore(tasks, expiry::run(registry));
+        while let Some(ended) = tasks.join_next().await {
+            // Ending the tenure starts everything afresh, where going on would leave a kind unserved.
+            if let Err(error) = ended {
+                tracing::error!(%error, "a reconciler task failed");
+                return tokio::time::sleep(LONGEST_RELEASE).await;
+            }
+        }
+    }
+
+    /// Runs endless work that has nothing to finish at shutdown.
+    fn spawn_chore(
+        &self,
+        tasks: &mut JoinSet<()>,
+        chore: impl Future<Output = ()> + Send + 'static,
+    ) {
+        let chore = self.shutdown.clone().run_until_cancelled_owned(chore);
+        tasks.spawn(async { chore.await.unwrap_or_default() });
+    }
+}

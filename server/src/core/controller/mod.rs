@@ -1,0 +1,75 @@
+//! The reconcilers, and the one runtime that they all run on.
+
+mod gate;
+mod gauges;
+mod leader;
+mod object_counts;
+mod organization;
+mod pass;
+mod queue;
+mod runtime;
+mod settings;
+mod slots;
+mod summary;
+mod trigger;
+
+use std::sync::Arc;
+
+pub use gate::Link;
+pub use organization::organization_guid;
+pub use pass::{Controller, Next, Pass};
+pub use runtime::{AnyController, erase, persist};
+pub use settings::{Backoff, Settings, jitter};
+pub use summary::{Activity, Verdict};
+use tokio_util::sync::CancellationToken;
+pub use trigger::{Trigger, Wake};
+
+use crate::{
+    core::registry::Registry,
+    osb::{CallMetrics, Transport},
+    support::metrics::Metrics,
+};
+
+fn controllers() -> Vec<AnyController> {
+    vec![
+        erase(crate::tenancy::quota::controller::QuotaController),
+        erase(crate::catalog::BrokerController),
+        erase(crate::catalog::WithdrawnPlanController),
+        erase(crate::services::operation::Executor::<
+            sutler_api::ServiceInstance,
+        >::default()),
+        erase(crate::services::operation::Executor::<
+            sutler_api::ServiceBinding,
+        >::default()),
+        erase(crate::services::operation::Executor::<sutler_api::Orphan>::default()),
+    ]
+}
+
+/// Reconciles whenever this replica holds the lease, with `others` beside this module's controllers.
+/// Returns within 8 seconds of `shutdown`, with the lease released.
+pub async fn run(
+    registry: Registry,
+    settings: Settings,
+    transport: Arc<dyn Transport>,
+    metrics: Metrics,
+    shutdown: CancellationToken,
+    others: Vec<AnyController>,
+) {
+    let leader = leader::Leader {
+        controllers: controllers()
+            .into_iter()
+            .chain(others)
+            .map(Arc::new)
+            .collect(),
+        call_metrics: CallMetrics::register(&metrics),
+        gauges: gauges::Gauges::register(&metrics, registry.clock()),
+        registry,
+        settings,
+        transport,
+        shutdown,
+    };
+    leader.run().await;
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,151 @@
+//! What a reconciler implements, and what it is given for one pass.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use sutler_api::{BrokerSpec, ObjectKey, Timestamp};
+use tokio::sync::OwnedSemaphorePermit;
+use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
+
+use super::{
+    Link,
+    settings::Settings,
+    slots::{Slots, Waiter},
+    trigger::Trigger,
+};
+use crate::{
+    catalog::BrokerClient,
+    core::{objects::Persist, registry::Registry},
+    osb::Transport,
+    support::error::Result,
+};
+
+/// Brings the objects of one kind to what they ask for.
+///
+/// Each object gets a pass at start and after each change to it, its removal included, unless
+/// its own pass marked that change as an echo. A pass is told nothing of why it runs, so a restart and a
+/// wake-up are the same to it.
+#[async_trait]
+pub trait Controller: Send + Sync + 'static {
+    type Kind: Persist;
+
+    /// The changes to other objects that also call for a pass.
+    fn triggers(&self) -> Vec<Trigger> {
+        Vec::new()
+    }
+
+    /// A pass that fails or panics is run again, with backoff.
+    async fn reconcile(&self, pass: &Pass) -> Result<Next>;
+}
+
+/// When a key's next pass is due, unless it is woken sooner.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Next {
+    /// Not until something changes.
+    Rest,
+    Now,
+    At(Timestamp),
+}
+
+/// What all passes share for as long as this replica holds the lease.
+pub struct Tenure {
+    /// Fenced by the lease.
+    pub registry: Registry,
+    pub settings: Settings,
+    pub link: Arc<Link>,
+    pub slots: Slots,
+    pub organization_guid: Uuid,
+    pub shutdown: CancellationToken,
+}
+
+/// One run of a controller for one key.
+pub struct Pass {
+    key: ObjectKey,
+    waiter: Waiter,
+    tenure: Arc<Tenure>,
+    worker: Mutex<Option<OwnedSemaphorePermit>>,
+}
+
+impl Pass {
+    pub fn new(waiter: Waiter, tenure: Arc<Tenure>, worker: OwnedSemaphorePermit) -> Self {
+        Self {
+            key: ObjectKey::from(&waiter.key),
+            waiter,
+            tenure,
+            worker: Mutex::new(Some(worker)),
+        }
+    }
+
+    pub fn key(&self) -> &ObjectKey {
+        &self.key
+    }
+
+    /// Its commits fail once the lease is lost.
+    pub fn registry(&self) -> &Registry {
+        &self.tenure.registry
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.tenure.settings
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.registry().clock().now()
+    }
+
+    pub fn organization_guid(&self) -> Uuid {
+        self.tenure.organization_guid
+    }
+
+    /// For calls that are not to a broker. Use [`Self::check_lease`] first.
+    pub fn transport(&self) -> Arc<dyn Transport> {
+        self.tenure.link.transport.clone()
+    }
+
+    pub fn check_lease(&self) -> Result<()> {
+        Ok(self.tenure.link.lease.check()?)
+    }
+
+    /// Gives the worker back, so that a slow call holds up no other key.
+    pub fn step_aside(&self) {
+        self.worker.lock().take();
+    }
+
+    /// A client that holds one of the broker's slots until it is dropped. From here on the pass counts
+    /// against that broker and not against the workers, so a hanging broker can use up only its own.
+    ///
+    /// `None` means that no call may start now. The key is woken when one may: answer [`Next::Rest`].
+    pub async fn broker(&self, name: &str) -> Result<Option<BrokerClient>> {
+        // A call that the shutdown cut short would have an unknown outcome.
+        if self.tenure.shutdown.is_cancelled() {
+            return Ok(None);
+        }
+        let client = self.unlimited_client(name).await?;
+        let limit = client.broker().map_or_else(
+            || BrokerSpec::default().max_concurrent_requests,
+            |broker| broker.object.spec.max_concurrent_requests,
+        );
+        let slot = self.tenure.slots.take(name, limit, &self.waiter);
+        Ok(slot.map(|slot| {
+            self.step_aside();
+            client.holding(slot)
+        }))
+    }
+
+    /// A client that takes no slot.
+    pub async fn unlimited_client(&self, name: &str) -> Result<BrokerClient> {
+        let view = self.registry().view().await?;
+        BrokerClient::open(self.tenure.link.clone(), &view, name).await
+    }
+
+    pub fn tenure(&self) -> &Tenure {
+        &self.tenure
+    }
+
+    /// Waits until this key is woken. That wake-up is used up, so the pass must then read afresh.
+    pub async fn woken(&self) {
+        self.waiter.queue.take_wake_up(&self.waiter.key).await;
+    }
+}

@@ -1,0 +1,219 @@
+//! The runtime over a real store, in virtual time, with a controller that only reports its passes.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use sutler_api::{BrokerReason, Event, EventType, ObjectKey, ObjectMeta, Secret, Timestamp};
+use sutler_store::{Location, Options, Store, seal::SealingKey};
+use tokio::{
+    sync::mpsc,
+    task::JoinHandle,
+    time::{Instant, sleep, timeout},
+};
+
+use super::*;
+use crate::{
+    core::access::Actor,
+    osb::HttpTransport,
+    support::{
+        clock::Clock,
+        error::{Error, Result},
+    },
+};
+
+const DAY: Duration = Duration::from_hours(24);
+
+/// Reports each pass, and then does what the Secret's name says.
+struct Probe(mpsc::UnboundedSender<String>);
+
+#[async_trait]
+impl Controller for Probe {
+    type Kind = Secret;
+
+    async fn reconcile(&self, pass: &Pass) -> Result<Next> {
+        self.0.send(pass.key().name.clone()).unwrap();
+        match pass.key().name.as_str() {
+            "panic" => panic!("as asked"),
+            "fail" => return Err(Error::internal("as asked")),
+            "hang" => std::future::pending().await,
+            "linger" => {
+                sleep(Duration::from_secs(1)).await;
+                self.0.send("lingered".to_owned()).unwrap();
+            }
+            "resign" => {
+                pass.tenure().link.lease.release().await;
+                assert!(create(pass.registry(), ["fenced"]).await.is_err());
+            }
+            _ => {}
+        }
+        Ok(Next::Rest)
+    }
+}
+
+struct Rig {
+    registry: Registry,
+    passes: mpsc::UnboundedReceiver<String>,
+    shutdown: CancellationToken,
+    running: JoinHandle<()>,
+}
+
+fn secret(name: impl ToString) -> Secret {
+    Secret {
+        metadata: ObjectMeta::named(&ObjectKey::new("shop", name.to_string())),
+        ..Secret::default()
+    }
+}
+
+async fn create(registry: &Registry, names: impl IntoIterator<Item: ToString>) -> Result<()> {
+    let secrets = &names.into_iter().map(secret).collect::<Vec<_>>();
+    let work = |writer: crate::core::admission::Writer| async move {
+        for secret in secrets {
+            writer.create(secret.clone()).await?;
+        }
+        Ok(())
+    };
+    registry.transact(&Actor::server(), work).await
+}
+
+impl Rig {
+    /// Starts the runtime over Secrets that exist already.
+    async fn over(names: impl IntoIterator<Item: ToString>) -> Self {
+        let mut options = Options::new(Location::Temporary);
+        options.history_bytes = 16 << 10;
+        let registry = Registry::new(
+            Store::open(options).await.unwrap(),
+            SealingKey::generate().unwrap(),
+            Clock::virtual_from(Timestamp::UNIX_EPOCH),
+        );
+        create(&registry, names).await.unwrap();
+        let (sender, passes) = mpsc::unbounded_channel();
+        let shutdown = CancellationToken::new();
+        let running = tokio::spawn(run(
+            registry.clone(),
+            Settings::default(),
+            Arc::new(HttpTransport::default()),
+            Metrics::default(),
+            shutdown.clone(),
+            vec![erase(Probe(sender))],
+        ));
+        Self {
+            registry,
+            passes,
+            shutdown,
+            running,
+        }
+    }
+
+    async fn passes_within(&mut self, time: Duration) -> Vec<String> {
+        sleep(time).await;
+        std::iter::from_fn(|| self.passes.try_recv().ok()).collect()
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_object_gets_one_pass_at_start_and_one_after_a_change() {
+    let mut rig = Rig::over(0..600).await;
+    assert_eq!(rig.passes_within(DAY).await.len(), 600);
+    create(&rig.registry, ["new"]).await.unwrap();
+    assert_eq!(rig.passes_within(DAY).await, ["new"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watch_that_falls_behind_is_made_up_for() {
+    let mut rig = Rig::over(["old"]).await;
+    rig.passes_within(DAY).await;
+    for batch in 0..3 {
+        create(&rig.registry, batch * 200..batch * 200 + 200)
+            .await
+            .unwrap();
+    }
+    let passes = rig.passes_within(DAY).await;
+    assert!((0..600).all(|name| passes.contains(&name.to_string())));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pass_that_fails_or_panics_is_retried_with_backoff_and_stops_no_other() {
+    let mut rig = Rig::over(["fail", "panic"]).await;
+    let passes = rig.passes_within(Duration::from_secs(10)).await;
+    for name in ["fail", "panic"] {
+        let count = passes.iter().filter(|it| *it == name).count();
+        assert!((5..12).contains(&count), "{name} ran {count} times");
+    }
+    create(&rig.registry, ["sound"]).await.unwrap();
+    let passes = rig.passes_within(Duration::from_secs(1)).await;
+    assert!(passes.contains(&"sound".to_owned()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn shutdown_waits_for_a_running_pass_but_not_for_ever() {
+    let mut rig = Rig::over(["hang", "linger"]).await;
+    rig.passes_within(Duration::from_millis(1)).await;
+    rig.shutdown.cancel();
+    timeout(Duration::from_secs(8), &mut rig.running)
+        .await
+        .unwrap()
+        .unwrap();
+    assert_eq!(rig.passes_within(DAY).await, ["lingered"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn losing_the_lease_fences_commits_and_stops_passes_until_it_is_won_again() {
+    let mut rig = Rig::over(["linger"]).await;
+    assert_eq!(
+        rig.passes_within(Duration::from_millis(1)).await,
+        ["linger"]
+    );
+    let start = Instant::now();
+    create(&rig.registry, ["resign"]).await.unwrap();
+    assert_eq!(rig.passes.recv().await.unwrap(), "resign");
+    assert_eq!(rig.passes.recv().await.unwrap(), "linger");
+    assert!(
+        start.elapsed() < Duration::from_millis(900),
+        "the first pass ran on"
+    );
+    let fenced = rig
+        .registry
+        .view()
+        .await
+        .unwrap()
+        .get::<Secret>(&ObjectKey::new("shop", "fenced"))
+        .await;
+    assert!(fenced.unwrap().is_none());
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_event_goes_a_week_after_it_last_happened() {
+    let rig = Rig::over(["subject"]).await;
+    let record = async |message| {
+        let (type_, reason) = (EventType::Normal, BrokerReason::CatalogFetched);
+        let work = |writer: crate::core::admission::Writer| async move {
+            writer
+                .record_event(&secret("subject"), type_, reason, message)
+                .await
+        };
+        rig.registry.transact(&Actor::server(), work).await.unwrap();
+    };
+    let left_after = async |time| {
+        sleep(time).await;
+        let events = rig
+            .registry
+            .view()
+            .await
+            .unwrap()
+            .all::<Event>()
+            .await
+            .unwrap();
+        events
+            .iter()
+            .map(|it| it.object.message.clone())
+            .collect::<Vec<_>>()
+    };
+    sleep(DAY).await;
+    record("once").await;
+    record("repeated").await;
+    sleep(3 * DAY).await;
+    record("repeated").await;
+    assert_eq!(left_after(4 * DAY - Duration::from_secs(1)).await.len(), 2);
+    assert_eq!(left_after(DAY / 8).await, ["repeated"]);
+    assert!(left_after(3 * DAY).await.is_empty());
+}

@@ -1,0 +1,76 @@
+//! What every request shares.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_util::sync::CancellationToken;
+
+use super::{audit::AuditLog, request_metrics::Meters};
+use crate::{
+    core::{access::Actor, registry::Registry},
+    support::{
+        error::{Error, Refused, Result},
+        metrics::Metrics,
+    },
+    tenancy::{session::Authenticator, tokens::TokenHash},
+};
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// For a request's body to arrive.
+    pub body_timeout: Duration,
+    pub watches_per_account: usize,
+}
+
+pub struct App {
+    pub registry: Registry,
+    pub metrics: Metrics,
+    pub limits: Limits,
+    /// Ends watches and held replies, so that the server can drain.
+    pub shutdown: CancellationToken,
+    pub(super) authenticator: Authenticator,
+    pub(super) audit_log: Option<AuditLog>,
+    pub(super) meters: Meters,
+    watch_slots: Mutex<HashMap<String, Arc<Semaphore>>>,
+}
+
+impl App {
+    pub fn new(
+        registry: Registry,
+        first_admin: TokenHash,
+        metrics: Metrics,
+        limits: Limits,
+        audit_log: Option<AuditLog>,
+        shutdown: CancellationToken,
+    ) -> Self {
+        Self {
+            authenticator: Authenticator::new(registry.clone(), first_admin),
+            meters: Meters::new(&metrics),
+            watch_slots: Mutex::default(),
+            registry,
+            metrics,
+            limits,
+            shutdown,
+            audit_log,
+        }
+    }
+
+    /// One of the places that an account has for open watches.
+    pub(super) fn watch_slot(&self, actor: &Actor) -> Result<OwnedSemaphorePermit> {
+        let limit = self.limits.watches_per_account;
+        let mut slots = self.watch_slots.lock();
+        if !slots.contains_key(actor.name()) {
+            slots.retain(|_, slots| Arc::strong_count(slots) > 1);
+        }
+        let own = slots
+            .entry(actor.name().to_owned())
+            .or_insert_with(|| Arc::new(Semaphore::new(limit)));
+        own.clone().try_acquire_owned().map_err(|_| {
+            Error::refused(
+                Refused::TooManyRequests,
+                format!("this account has its limit of {limit} watches open; close one"),
+            )
+        })
+    }
+}

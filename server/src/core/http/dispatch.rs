@@ -1,0 +1,238 @@
+//! The one path of every request: request id, authentication, authorization, body, handler, then metrics,
+//! log and audit.
+
+use std::{sync::Arc, time::Instant};
+
+use axum::{
+    extract::{FromRequestParts, RawPathParams, Request},
+    http::{HeaderMap, HeaderName, HeaderValue, Method, header, request::Parts},
+    response::Response,
+};
+use base64::{Engine, engine::general_purpose::STANDARD};
+use sutler_api::{Faults, ObjectKey, names};
+
+use super::{
+    app::App,
+    audit::AuditLine,
+    body,
+    call::Call,
+    detach::HungUp,
+    params::{CASCADE, DRY_RUN, FORCE, Params, SKIP_CLEANUP},
+    reply,
+    request_log::Trail,
+    route::{Handler, Route},
+};
+use crate::support::error::{Error, Refused, Result};
+
+pub(super) const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+const LONGEST_REQUEST_ID: usize = 128;
+
+pub(super) async fn dispatch(app: Arc<App>, route: Arc<Route>, mut request: Request) -> Response {
+    let HungUp(hung_up) = request.extensions_mut().remove().unwrap_or_default();
+    let trail = Arc::new(Trail::new(hung_up));
+    let started = Instant::now();
+    *trail.line() = AuditLine {
+        request_id: request_id(request.headers()),
+        method: request.method().as_str().to_owned(),
+        operation: (*route.id).to_owned(),
+        kind: route.kind.map_or("", |kind| kind.kind),
+        ..AuditLine::default()
+    };
+    let answered = handle(&app, &route, request, &trail).await;
+    let mut response = answered.unwrap_or_else(|error| refuse(&error, &mut trail.line()));
+
+    let (code, elapsed) = (response.status(), started.elapsed());
+    app.meters.record(&route.id, code, elapsed);
+    let is_notable = route.is_write() || code.is_client_error();
+    if is_notable || route.reveals_secrets {
+        trail.audit(&app, code).await;
+    }
+    if route.reveals_secrets {
+        response
+            .headers_mut()
+            .insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    }
+    let AuditLine {
+        request_id,
+        account,
+        operation,
+        namespace,
+        name,
+        ..
+    } = &*trail.line();
+    let code = code.as_u16();
+    if is_notable {
+        tracing::info!(
+            request_id,
+            account,
+            operation,
+            namespace,
+            name,
+            code,
+            ?elapsed,
+            "answered"
+        );
+    } else {
+        tracing::debug!(
+            request_id,
+            account,
+            operation,
+            namespace,
+            name,
+            code,
+            ?elapsed,
+            "answered"
+        );
+    }
+    response.headers_mut().extend(
+        HeaderValue::try_from(request_id)
+            .ok()
+            .map(|id| (REQUEST_ID, id)),
+    );
+    response
+}
+
+fn refuse(error: &Error, line: &mut AuditLine) -> Response {
+    let mut status = reply::status_of(error);
+    if status.code >= 500 {
+        tracing::warn!(request_id = line.request_id, %error, "a request failed");
+    }
+    line.kind.clone_into(&mut status.details.kind);
+    line.name.clone_into(&mut status.details.name);
+    line.reason.clone_from(
+        status
+            .details
+            .causes
+            .first()
+            .map_or(&status.reason, |cause| &cause.reason),
+    );
+    reply::status_response(&status)
+}
+
+async fn handle(
+    app: &Arc<App>,
+    route: &Route,
+    request: Request,
+    trail: &Arc<Trail>,
+) -> Result<Response> {
+    let (permission, handler) = match &route.handler {
+        Handler::Public(handler) => return handler(app.clone()).await,
+        Handler::Guarded(permission, handler) => (*permission, handler),
+    };
+    let (mut parts, body) = request.into_parts();
+    let target = target(&mut parts).await;
+    if let Ok((key, _)) = &target {
+        trail.line().name.clone_from(&key.name);
+        trail.line().namespace.clone_from(&key.namespace);
+    }
+
+    let mut session = app
+        .authenticator
+        .authenticate(&token(&parts.headers)?)
+        .await?;
+    session
+        .actor
+        .author
+        .request_id
+        .clone_from(&trail.line().request_id);
+    trail.line().account.clone_from(&session.actor.author.name);
+    let (key, item) = target?;
+    permission.require(&session.actor, &key)?;
+
+    let params = Params::parse(parts.uri.query(), &route.params, route.is_write())?;
+    let options = [DRY_RUN, FORCE, CASCADE, SKIP_CLEANUP]
+        .into_iter()
+        .filter(|option| params.is_on(option));
+    trail
+        .line()
+        .options
+        .extend(options.map(|option| option.name));
+    let body = body::read(body, &parts.headers, app.limits.body_timeout).await?;
+    let (app, trail) = (app.clone(), trail.clone());
+    handler(Call {
+        app,
+        key,
+        item,
+        params,
+        headers: parts.headers,
+        body,
+        session,
+        permission,
+        trail,
+    })
+    .await
+}
+
+/// The object and item in the path. Only valid names get further, so none can reach into another's keys.
+async fn target(parts: &mut Parts) -> Result<(ObjectKey, String)> {
+    let (mut key, mut item, mut faults) = (ObjectKey::default(), String::new(), Faults::default());
+    match RawPathParams::from_request_parts(parts, &()).await {
+        Err(_) => faults.invalid("", "the path must be UTF-8"),
+        Ok(segments) => {
+            for (segment, value) in &segments {
+                match segment {
+                    "namespace" => {
+                        names::check_namespace("metadata.namespace", value, &mut faults);
+                        value.clone_into(&mut key.namespace);
+                    }
+                    "name" => {
+                        names::check_name("metadata.name", value, &mut faults);
+                        value.clone_into(&mut key.name);
+                    }
+                    _ => value.clone_into(&mut item),
+                }
+            }
+        }
+    }
+    if faults.is_empty() {
+        return Ok((key, item));
+    }
+    let would_create = [Method::POST, Method::PUT].contains(&parts.method);
+    Err(Error::with_causes(
+        if would_create {
+            Refused::Invalid
+        } else {
+            Refused::NotFound
+        },
+        faults.into_causes(),
+    ))
+}
+
+/// A bearer token, or the password of HTTP Basic, which is all that kubectl sends over plain http.
+fn token(headers: &HeaderMap) -> Result<String> {
+    let read = || {
+        let (scheme, value) = headers
+            .get(header::AUTHORIZATION)?
+            .to_str()
+            .ok()?
+            .split_once(' ')?;
+        if scheme.eq_ignore_ascii_case("bearer") {
+            return Some(value.trim().to_owned());
+        }
+        let login = STANDARD
+            .decode(value.trim())
+            .ok()
+            .filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
+        Some(str::from_utf8(&login).ok()?.split_once(':')?.1.to_owned())
+    };
+    read().ok_or_else(|| {
+        Error::refused(
+            Refused::Unauthorized,
+            "no token was given; send the header Authorization: Bearer TOKEN",
+        )
+    })
+}
+
+/// The caller's own id if it is fit to log and to pass on, else a new one.
+fn request_id(headers: &HeaderMap) -> String {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.:".contains(&byte);
+    let given = headers.get(REQUEST_ID).and_then(|id| id.to_str().ok());
+    match given
+        .filter(|id| (1..=LONGEST_REQUEST_ID).contains(&id.len()) && id.bytes().all(is_plain))
+    {
+        Some(id) => id.to_owned(),
+        None => uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes())
+            .into_uuid()
+            .to_string(),
+    }
+}

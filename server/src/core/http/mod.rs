@@ -1,0 +1,23 @@
+//! The HTTP API. One table of routes yields the router, the permission checks and the OpenAPI document,
+//! so no route can exist without a permission and a description.
+
+mod app;
+mod audit;
+mod body;
+pub mod call;
+mod detach;
+mod dispatch;
+mod openapi;
+pub mod params;
+pub mod reply;
+mod request_log;
+mod request_metrics;
+pub mod route;
+mod router;
+pub mod routes;
+
+pub use app::{App, Limits};
+pub use audit::AuditLog;
+pub use detach::respond;
+pub use reply::error_response;
+pub use router::{cors, router};

@@ -1,0 +1,8 @@
+//! The machinery that all kinds share: storage, admission, the HTTP API and the controller runtime.
+
+pub mod access;
+pub mod admission;
+pub mod controller;
+pub mod http;
+pub mod objects;
+pub mod registry;

@@ -1,0 +1,64 @@
+//! What a kind must say about itself in order to be stored.
+
+use std::fmt::Debug;
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use sutler_api::{Kind, selector::Selector};
+use sutler_store::Term;
+
+use crate::support::author::Author;
+
+pub trait Persist: Kind {
+    /// What the server keeps about an object and never shows. It is sealed, and written with the object.
+    type Record: Clone + Debug + Default + PartialEq + Serialize + DeserializeOwned + Send + Sync;
+
+    /// Whether the object itself is sealed too.
+    const SEALED: bool = false;
+    /// Whether its objects are few and read by most writes, and so are worth keeping decoded.
+    const HOT: bool = false;
+
+    /// The index entries that lead to this object.
+    fn index_terms(&self, _record: &Self::Record) -> Vec<Term> {
+        Vec::new()
+    }
+
+    /// What the name of every object that a field selector matches starts with.
+    fn name_prefix(fields: &Selector) -> &str {
+        fields.pinned("metadata.name").unwrap_or_default()
+    }
+}
+
+/// Who asked for what an object is to become.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Authors {
+    /// Who wrote the newest generation.
+    pub spec: Author,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deletion: Option<Author>,
+}
+
+/// An object with all that is kept beside it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Stored<K: Persist> {
+    pub object: K,
+    pub record: K::Record,
+    /// Kept by admission.
+    pub authors: Authors,
+    /// The generations whose specs are saved, oldest first. Kept by admission.
+    pub revisions: Vec<u64>,
+}
+
+impl<K: Persist> Stored<K> {
+    pub fn new(object: K, record: K::Record) -> Self {
+        Self {
+            object,
+            record,
+            authors: Authors::default(),
+            revisions: Vec::new(),
+        }
+    }
+
+    pub(super) fn index_terms(&self) -> Vec<Term> {
+        self.object.index_terms(&self.record)
+    }
+}

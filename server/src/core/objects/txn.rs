@@ -1,0 +1,213 @@
+//! A typed view of one store transaction. Whatever is read through it is a precondition of the commit.
+
+use std::{
+    any::Any,
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use sutler_api::{ObjectKey, Timestamp};
+use sutler_store::{Pages, Term, Transaction};
+
+use super::{
+    codec::Codec,
+    keys::{self, ObjectRef},
+    lookup_cache::Found,
+    persist::{Persist, Stored},
+};
+use crate::support::error::{Error, Result};
+
+type Erased = Arc<dyn Any + Send + Sync>;
+
+struct Shared {
+    raw: Transaction,
+    codec: Arc<Codec>,
+    now: Timestamp,
+    /// Whether its owner checks what it presumes.
+    may_presume: AtomicBool,
+    /// What was read or written, so that each object is decoded once.
+    seen: Mutex<BTreeMap<String, Option<Erased>>>,
+}
+
+#[derive(Clone)]
+pub struct Txn(Arc<Shared>);
+
+impl Txn {
+    pub fn new(raw: Transaction, codec: Arc<Codec>, now: Timestamp) -> Self {
+        Self(Arc::new(Shared {
+            raw,
+            codec,
+            now,
+            may_presume: AtomicBool::new(false),
+            seen: Mutex::default(),
+        }))
+    }
+
+    /// The store's transaction, for keys that are not objects.
+    pub fn raw(&self) -> &Transaction {
+        &self.0.raw
+    }
+
+    pub fn codec(&self) -> &Codec {
+        &self.0.codec
+    }
+
+    /// When the transaction began.
+    pub fn now(&self) -> Timestamp {
+        self.0.now
+    }
+
+    pub async fn get<K: Persist>(&self, key: &ObjectKey) -> Result<Option<Arc<Stored<K>>>> {
+        let store_key = keys::object(K::INFO, key);
+        if let Some(seen) = self.0.seen.lock().get(&store_key) {
+            return Ok(seen.clone().and_then(|stored| stored.downcast().ok()));
+        }
+        let stored = self
+            .raw()
+            .get(&store_key)
+            .await?
+            .map(|entry| self.codec().decode::<K>(&entry))
+            .transpose()?;
+        self.0
+            .seen
+            .lock()
+            .insert(store_key, stored.clone().map(|stored| stored as Erased));
+        Ok(stored)
+    }
+
+    /// Lets [`Self::get_unlikely`] presume. The caller must then commit or `confirm` the transaction.
+    pub fn allow_presuming(&self) {
+        self.0.may_presume.store(true, Ordering::Relaxed);
+    }
+
+    /// Like `get`, for an object that is about to be created. It saves a trip to the disk.
+    pub async fn get_unlikely<K: Persist>(
+        &self,
+        key: &ObjectKey,
+    ) -> Result<Option<Arc<Stored<K>>>> {
+        if self.0.may_presume.load(Ordering::Relaxed)
+            && (self
+                .raw()
+                .get_presuming_absence(&keys::object(K::INFO, key))
+                .await?)
+                .is_none()
+        {
+            return Ok(None);
+        }
+        self.get(key).await
+    }
+
+    /// Like `get`, but an absent object is a `NotFound` refusal.
+    pub async fn require<K: Persist>(&self, key: &ObjectKey) -> Result<Arc<Stored<K>>> {
+        self.get(key)
+            .await?
+            .ok_or_else(|| Error::not_found(K::INFO, key))
+    }
+
+    /// Every object of a kind whose objects are few.
+    pub async fn all<K: Persist>(&self) -> Result<Vec<Arc<Stored<K>>>> {
+        let collection = keys::collection(K::INFO, "");
+        self.remembering(&collection, async {
+            let entries = self.raw().scan(&collection, usize::MAX).await?;
+            let decode = |entry| self.codec().decode(entry);
+            Ok(Found {
+                objects: entries.iter().map(decode).collect::<Result<_>>()?,
+                bytes: entries.iter().map(|entry| entry.value.len()).sum(),
+            })
+        })
+        .await
+    }
+
+    /// The first `limit` objects, of any kind, with an index term that starts with `prefix`.
+    pub async fn lookup(&self, prefix: &Term, limit: usize) -> Result<Vec<ObjectRef>> {
+        Ok(self
+            .raw()
+            .lookup(prefix, limit)
+            .await?
+            .iter()
+            .filter_map(|owner| ObjectRef::parse(owner))
+            .collect())
+    }
+
+    /// Every `K` with an index term that starts with `prefix`.
+    pub async fn find<K: Persist>(&self, prefix: &Term) -> Result<Vec<Arc<Stored<K>>>> {
+        self.remembering(prefix.as_str(), async {
+            let (mut objects, mut bytes) = (Vec::new(), 0);
+            for owner in self.lookup(prefix, usize::MAX).await? {
+                if owner.kind == K::INFO {
+                    objects.extend(self.get(&owner.key).await?);
+                    let entry = self.raw().get(&keys::object(K::INFO, &owner.key)).await?;
+                    bytes += entry.map_or(0, |entry| entry.value.len());
+                }
+            }
+            Ok(Found { objects, bytes })
+        })
+        .await
+    }
+
+    /// What `look_up` finds under `prefix`, without running it if no `K` has changed since it last ran.
+    /// Index entries change only with their owners, so the one precondition covers them too.
+    async fn remembering<K: Persist>(
+        &self,
+        prefix: &str,
+        look_up: impl Future<Output = Result<Found<K>>>,
+    ) -> Result<Vec<Arc<Stored<K>>>> {
+        let stamp = K::HOT.then(|| self.raw().stamp(&keys::collection(K::INFO, "")));
+        let Some(stamp) = stamp.flatten() else {
+            return Ok(look_up.await?.objects);
+        };
+        let memo = &self.codec().memo;
+        if let Some(found) = memo.recall(prefix, stamp) {
+            return Ok(found);
+        }
+        let found = look_up.await?;
+        memo.keep(prefix, stamp, &found);
+        Ok(found.objects)
+    }
+
+    /// Reads a key space too large to hold at once. It is no precondition, and hides this transaction's writes.
+    pub fn pages(&self, prefix: &str) -> Pages {
+        self.raw().snapshot().pages(prefix, None)
+    }
+
+    /// Stages an object with its index entries, and gives its public JSON. For admission's last stage alone.
+    ///
+    /// `check_length` is given the length of that JSON before anything is staged.
+    pub(crate) fn put<K: Persist>(
+        &self,
+        old: Option<&Stored<K>>,
+        mut new: Stored<K>,
+        check_length: impl FnOnce(&K, usize) -> Result<()>,
+    ) -> Result<(Arc<Stored<K>>, Bytes)> {
+        let store_key = keys::object(K::INFO, &new.object.key());
+        let version_read = std::mem::take(&mut new.object.metadata_mut().resource_version);
+        let json = new.object.to_json();
+        check_length(&new.object, json.len())?;
+        new.object.metadata_mut().resource_version = version_read;
+        self.raw().put(
+            store_key.as_str(),
+            self.codec().encode(&store_key, &json, &new)?,
+        );
+        self.raw().reindex(
+            &store_key,
+            &old.map(Stored::index_terms).unwrap_or_default(),
+            &new.index_terms(),
+        );
+        let new = Arc::new(new);
+        self.0.seen.lock().insert(store_key, Some(new.clone()));
+        Ok((new, json.into()))
+    }
+
+    /// Stages the removal of an object and its index entries. For admission's last stage alone.
+    pub(crate) fn remove<K: Persist>(&self, old: &Stored<K>) {
+        let store_key = keys::object(K::INFO, &old.object.key());
+        self.raw().delete(store_key.as_str());
+        self.raw().reindex(&store_key, &old.index_terms(), &[]);
+        self.0.seen.lock().insert(store_key, None);
+    }
+}

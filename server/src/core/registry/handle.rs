@@ -1,0 +1,142 @@
+//! Transactions that run again when what they read has changed.
+
+use std::sync::Arc;
+
+use sutler_store::{Committed, Lease, Store, seal::SealingKey};
+
+use super::key_locks::{Turn, Turns};
+use crate::{
+    core::{
+        access::Actor,
+        admission::Writer,
+        objects::{Codec, Txn},
+    },
+    support::{
+        clock::Clock,
+        error::{Error, Result},
+    },
+};
+
+/// A transaction whose snapshot keeps ageing out is too slow for the write rate, and more tries will not help.
+const MOST_TRIES_WHEN_TOO_OLD: u32 = 8;
+
+#[derive(Clone)]
+pub struct Registry {
+    store: Store,
+    codec: Arc<Codec>,
+    clock: Clock,
+    turns: Arc<Turns>,
+    lease: Option<Lease>,
+}
+
+impl Registry {
+    pub fn new(store: Store, key: SealingKey, clock: Clock) -> Self {
+        Self {
+            store,
+            codec: Arc::new(Codec::new(key)),
+            clock,
+            turns: Arc::default(),
+            lease: None,
+        }
+    }
+
+    /// The same registry, but its commits fail once `lease` is lost.
+    pub fn fenced(&self, lease: Lease) -> Self {
+        Self {
+            lease: Some(lease),
+            ..self.clone()
+        }
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    pub fn codec(&self) -> &Codec {
+        &self.codec
+    }
+
+    pub fn clock(&self) -> Clock {
+        self.clock
+    }
+
+    /// One consistent view to read from. It is never committed, and should not be kept across a wait.
+    pub async fn view(&self) -> Result<Txn> {
+        Ok(Txn::new(
+            self.store.begin().await?,
+            self.codec.clone(),
+            self.clock.now(),
+        ))
+    }
+
+    /// Runs `work` and commits what it wrote, all or nothing. It is run afresh whenever something that it
+    /// read changed first, so it must have no effect outside the transaction.
+    pub async fn transact<T, F>(&self, actor: &Actor, work: impl FnMut(Writer) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        Ok(self.run(actor, true, work).await?.0)
+    }
+
+    /// Runs `work`, admission included, and stores nothing.
+    pub async fn rehearse<T, F>(&self, actor: &Actor, work: impl FnMut(Writer) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        Ok(self.run(actor, false, work).await?.0)
+    }
+
+    pub(super) async fn run<T, F>(
+        &self,
+        actor: &Actor,
+        commit: bool,
+        mut work: impl FnMut(Writer) -> F,
+    ) -> Result<(T, Option<Committed>)>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let actor = Arc::new(actor.clone());
+        let mut turn: Option<(Arc<str>, Turn)> = None;
+        let mut tries_left = MOST_TRIES_WHEN_TOO_OLD;
+        loop {
+            let txn = self.view().await?;
+            if turn.is_none() {
+                txn.allow_presuming();
+            }
+            let attempt = match work(Writer::new(txn.clone(), actor.clone())).await {
+                Ok(value) if commit => self
+                    .commit(&txn)
+                    .await
+                    .map(|committed| (value, Some(committed))),
+                outcome => match txn.raw().confirm().await {
+                    Ok(()) => outcome.map(|value| (value, None)),
+                    Err(error) => Err(error.into()),
+                },
+            };
+            drop(txn);
+            match attempt {
+                Err(Error::Store(sutler_store::Error::Conflict { on })) => {
+                    // One turn at a time is held, so no two transactions can wait for each other.
+                    if turn.take_if(|(held, _)| *held != on).is_some() || turn.is_none() {
+                        turn = Some((on.clone(), self.turns.take(on).await));
+                    }
+                }
+                Err(Error::Store(sutler_store::Error::TooOld)) if tries_left > 0 => tries_left -= 1,
+                Err(Error::Store(sutler_store::Error::TooOld)) => {
+                    return Err(sutler_store::Error::Unavailable(
+                        "too many writes at once; try again".to_owned(),
+                    )
+                    .into());
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn commit(&self, txn: &Txn) -> Result<Committed> {
+        if let Some(lease) = &self.lease {
+            txn.raw().fence(lease);
+        }
+        Ok(txn.raw().commit().await?)
+    }
+}

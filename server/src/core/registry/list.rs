@@ -1,0 +1,125 @@
+//! Lists, read from one snapshot a stretch at a time, so that none is ever held whole in memory.
+
+use std::sync::Arc;
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use sutler_api::{CauseReason, ListMeta};
+use sutler_store::{Pages, Revision};
+
+use super::{
+    handle::Registry,
+    query::{Query, Sight},
+};
+use crate::{
+    core::{access::Actor, objects::PublicJson},
+    support::error::{Error, Refused, Result},
+};
+
+pub struct Listing {
+    registry: Registry,
+    pages: Pages,
+    query: Query,
+    sight: Sight,
+    /// That of the first page, on every page, so that a watch from it misses nothing that any page missed.
+    revision: Revision,
+    /// A `continue` token names this and not the last key read, which may be an object that the caller cannot see.
+    last_given: Option<Arc<str>>,
+    room: usize,
+    state: State,
+}
+
+#[derive(PartialEq)]
+enum State {
+    Reading,
+    Exhausted,
+    PageFull,
+}
+
+impl Registry {
+    /// Starts a list of at most `limit` objects, after the page that gave `continue_token`.
+    pub async fn list(
+        &self,
+        actor: &Actor,
+        query: Query,
+        limit: Option<usize>,
+        continue_token: Option<&str>,
+    ) -> Result<Listing> {
+        let sight = Sight::of(self, actor, query.kind).await?;
+        let snapshot = self.store().snapshot().await?;
+        let resumed = continue_token
+            .map(|token| resume(token, &query))
+            .transpose()?;
+        let (revision, after) = resumed.map_or((snapshot.revision(), None), |(revision, key)| {
+            (revision, Some(key))
+        });
+        let room = limit.filter(|limit| *limit > 0).unwrap_or(usize::MAX);
+        let registry = self.clone();
+        Ok(Listing {
+            registry,
+            pages: snapshot.pages(&query.prefix, after),
+            query,
+            sight,
+            revision,
+            last_given: None,
+            room,
+            state: State::Reading,
+        })
+    }
+}
+
+impl Listing {
+    pub fn revision(&self) -> Revision {
+        self.revision
+    }
+
+    /// The next objects, in name order. Empty at the end.
+    pub async fn next(&mut self) -> Result<Vec<PublicJson>> {
+        let mut objects = Vec::new();
+        while objects.is_empty() && self.state == State::Reading {
+            let Some(entries) = self.pages.next().await? else {
+                self.state = State::Exhausted;
+                break;
+            };
+            for entry in entries {
+                let object = self.registry.codec().public(&entry)?;
+                if !self.sight.shows(&entry.key, &object)? || !self.query.matches(&object)? {
+                    continue;
+                }
+                if self.room == 0 {
+                    self.state = State::PageFull;
+                    break;
+                }
+                self.room -= 1;
+                self.last_given = Some(entry.key);
+                objects.push(object);
+            }
+        }
+        Ok(objects)
+    }
+
+    /// Complete once `next` has come to the end.
+    pub fn metadata(&self) -> ListMeta {
+        let last = self
+            .last_given
+            .as_ref()
+            .filter(|_| self.state == State::PageFull);
+        ListMeta {
+            resource_version: self.revision.to_string(),
+            continue_: last.map(|key| URL_SAFE_NO_PAD.encode(format!("{} {key}", self.revision))),
+        }
+    }
+}
+
+fn resume(token: &str, query: &Query) -> Result<(Revision, Arc<str>)> {
+    let read = || {
+        let text = String::from_utf8(URL_SAFE_NO_PAD.decode(token).ok()?).ok()?;
+        let (revision, key) = text
+            .split_once(' ')
+            .filter(|(_, key)| key.starts_with(&query.prefix))?;
+        Some((revision.parse().ok()?, key.into()))
+    };
+    read().ok_or_else(|| {
+        let message = "is not a token of this list; pass metadata.continue unchanged, or leave it out to start again";
+        Error::because(Refused::BadRequest, "continue", CauseReason::Invalid, message)
+    })
+}

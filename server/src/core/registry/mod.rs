@@ -1,0 +1,18 @@
+//! The door to the objects for routes and reconcilers: transactions, and the verbs that all kinds share.
+
+mod edit;
+mod handle;
+mod key_locks;
+mod list;
+mod patch;
+mod query;
+mod wait;
+mod watch;
+
+pub use edit::{Applied, Edit, EditOptions};
+pub use handle::Registry;
+pub use list::Listing;
+pub use patch::Patch;
+pub use query::Query;
+pub use wait::{Goal, Waited};
+pub use watch::Watcher;

@@ -1,0 +1,117 @@
+//! Watches: the store's changes, as one caller and one pair of selectors see them.
+
+use sutler_store::{Change, Entry, Revision, Watch};
+
+use super::{
+    handle::Registry,
+    list::Listing,
+    query::{Query, Sight},
+};
+use crate::{
+    core::{access::Actor, objects::PublicJson},
+    support::error::Result,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ChangeType {
+    Added,
+    Modified,
+    Deleted,
+}
+
+impl ChangeType {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Added => "ADDED",
+            Self::Modified => "MODIFIED",
+            Self::Deleted => "DELETED",
+        }
+    }
+}
+
+pub struct Watcher {
+    registry: Registry,
+    actor: Actor,
+    query: Query,
+    /// The objects that are still to be given as `Added`, before any change.
+    existing: Option<Listing>,
+    changes: Watch,
+}
+
+impl Registry {
+    /// Watches the changes after `revision`, or with none, starts with every object as `Added`.
+    pub async fn watch(
+        &self,
+        actor: &Actor,
+        query: Query,
+        revision: Option<Revision>,
+    ) -> Result<Watcher> {
+        let (existing, after) = match revision {
+            Some(revision) => (None, revision),
+            None => {
+                let listing = self.list(actor, query.clone(), None, None).await?;
+                let revision = listing.revision();
+                (Some(listing), revision)
+            }
+        };
+        let changes = self.store().watch(&query.prefix, after).await?;
+        Ok(Watcher {
+            registry: self.clone(),
+            actor: actor.clone(),
+            query,
+            existing,
+            changes,
+        })
+    }
+}
+
+impl Watcher {
+    /// The next changes, at least one. Fails with the store's `TooOld` once the caller has fallen behind.
+    pub async fn next(&mut self) -> Result<Vec<(ChangeType, PublicJson)>> {
+        if let Some(listing) = &mut self.existing {
+            let objects = listing.next().await?;
+            if !objects.is_empty() {
+                return Ok(objects
+                    .into_iter()
+                    .map(|object| (ChangeType::Added, object))
+                    .collect());
+            }
+            self.existing = None;
+        }
+        let mut seen = Vec::new();
+        while seen.is_empty() {
+            let changes = self.changes.next().await?;
+            let sight = Sight::of(&self.registry, &self.actor, self.query.kind).await?;
+            for change in changes {
+                seen.extend(self.as_seen(&change, &sight)?);
+            }
+        }
+        Ok(seen)
+    }
+
+    fn as_seen(&self, change: &Change, sight: &Sight) -> Result<Option<(ChangeType, PublicJson)>> {
+        let look = |entry: Option<&Entry>| -> Result<_> {
+            let Some(entry) = entry else { return Ok(None) };
+            let object = PublicJson {
+                revision: Some(change.revision),
+                ..self.registry.codec().public(entry)?
+            };
+            Ok(sight.shows(&entry.key, &object)?.then_some(object))
+        };
+        let (before, after) = (
+            look(change.previous.as_ref())?,
+            look(change.entry().as_ref())?,
+        );
+        let selected = |object: &Option<PublicJson>| {
+            object
+                .as_ref()
+                .map_or(Ok(false), |it| self.query.matches(it))
+        };
+        Ok(match (selected(&before)?, selected(&after)?) {
+            (false, true) => after.map(|object| (ChangeType::Added, object)),
+            (true, true) => after.map(|object| (ChangeType::Modified, object)),
+            (true, false) => before.map(|object| (ChangeType::Deleted, object)),
+            (false, false) => None,
+        })
+    }
+}

@@ -1,0 +1,83 @@
+//! Recording Events, in the transaction of the change that they tell of.
+
+use std::sync::Arc;
+
+use sutler_api::{API_VERSION, Event, EventType, InvolvedObject, Kind, Reason, SYSTEM_NAMESPACE};
+
+use super::record::name_of;
+use crate::{
+    core::{
+        admission::{Rules, Writer},
+        objects::{Stored, Txn},
+    },
+    support::error::Result,
+};
+
+const LONGEST_MESSAGE: usize = 2048;
+
+impl Rules for Event {}
+
+impl Writer {
+    /// Records that something happened to `object`. A repeat of the same reason and message is counted.
+    pub async fn record_event<K: Kind>(
+        &self,
+        object: &K,
+        type_: EventType,
+        reason: impl Reason,
+        message: &str,
+    ) -> Result<()> {
+        let metadata = object.metadata();
+        let involved_object = InvolvedObject {
+            api_version: API_VERSION.to_owned(),
+            kind: K::INFO.kind.to_owned(),
+            namespace: metadata.namespace.clone(),
+            name: metadata.name.clone(),
+            uid: metadata.uid.clone(),
+        };
+        let message = message[..message.floor_char_boundary(LONGEST_MESSAGE)].to_owned();
+        self.count_event(Event {
+            involved_object,
+            type_,
+            reason: reason.as_str().to_owned(),
+            message,
+            ..Event::default()
+        })
+        .await
+    }
+
+    async fn count_event(&self, mut event: Event) -> Result<()> {
+        event.metadata.name = name_of(&event);
+        event.metadata.namespace = match event.involved_object.namespace.as_str() {
+            "" => SYSTEM_NAMESPACE.to_owned(),
+            namespace => namespace.to_owned(),
+        };
+        let server = Self::new(Txn::clone(self), Arc::new(self.actor().served()));
+        let now = Some(self.now());
+        match self.get_unlikely::<Event>(&event.key()).await? {
+            Some(seen) => {
+                let count = seen.object.count.saturating_add(1);
+                server
+                    .save(Stored::new(
+                        Event {
+                            count,
+                            last_timestamp: now,
+                            ..seen.object.clone()
+                        },
+                        (),
+                    ))
+                    .await?
+            }
+            None => {
+                server
+                    .create(Event {
+                        count: 1,
+                        first_timestamp: now,
+                        last_timestamp: now,
+                        ..event
+                    })
+                    .await?
+            }
+        };
+        Ok(())
+    }
+}

@@ -1,0 +1,151 @@
+//! ServiceBindings: what wakes them, how their record shows in status, and the Secret that goes with it.
+
+use async_trait::async_trait;
+use sutler_api::{
+    Kind, ManagementPolicy, ObjectMeta, OwnerReference, RetiringBinding, Secret, ServiceBinding,
+    ServiceInstance, ServicePlanSpec, Timestamp,
+};
+
+use super::{
+    decide,
+    inputs::World,
+    record::{BindingRecord, Bound, bindings_of},
+    transform,
+};
+use crate::{
+    core::{
+        admission::Writer,
+        controller::{Trigger, Verdict, Wake},
+        objects::{Stored, Txn},
+    },
+    services::operation::{
+        Exchange, Managed,
+        context::{Decision, Turn},
+        record::{Action, Operation},
+        report, triggers,
+    },
+    support::error::Result,
+};
+
+#[async_trait]
+impl Managed for ServiceBinding {
+    type World = World;
+
+    async fn gather(txn: &Txn, stored: &Stored<Self>) -> Result<World> {
+        World::gather(txn, stored).await
+    }
+
+    fn triggers() -> Vec<Trigger> {
+        let mut triggers = triggers::on_secrets_and_brokers();
+        triggers.push(Trigger::on::<ServiceInstance>(|change| {
+            vec![Wake::Indexed(bindings_of(&change.key))]
+        }));
+        triggers
+    }
+
+    fn policies(&self) -> &[ManagementPolicy] {
+        &self.spec.management_policies
+    }
+
+    fn polled_plan(world: &World) -> Option<&ServicePlanSpec> {
+        world.plan.as_ref().map(|plan| &plan.object.spec)
+    }
+
+    fn operations(record: &mut BindingRecord) -> Vec<&mut Operation> {
+        record.operations_mut()
+    }
+
+    fn backing_off_at<'a>(&'a self, record: &'a BindingRecord) -> Option<&'a str> {
+        record.backing_off_at()
+    }
+
+    fn absorb(
+        &self,
+        record: &mut BindingRecord,
+        _world: &World,
+        exchange: &Exchange,
+        turn: &mut Turn<'_>,
+    ) {
+        decide::absorb(&self.spec, record, exchange, turn);
+    }
+
+    fn decide(&self, record: &mut BindingRecord, world: &World, turn: &mut Turn<'_>) -> Decision {
+        decide::decide(&self.spec, record, world, turn)
+    }
+
+    fn mirror(
+        &mut self,
+        record: &BindingRecord,
+        _world: &World,
+        verdict: &Verdict,
+        now: Timestamp,
+    ) {
+        let status = &mut self.status;
+        verdict.apply(status, self.metadata.generation, now);
+        let issued = record.bound().map(|bound| &bound.issued);
+        status.external_id = match record {
+            BindingRecord::Creating(creation) => creation.id().map(str::to_owned),
+            _ => record
+                .targets()
+                .first()
+                .map(|target| target.id().to_owned()),
+        };
+        let was_unbound = *record == BindingRecord::Released { was_unbound: true };
+        status.unbind_status = report::cleanup_status(record.owes_delete(), was_unbound);
+        status.retiring = record.bound().map(retiring).unwrap_or_default();
+        status.expires_at = issued.and_then(|issued| issued.expires_at);
+        status.endpoints = issued
+            .map(|issued| issued.endpoints.clone())
+            .unwrap_or_default();
+        let has_begun =
+            |operation: &&Operation| operation.action != Action::Delete || operation.attempts > 0;
+        status.current_operation = record
+            .operations()
+            .find(has_begun)
+            .map(report::current_operation);
+    }
+
+    async fn publish(writer: &Writer, stored: &Stored<Self>, world: &World) -> Result<()> {
+        let Stored {
+            object: binding,
+            record,
+            ..
+        } = stored;
+        let values = record
+            .credentials()
+            .and_then(|raw| transform::apply(&binding.spec, raw, &world.secrets).ok());
+        let Some(values) = values.filter(|values| world.published.as_ref() != Some(values)) else {
+            return Ok(());
+        };
+        let metadata = ObjectMeta {
+            owner_references: vec![OwnerReference::to(binding)],
+            ..ObjectMeta::named(&binding.key().sibling(&binding.spec.secret_name))
+        };
+        writer
+            .put(Secret {
+                metadata,
+                values,
+                ..Secret::default()
+            })
+            .await
+            .map(drop)
+    }
+}
+
+fn retiring(bound: &Bound) -> Vec<RetiringBinding> {
+    let scheduled = bound
+        .retiring
+        .iter()
+        .map(|deletion| (&deletion.target, report::due_at(deletion)));
+    let held = bound
+        .superseded
+        .iter()
+        .map(|(issued, _)| (&issued.target, None));
+    scheduled
+        .chain(held)
+        .map(|(target, unbind_at)| RetiringBinding {
+            external_id: target.id().to_owned(),
+            unbind_at,
+        })
+        .collect()
+}

@@ -1,0 +1,83 @@
+//! All that a decision about a binding knows of other objects.
+
+use std::sync::Arc;
+
+use sutler_api::{
+    JsonObject, Kind, LifecycleReason, Secret, ServiceBinding, ServiceBindingSpec, ServiceInstance,
+    ServicePlan,
+};
+
+use crate::{
+    core::objects::{Stored, Txn},
+    osb::Target,
+    secrets::SecretValues,
+    services::{instance::record::Live, operation::context::Decision},
+    support::error::Result,
+};
+
+#[derive(Clone, Default)]
+pub struct World {
+    pub instance: Option<Arc<Stored<ServiceInstance>>>,
+    /// The plan that the instance is on, or was on when it was bound.
+    pub plan: Option<Arc<Stored<ServicePlan>>>,
+    /// Whether the class lets bindings be fetched.
+    pub can_fetch: bool,
+    pub secrets: SecretValues,
+    /// What the binding's own Secret holds.
+    pub published: Option<JsonObject>,
+}
+
+impl World {
+    pub async fn gather(txn: &Txn, stored: &Stored<ServiceBinding>) -> Result<Self> {
+        let (key, spec) = (stored.object.key(), &stored.object.spec);
+        let published = txn.get::<Secret>(&key.sibling(&spec.secret_name)).await?;
+        let mut world = Self {
+            instance: txn.get(&key.sibling(&spec.instance_ref.name)).await?,
+            secrets: txn
+                .secret_values(&key.namespace, spec.source_secrets().collect())
+                .await?,
+            published: published.map(|secret| secret.object.values.clone()),
+            ..Self::default()
+        };
+        let target = world
+            .live()
+            .map(|live| &live.target)
+            .or_else(|| stored.record.targets().pop());
+        if let Some(target) = target.cloned() {
+            let class = txn.class_by_id(&target.broker, &target.service_id).await?;
+            world.can_fetch = class.is_some_and(|class| class.object.spec.bindings_retrievable);
+            world.plan = txn
+                .plan_by_id(&target.broker, &target.service_id, &target.plan_id)
+                .await?;
+        }
+        Ok(world)
+    }
+
+    pub fn live(&self) -> Option<&Live> {
+        self.instance.as_ref()?.record.live()
+    }
+
+    /// Gives `target` the plan that its instance has moved to since the bind.
+    pub fn follow_plan(&self, target: &mut Target) {
+        if let Some(live) = self
+            .live()
+            .filter(|live| live.target.instance_id == target.instance_id)
+        {
+            target.plan_id.clone_from(&live.target.plan_id);
+        }
+    }
+
+    /// The instance, if it can be bound now. Its record is asked, since anyone with the right may write status.
+    pub fn host(&self, spec: &ServiceBindingSpec) -> Result<&Live, Decision> {
+        let why = match (&self.instance, self.live()) {
+            (None, _) => "does not exist; create it",
+            (Some(instance), _) if instance.object.metadata.is_deleting() => "is being deleted",
+            (_, Some(live)) if live.is_ready() => return Ok(live),
+            _ => "is not ready; its status says why",
+        };
+        Err(Decision::waiting(
+            LifecycleReason::WaitingForInstance,
+            format!("instance {:?} {why}", spec.instance_ref.name),
+        ))
+    }
+}

@@ -1,0 +1,15 @@
+//! ServiceBindings: credentials for an instance, kept in a Secret and rotated.
+
+mod controller;
+pub mod credentials;
+mod decide;
+mod inputs;
+mod issue;
+pub mod record;
+mod rotate;
+mod rules;
+#[cfg(test)]
+pub mod tests;
+mod transform;
+mod unbind;
+mod variables;

@@ -1,0 +1,276 @@
+//! How a ServiceBinding is kept: every id that it has at the broker, and the credentials as they were given.
+//!
+//! Each id comes with all that its DELETE needs, so a binding can go even after its instance object has.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sutler_api::{JsonObject, ObjectKey, ServiceBinding, Timestamp};
+use sutler_store::Term;
+
+use crate::{
+    catalog::record::broker_use,
+    core::objects::Persist,
+    osb::{Confidences, Target},
+    secrets::record::readers,
+    services::operation::{
+        attempts::Creation,
+        record::{Action, Doubt, Operation, Origin, Setback, id_holder, retrying_at},
+    },
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum BindingRecord {
+    Creating(Creation<Purpose>),
+    /// Its credentials are not known yet. Holds why the last fetch failed.
+    Adopting(Target, Option<Setback>),
+    Bound(Box<Bound>),
+    /// One DELETE for each id that is left.
+    Unbinding(Vec<Operation>),
+    /// Nothing more is owed. Only the finalizers of others can still hold the object.
+    Released {
+        was_unbound: bool,
+    },
+}
+
+impl Default for BindingRecord {
+    fn default() -> Self {
+        Self::Creating(Creation::NotStarted)
+    }
+}
+
+/// What a bind is for.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Purpose {
+    pub occasion: Occasion,
+    /// The spec's counter, which the new credentials will have satisfied.
+    pub rotation_requests: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Occasion {
+    Request,
+    Interval,
+    Expiry,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Bound {
+    pub issued: Issued,
+    pub rotation: Creation<Purpose>,
+    /// What `issued` replaced, for as long as the Secret still holds it. Its overlap has not begun.
+    pub superseded: Option<(Issued, Occasion)>,
+    /// The DELETE of each id whose overlap has begun, due at its end.
+    pub retiring: Vec<Operation>,
+    pub last_automatic_rotation: Option<Timestamp>,
+}
+
+/// One set of credentials.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Issued {
+    pub target: Target,
+    pub credentials: JsonObject,
+    pub secret_parameters: JsonObject,
+    pub endpoints: Vec<Value>,
+    pub issued_at: Timestamp,
+    pub renew_before: Option<Timestamp>,
+    pub expires_at: Option<Timestamp>,
+    pub rotation_requests: u64,
+    /// Until then, a create that was cut off and replayed may still land.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub late_create_until: Option<Timestamp>,
+}
+
+impl Issued {
+    pub fn new(
+        target: Target,
+        credentials: JsonObject,
+        rotation_requests: u64,
+        now: Timestamp,
+    ) -> Self {
+        Self {
+            target,
+            credentials,
+            secret_parameters: JsonObject::new(),
+            endpoints: Vec::new(),
+            issued_at: now,
+            renew_before: None,
+            expires_at: None,
+            rotation_requests,
+            late_create_until: None,
+        }
+    }
+
+    pub fn deletion(&self, origin: &Origin, now: Timestamp) -> Operation {
+        let confidences = Confidences::of(&self.secret_parameters).and(&self.credentials);
+        let target = self.target.clone();
+        Operation {
+            doubt: Doubt::of_late_create(self.late_create_until, now),
+            ..Operation::new(Action::Delete, target, confidences, origin.clone(), now)
+        }
+    }
+
+    pub fn has_expired(&self, now: Timestamp) -> bool {
+        self.expires_at.is_some_and(|expiry| expiry <= now)
+    }
+}
+
+impl Bound {
+    /// The credentials that are not on their way out.
+    fn in_use(&self) -> impl Iterator<Item = &Issued> {
+        [&self.issued]
+            .into_iter()
+            .chain(self.superseded.iter().map(|(issued, _)| issued))
+    }
+}
+
+impl BindingRecord {
+    pub fn bound(&self) -> Option<&Bound> {
+        match self {
+            Self::Bound(bound) => Some(bound),
+            _ => None,
+        }
+    }
+
+    /// The newest credentials, as the broker gave them.
+    pub fn credentials(&self) -> Option<&JsonObject> {
+        self.bound().map(|bound| &bound.issued.credentials)
+    }
+
+    /// The bind or rotation, then the unbinds.
+    fn work(&self) -> (Option<&Creation<Purpose>>, &[Operation]) {
+        match self {
+            Self::Creating(creation) => (Some(creation), &[]),
+            Self::Bound(bound) => (Some(&bound.rotation), &bound.retiring),
+            Self::Unbinding(deletions) => (None, deletions),
+            Self::Adopting(..) | Self::Released { .. } => (None, &[]),
+        }
+    }
+
+    /// The operations that the server is working on or has scheduled.
+    pub fn operations(&self) -> impl Iterator<Item = &Operation> {
+        let (creation, deletions) = self.work();
+        creation
+            .and_then(Creation::active)
+            .into_iter()
+            .chain(deletions)
+    }
+
+    pub fn operations_mut(&mut self) -> Vec<&mut Operation> {
+        match self {
+            Self::Creating(creation) => Vec::from_iter(creation.active_mut()),
+            Self::Bound(bound) => bound
+                .rotation
+                .active_mut()
+                .into_iter()
+                .chain(&mut bound.retiring)
+                .collect(),
+            Self::Unbinding(deletions) => deletions.iter_mut().collect(),
+            Self::Adopting(..) | Self::Released { .. } => Vec::new(),
+        }
+    }
+
+    /// Every id that it has chosen, whether or not the broker has heard of it yet.
+    pub fn targets(&self) -> Vec<&Target> {
+        let mut targets = match self {
+            Self::Adopting(target, _) => vec![target],
+            Self::Bound(bound) => bound.in_use().map(|issued| &issued.target).collect(),
+            _ => Vec::new(),
+        };
+        let (creation, deletions) = self.work();
+        let operations = creation
+            .and_then(Creation::operation)
+            .into_iter()
+            .chain(deletions);
+        targets.extend(operations.map(|operation| &operation.target));
+        targets
+    }
+
+    /// Whether any of its ids may exist at the broker.
+    pub fn owes_delete(&self) -> bool {
+        match self {
+            Self::Creating(creation) => creation.owes_delete(),
+            Self::Released { .. } => false,
+            _ => true,
+        }
+    }
+
+    /// The DELETEs that are owed if the object goes now.
+    pub fn deletions(&self, origin: &Origin, now: Timestamp) -> Vec<Operation> {
+        let mut owed = match self {
+            Self::Adopting(target, _) => {
+                vec![Operation::new(
+                    Action::Delete,
+                    target.clone(),
+                    Confidences::default(),
+                    origin.clone(),
+                    now,
+                )]
+            }
+            Self::Bound(bound) => bound
+                .in_use()
+                .map(|issued| issued.deletion(origin, now))
+                .collect(),
+            _ => Vec::new(),
+        };
+        let (creation, deletions) = self.work();
+        let operations = creation
+            .and_then(Creation::operation)
+            .into_iter()
+            .chain(deletions);
+        owed.extend(operations.filter_map(|operation| operation.deletion(origin, now)));
+        owed
+    }
+
+    /// The broker at which it waits to repeat a call that failed.
+    pub fn backing_off_at(&self) -> Option<&str> {
+        match self {
+            Self::Adopting(target, Some(_)) => Some(&target.broker),
+            _ => self
+                .operations()
+                .find(|operation| operation.is_backing_off())
+                .map(|operation| operation.target.broker.as_str()),
+        }
+    }
+}
+
+/// Leads to the bindings that name an instance.
+pub fn bindings_of(instance: &ObjectKey) -> Term {
+    Term::new("instance-bindings", &[&instance.namespace, &instance.name])
+}
+
+/// Leads to the binding that has reserved a Secret's name.
+pub fn owner_of(secret: &ObjectKey) -> Term {
+    Term::new("secret-owner", &[&secret.namespace, &secret.name])
+}
+
+impl Persist for ServiceBinding {
+    type Record = BindingRecord;
+
+    fn index_terms(&self, record: &BindingRecord) -> Vec<Term> {
+        let (spec, key) = (&self.spec, self.metadata.key());
+        let mut terms = vec![
+            bindings_of(&key.sibling(&spec.instance_ref.name)),
+            owner_of(&key.sibling(&spec.secret_name)),
+        ];
+        terms.extend(
+            spec.source_secrets()
+                .map(|name| readers(&key.sibling(name))),
+        );
+        terms.extend(spec.external_id.as_deref().map(|id| id_holder(true, id)));
+        for target in record.targets() {
+            terms.extend([
+                target.holder(),
+                target.instance_dependants(),
+                broker_use(&target.broker),
+            ]);
+        }
+        terms.extend(
+            record
+                .backing_off_at()
+                .map(|broker| retrying_at(Some(broker))),
+        );
+        terms.sort_unstable();
+        terms.dedup();
+        terms
+    }
+}

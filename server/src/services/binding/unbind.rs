@@ -1,0 +1,51 @@
+//! The DELETEs of a binding's ids. Each keeps its own backoff, so one that fails holds up no other.
+
+use sutler_api::LifecycleReason;
+
+use crate::{
+    core::controller::Verdict,
+    services::operation::{
+        Exchange,
+        context::{Step, Turn},
+        engine,
+        record::Operation,
+        report,
+    },
+};
+
+/// The soonest step of any of them, and what status says of the first that has begun.
+pub fn advance(deletions: &mut [Operation], turn: &mut Turn<'_>) -> (Step, Option<Verdict>) {
+    let mut step = Step::Rest;
+    // The one that was tried least goes first, so that a call that always times out starves no other.
+    let mut by_attempts: Vec<_> = deletions.iter_mut().collect();
+    by_attempts.sort_by_key(|deletion| deletion.attempts);
+    for deletion in by_attempts {
+        step = step.or_sooner(engine::advance(deletion, turn));
+        if matches!(step, Step::Ask(_)) {
+            break;
+        }
+    }
+    (
+        step,
+        deletions
+            .iter()
+            .find(|deletion| deletion.attempts > 0)
+            .map(report::working_on),
+    )
+}
+
+/// Takes a reply about one of them, and drops it if the broker has confirmed it.
+pub fn absorb(deletions: &mut Vec<Operation>, exchange: &Exchange, turn: &mut Turn<'_>) {
+    let id = exchange.inquiry.target.id();
+    deletions.retain_mut(|deletion| {
+        let is_confirmed =
+            deletion.target.id() == id && engine::absorb(deletion, &exchange.reply, turn).is_some();
+        if is_confirmed {
+            turn.note(
+                LifecycleReason::Unbound,
+                format!("the broker confirms that {id} is gone"),
+            );
+        }
+        !is_confirmed
+    });
+}

@@ -1,0 +1,115 @@
+//! ServiceInstances: what their decisions read, what wakes them, and how their record shows in status.
+
+use async_trait::async_trait;
+use sutler_api::{
+    ManagementPolicy, ServiceBinding, ServiceClass, ServiceInstance, ServicePlan, ServicePlanSpec,
+    Timestamp,
+};
+
+use super::{decide, inputs::World, record::InstanceRecord, status};
+use crate::{
+    catalog::record::{broker_use, plan_use},
+    core::{
+        controller::{Trigger, Verdict, Wake},
+        objects::{Stored, Txn},
+    },
+    services::operation::{
+        Exchange, Managed,
+        context::{Decision, Turn},
+        record::Operation,
+        triggers,
+    },
+    support::error::Result,
+};
+
+#[async_trait]
+impl Managed for ServiceInstance {
+    type World = World;
+
+    async fn gather(txn: &Txn, stored: &Stored<Self>) -> Result<World> {
+        World::gather(txn, stored).await
+    }
+
+    fn triggers() -> Vec<Trigger> {
+        let own = [
+            Trigger::on::<ServiceBinding>(|change| {
+                let removed = change.is_removal().then(|| change.before()).flatten();
+                Vec::from_iter(removed.map(|binding| {
+                    Wake::Key(change.key.sibling(&binding.object.spec.instance_ref.name))
+                }))
+            }),
+            Trigger::on::<ServicePlan>(|change| match change.before().zip(change.after()) {
+                Some((before, after))
+                    if before.object.spec.maintenance_info
+                        != after.object.spec.maintenance_info =>
+                {
+                    let plan = &after.object.spec;
+                    vec![Wake::Indexed(plan_use(
+                        &plan.broker,
+                        &plan.class_id,
+                        &plan.external_id,
+                    ))]
+                }
+                _ => Vec::new(),
+            }),
+            Trigger::on::<ServiceClass>(|change| match change.before().zip(change.after()) {
+                Some((before, after))
+                    if before.object.spec.instances_retrievable
+                        != after.object.spec.instances_retrievable =>
+                {
+                    vec![Wake::Indexed(broker_use(&after.object.spec.broker))]
+                }
+                _ => Vec::new(),
+            }),
+        ];
+        own.into_iter()
+            .chain(triggers::on_secrets_and_brokers())
+            .chain(triggers::on_dependants_going())
+            .collect()
+    }
+
+    fn policies(&self) -> &[ManagementPolicy] {
+        &self.spec.management_policies
+    }
+
+    fn polled_plan(world: &World) -> Option<&ServicePlanSpec> {
+        world.plan(world.polled_plan_id.as_ref()?)
+    }
+
+    fn is_observed(world: &World) -> bool {
+        world.is_retrievable
+    }
+
+    fn operations(record: &mut InstanceRecord) -> Vec<&mut Operation> {
+        Vec::from_iter(record.operation_mut())
+    }
+
+    fn backing_off_at<'a>(&'a self, record: &'a InstanceRecord) -> Option<&'a str> {
+        record.is_backing_off().then_some(&self.spec.broker)
+    }
+
+    fn absorb(
+        &self,
+        record: &mut InstanceRecord,
+        world: &World,
+        exchange: &Exchange,
+        turn: &mut Turn<'_>,
+    ) {
+        decide::absorb(&self.spec, record, world, exchange, turn);
+    }
+
+    fn decide(&self, record: &mut InstanceRecord, world: &World, turn: &mut Turn<'_>) -> Decision {
+        decide::decide(&self.spec, record, world, turn)
+    }
+
+    fn mirror(
+        &mut self,
+        record: &InstanceRecord,
+        world: &World,
+        verdict: &Verdict,
+        now: Timestamp,
+    ) {
+        verdict.apply(&mut self.status, self.metadata.generation, now);
+        status::mirror(self, record, world);
+    }
+}

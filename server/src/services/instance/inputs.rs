@@ -1,0 +1,102 @@
+//! All that a decision about an instance knows of other objects.
+
+use std::sync::Arc;
+
+use sutler_api::{
+    Cause, Kind, ManagementPolicy, ServiceInstance, ServiceInstanceSpec, ServicePlan,
+    ServicePlanSpec,
+};
+
+use super::record::{InstanceState, Properties, target_of};
+use crate::{
+    core::objects::{ObjectRef, Stored, Txn},
+    secrets::SecretValues,
+    services::{binding::record::bindings_of, operation::context::MOST_NAMED},
+    support::error::Result,
+};
+
+#[derive(Clone, Default)]
+pub struct World {
+    pub is_retrievable: bool,
+    /// The plans that it wants or may be on, and once it is fetched, any that the broker may show.
+    pub plans: Vec<Arc<Stored<ServicePlan>>>,
+    /// The plan that the running operation is for.
+    pub polled_plan_id: Option<String>,
+    pub secrets: SecretValues,
+    /// While it is being deleted: some of the bindings and Orphans that must go first.
+    pub dependants: Vec<ObjectRef>,
+}
+
+impl World {
+    pub async fn gather(txn: &Txn, stored: &Stored<ServiceInstance>) -> Result<Self> {
+        let Stored { object, record, .. } = stored;
+        let (spec, class_id) = (&object.spec, &object.spec.resolved.class_id);
+        let class = txn.class_by_id(&spec.broker, class_id).await?;
+        let polled = record.in_flight().map(|properties| &properties.plan_id);
+        let names = spec
+            .parameters_from
+            .iter()
+            .map(|source| source.secret_ref.name.as_str());
+        let mut world = Self {
+            is_retrievable: class.is_some_and(|class| class.object.spec.instances_retrievable),
+            polled_plan_id: polled
+                .or(record
+                    .operation()
+                    .map(|operation| &operation.target.plan_id))
+                .cloned(),
+            secrets: txn
+                .secret_values(&object.metadata.namespace, names.collect())
+                .await?,
+            ..Self::default()
+        };
+        if world.is_retrievable && !matches!(record.state, InstanceState::Creating(_)) {
+            world.plans = txn.plans_of(&spec.broker, class_id).await?;
+        }
+        for plan_id in record
+            .plan_ids()
+            .into_iter()
+            .chain([spec.resolved.plan_id.as_str()])
+        {
+            if world.plan(plan_id).is_none() {
+                world
+                    .plans
+                    .extend(txn.plan_by_id(&spec.broker, class_id, plan_id).await?);
+            }
+        }
+        if object.metadata.is_deleting() {
+            world.dependants = txn
+                .lookup(&bindings_of(&object.key()), MOST_NAMED + 1)
+                .await?;
+            let is_deleted_at_broker =
+                ManagementPolicy::Delete.is_allowed_by(&spec.management_policies);
+            if let Some(id) = record
+                .external_id(spec)
+                .filter(|_| is_deleted_at_broker && world.dependants.is_empty())
+            {
+                let term = target_of(spec).with_id(id.to_owned()).instance_dependants();
+                world.dependants = txn.lookup(&term, MOST_NAMED + 1).await?;
+            }
+        }
+        Ok(world)
+    }
+
+    pub fn plan(&self, id: &str) -> Option<&ServicePlanSpec> {
+        self.plans
+            .iter()
+            .map(|plan| &plan.object.spec)
+            .find(|plan| plan.external_id == id)
+    }
+
+    pub fn wanted(
+        &self,
+        spec: &ServiceInstanceSpec,
+        applied: Option<&Properties>,
+    ) -> Result<Properties, Vec<Cause>> {
+        Properties::wanted(
+            spec,
+            self.plan(&spec.resolved.plan_id),
+            &self.secrets,
+            applied,
+        )
+    }
+}

@@ -1,0 +1,451 @@
+//! Fetching a live instance: confirming updates, finding drift, and noticing that it is gone.
+//!
+//! Brokers add defaults, normalise values and leave things out. So a value counts as drifted only if it differs
+//! both from what was sent and from what the broker showed right after, and only where the fetch shows it.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use serde_json::Value;
+use sutler_api::{LifecycleReason, ManagementPolicy, ServiceInstanceSpec, Timestamp};
+
+use super::{
+    inputs::World,
+    record::{Activity, Fields, Finding, Live, Sight, Update},
+};
+use crate::{
+    osb::{Inquiry, Meaning, Reply, Shown},
+    services::operation::{
+        context::{Pace, Step, Turn, some_of},
+        record::Setback,
+    },
+    support::clock,
+};
+
+pub const MISSING: &str =
+    "the broker no longer has it; restore it there, or delete this object and create it anew";
+
+/// How long a broker may go on showing what an update replaced.
+const TIME_TO_SHOW_UPDATE: Duration = Duration::from_mins(5);
+/// How long a broker may deny having what it just provisioned.
+const TIME_TO_SHOW_PROVISION: Duration = Duration::from_secs(30);
+/// How many fetches in a row may fail before the broker's word is taken for a create or update.
+const MOST_FAILED_FETCHES: u32 = 4;
+const MOST_CORRECTION_DOUBLINGS: u32 = 5;
+/// Bounds the record under a stream of updates that are never confirmed.
+const MOST_REPLACED: usize = 8;
+
+pub fn fetch(live: &Live) -> Step {
+    Step::ask(Inquiry::fetch(live.target.clone(), live.confidences()))
+}
+
+pub fn next_look(live: &Live, turn: &mut Turn<'_>) -> Step {
+    let interval = turn.settings.observe_interval;
+    let pace = match turn.memory.look {
+        Some(pace) => pace,
+        None if matches!(live.activity, Activity::Confirming(_)) => return fetch(live),
+        None if interval.is_zero() => return Step::Rest,
+        // After a restart, so that not all instances are fetched at once.
+        None => *turn.memory.look.insert(Pace::first(clock::after(
+            turn.now,
+            interval / 1000 * fastrand::u32(1..=1000),
+        ))),
+    };
+    if turn.now < pace.at {
+        Step::WaitUntil(pace.at)
+    } else {
+        fetch(live)
+    }
+}
+
+/// For a class that cannot be fetched.
+pub fn forget(live: &mut Live) {
+    live.sight = Sight::default();
+    if matches!(
+        live.activity,
+        Activity::Confirming(_) | Activity::NotApplied(_)
+    ) {
+        live.activity = Activity::Idle;
+    }
+}
+
+pub fn expect_provision(live: &mut Live, turn: &mut Turn<'_>) {
+    live.sight.unseen.plan = true;
+    live.applied
+        .parameters
+        .plain
+        .keys()
+        .for_each(|key| live.sight.unseen.add_key(key));
+    turn.memory.look = Some(Pace::first(turn.now));
+}
+
+/// To be called while `live.applied` is still what the update replaces.
+pub fn expect_update(live: &mut Live, update: &Update, turn: &mut Turn<'_>) {
+    let sight = &mut live.sight;
+    let (old, new) = (&live.applied, &update.properties);
+    let mut normalised = sight.baseline.clone();
+    normalised.parameters.retain(|key, shown| {
+        new.parameters.get(key).is_some_and(|value| {
+            Some(value) != old.parameters.get(key)
+                && !reads_alike(value, shown)
+                && !agree(value, shown)
+        })
+    });
+    note_replaced(sight, Shown::of(old), &update.fields);
+    note_replaced(
+        sight,
+        Shown {
+            plan_id: None,
+            ..normalised
+        },
+        &update.fields,
+    );
+    if let Finding::Drifted(drift) = std::mem::take(&mut sight.finding) {
+        note_replaced(sight, drift, &update.fields);
+    }
+    sight.unseen.add(&update.fields);
+    live.activity = Activity::Confirming(turn.now);
+    turn.memory.look = Some(Pace::first(turn.now));
+}
+
+/// Remembers `fields` of `old` as values that the broker must stop showing.
+pub fn note_replaced(sight: &mut Sight, mut old: Shown, fields: &Fields) {
+    old.plan_id.take_if(|_| !fields.plan);
+    old.parameters.retain(|key, _| fields.has_key(key));
+    if !old.is_empty() && !sight.replaced.contains(&old) {
+        sight.replaced.insert(0, old);
+        sight.replaced.truncate(MOST_REPLACED);
+    }
+}
+
+/// The drift that was last found, less what the spec now ignores.
+pub fn drift(spec: &ServiceInstanceSpec, live: &Live) -> Shown {
+    match &live.sight.finding {
+        Finding::Drifted(drift) => differing(spec, live, drift.clone()),
+        Finding::Matches | Finding::Missing => Shown::default(),
+    }
+}
+
+/// Names what differs. The values are the broker's, and may be anything, so none is quoted.
+pub fn describe(shown: &Shown, world: &World) -> String {
+    let plan = shown.plan_id.iter().map(|id| match world.plan(id) {
+        Some(plan) => format!("the plan (it has {:?})", plan.external_name),
+        None => "the plan (it has one that is not in the catalog)".to_owned(),
+    });
+    let parameters = shown
+        .parameters
+        .keys()
+        .map(|key| format!("the parameter {key:?}"));
+    format!(
+        "the broker shows another value for {}",
+        some_of(plan.chain(parameters))
+    )
+}
+
+/// How many corrections came in a row, and when the next may be sent. A long quiet spell starts the count anew.
+pub fn next_correction(sight: &Sight, turn: &Turn<'_>) -> (u32, Timestamp) {
+    let Some((count, last)) = sight.corrections else {
+        return (0, turn.now);
+    };
+    let unit = turn.settings.observe_interval.max(turn.settings.retry.min);
+    let wait = unit.saturating_mul(1 << count.min(MOST_CORRECTION_DOUBLINGS));
+    let was_quiet = turn.now > clock::after(last, wait.saturating_mul(2));
+    (if was_quiet { 0 } else { count }, clock::after(last, wait))
+}
+
+/// Takes the reply to a fetch.
+pub fn absorb(
+    spec: &ServiceInstanceSpec,
+    live: &mut Live,
+    world: &World,
+    reply: &Reply,
+    turn: &mut Turn<'_>,
+) {
+    if live.update().is_some() {
+        return;
+    }
+    live.sight.generation = turn.generation();
+    let last = turn.memory.look.unwrap_or(Pace::first(turn.now));
+    turn.memory.look = turn.next_routine_look();
+    let grace_end = live
+        .provisioned_at
+        .map(|time| clock::after(time, TIME_TO_SHOW_PROVISION));
+    match (reply.meaning, grace_end.filter(|end| turn.now < *end)) {
+        (Meaning::Done, _) => {
+            see(spec, live, world, &reply.shown(), turn);
+            if let Activity::Confirming(since) = live.activity {
+                look_again(
+                    Pace {
+                        failures: 0,
+                        ..last
+                    },
+                    clock::after(since, TIME_TO_SHOW_UPDATE),
+                    reply,
+                    turn,
+                );
+            }
+        }
+        (Meaning::NotFound | Meaning::Gone, None) => {
+            if std::mem::replace(&mut live.sight.finding, Finding::Missing) != Finding::Missing {
+                turn.warn(
+                    LifecycleReason::NotFoundAtBroker,
+                    format!("{} ({MISSING})", reply.words),
+                );
+            }
+            if matches!(live.activity, Activity::Confirming(_)) {
+                live.activity = Activity::Idle;
+            }
+        }
+        (meaning, grace_end) => {
+            if let (Meaning::NotFound | Meaning::Gone, Some(end), Some(look)) =
+                (meaning, grace_end, &mut turn.memory.look)
+            {
+                look.at = look.at.min(end);
+            }
+            fetch_failed(live, last, reply, turn);
+        }
+    }
+}
+
+fn fetch_failed(live: &mut Live, last: Pace, reply: &Reply, turn: &mut Turn<'_>) {
+    let is_confirming = matches!(live.activity, Activity::Confirming(_));
+    let failures = last.failures.saturating_add(1);
+    if (is_confirming || !live.sight.unseen.is_empty()) && failures < MOST_FAILED_FETCHES {
+        return look_again(Pace { failures, ..last }, Timestamp::MAX, reply, turn);
+    }
+    if let Some(look) = &mut turn.memory.look {
+        look.failures = failures;
+    }
+    if is_confirming {
+        live.activity = Activity::Idle;
+        let message = format!(
+            "cannot fetch the instance, so the broker's word is taken for the update; {}",
+            reply.words
+        );
+        turn.warn(LifecycleReason::UpdateUnconfirmed, message);
+    }
+}
+
+fn look_again(last: Pace, latest: Timestamp, reply: &Reply, turn: &mut Turn<'_>) {
+    let delay = turn
+        .settings
+        .poll
+        .plain(last.count)
+        .max(reply.retry_after.unwrap_or_default());
+    turn.memory.look = Some(Pace {
+        at: turn.after(delay).min(latest),
+        count: last.count.saturating_add(1),
+        ..last
+    });
+}
+
+fn see(
+    spec: &ServiceInstanceSpec,
+    live: &mut Live,
+    world: &World,
+    shown: &Shown,
+    turn: &mut Turn<'_>,
+) {
+    if !turn.allows(ManagementPolicy::Update) {
+        accept_change_made_elsewhere(spec, live, world, shown);
+    }
+    let differing = differing(spec, live, shown.clone());
+    let lagging = lagging(live, &differing);
+    if lagging.is_empty() {
+        confirm(live, shown);
+    } else {
+        wait_for(live, &lagging, world, turn);
+    }
+    let drift = drifted(live, differing);
+    let is_news = match &live.sight.finding {
+        // Values that keep changing are no news, and so cost no write.
+        Finding::Drifted(known) => {
+            known.plan_id != drift.plan_id || !known.parameters.keys().eq(drift.parameters.keys())
+        }
+        Finding::Matches => !drift.is_empty(),
+        Finding::Missing => true,
+    };
+    if is_news && drift.is_empty() {
+        turn.note(
+            LifecycleReason::Observing,
+            "the broker shows the instance as it should be again",
+        );
+        live.sight.finding = Finding::Matches;
+    } else if is_news {
+        turn.warn(LifecycleReason::Drifted, describe(&drift, world));
+        live.sight.finding = Finding::Drifted(drift);
+    }
+}
+
+/// An edit that policy bars from being sent needs no sending once the broker shows all of it.
+fn accept_change_made_elsewhere(
+    spec: &ServiceInstanceSpec,
+    live: &mut Live,
+    world: &World,
+    shown: &Shown,
+) {
+    let Ok(wanted) = world.wanted(spec, Some(&live.applied)) else {
+        return;
+    };
+    let fields = live.fields_to_reach(&wanted);
+    let is_shown =
+        |key: &String| match (wanted.parameters.plain.get(key), shown.parameters.get(key)) {
+            (Some(wanted), Some(shown)) => agree(wanted, shown),
+            _ => false,
+        };
+    let has_plan = if fields.plan {
+        shown.plan_id.as_ref() == Some(&wanted.plan_id)
+    } else {
+        !fields.maintenance
+    };
+    if (fields.plan || fields.keys().next().is_some()) && has_plan && fields.keys().all(is_shown) {
+        live.apply(wanted);
+    }
+}
+
+/// What `shown` has of the compared fields that is not as it was sent.
+fn differing(spec: &ServiceInstanceSpec, live: &Live, mut shown: Shown) -> Shown {
+    shown.plan_id.take_if(|id| *id == live.applied.plan_id);
+    let ignored: BTreeSet<_> = spec.ignore_drift.iter().collect();
+    shown.parameters.retain(|key, value| {
+        let sent = live.applied.parameters.plain.get(key);
+        !ignored.contains(key)
+            && sent.is_some_and(|sent| {
+                !agree(sent, value) || omits(value, sent) && was_replaced(&live.sight, key, value)
+            })
+    });
+    shown
+}
+
+/// Whether `value` is exactly what an unconfirmed update of `key` replaced.
+fn was_replaced(sight: &Sight, key: &str, value: &Value) -> bool {
+    let is_old = |old: &Shown| old.parameters.get(key) == Some(value);
+    sight.unseen.has_key(key) && sight.replaced.iter().any(is_old)
+}
+
+/// The part of `differing` that is what an update replaced.
+fn lagging(live: &Live, differing: &Shown) -> Shown {
+    let Sight {
+        unseen, replaced, ..
+    } = &live.sight;
+    let mut lagging = differing.clone();
+    lagging
+        .plan_id
+        .take_if(|id| !unseen.plan || !replaced.iter().any(|old| old.plan_id.as_ref() == Some(id)));
+    lagging.parameters.retain(|key, value| {
+        unseen.has_key(key)
+            && replaced
+                .iter()
+                .filter_map(|old| old.parameters.get(key))
+                .any(|old| agree(old, value))
+    });
+    lagging
+}
+
+/// The part of `differing` that neither the baseline nor an unfinished update explains.
+fn drifted(live: &Live, mut differing: Shown) -> Shown {
+    let Sight {
+        unseen, baseline, ..
+    } = &live.sight;
+    differing
+        .plan_id
+        .take_if(|id| unseen.plan || live.unsure.plan || baseline.plan_id.as_ref() == Some(id));
+    differing.parameters.retain(|key, value| {
+        let is_baseline = baseline
+            .parameters
+            .get(key)
+            .is_some_and(|first| agree(first, value));
+        !(unseen.has_key(key) || live.unsure.has_key(key) || is_baseline)
+    });
+    differing
+}
+
+/// The broker shows nothing old, so what it shows is the baseline of what was last sent.
+fn confirm(live: &mut Live, shown: &Shown) {
+    match live.activity {
+        Activity::Confirming(_) => live.activity = Activity::Idle,
+        Activity::NotApplied(_) => (live.activity, live.unsure) = Default::default(),
+        _ => {}
+    }
+    let (sight, sent) = (&mut live.sight, &live.applied);
+    let unseen = std::mem::take(&mut sight.unseen);
+    if unseen.is_empty() {
+        return;
+    }
+    sight.replaced.clear();
+    if unseen.plan {
+        sight.baseline.plan_id = shown.plan_id.clone().filter(|id| *id != sent.plan_id);
+    }
+    // The broker's own defaults are kept too: each is the old value of a key that an update may add.
+    let is_renewed = |key: &str| unseen.has_key(key) || sent.parameters.get(key).is_none();
+    sight.baseline.parameters.retain(|key, _| !is_renewed(key));
+    for (key, value) in &shown.parameters {
+        if is_renewed(key)
+            && !sent.parameters.secret.contains_key(key)
+            && sent.parameters.get(key) != Some(value)
+        {
+            sight.baseline.parameters.insert(key.clone(), value.clone());
+        }
+    }
+}
+
+fn wait_for(live: &mut Live, lagging: &Shown, world: &World, turn: &mut Turn<'_>) {
+    match live.activity {
+        Activity::Idle => live.activity = Activity::Confirming(turn.now),
+        Activity::Confirming(since) if turn.now >= clock::after(since, TIME_TO_SHOW_UPDATE) => {
+            let words = format!(
+                "5 minutes after it accepted the update, {}",
+                describe(lagging, world)
+            );
+            turn.warn(LifecycleReason::UpdateNotApplied, &words);
+            live.activity = Activity::NotApplied(Setback {
+                reason: LifecycleReason::UpdateNotApplied,
+                words,
+                generation: turn.generation(),
+            });
+            // Its outcome is in doubt after all, so the next generation sends these again.
+            live.unsure.plan |= lagging.plan_id.is_some();
+            lagging
+                .parameters
+                .keys()
+                .for_each(|key| live.unsure.add_key(key));
+        }
+        _ => {}
+    }
+}
+
+/// Equal, as far as both go: a key that either object lacks is not compared, and 5 is 5.0.
+fn agree(one: &Value, other: &Value) -> bool {
+    match (one, other) {
+        (Value::Object(one), Value::Object(other)) => one
+            .iter()
+            .all(|(key, value)| other.get(key).is_none_or(|other| agree(value, other))),
+        (Value::Array(one), Value::Array(other)) => {
+            one.len() == other.len() && one.iter().zip(other).all(|(one, other)| agree(one, other))
+        }
+        (Value::Number(one), Value::Number(other)) if one.is_f64() || other.is_f64() => {
+            one.as_f64() == other.as_f64()
+        }
+        _ => one == other,
+    }
+}
+
+/// Whether `shown` lacks a key that `sent` has, at any depth.
+fn omits(shown: &Value, sent: &Value) -> bool {
+    match (shown, sent) {
+        (Value::Object(shown), Value::Object(sent)) => sent
+            .iter()
+            .any(|(key, sent)| shown.get(key).is_none_or(|shown| omits(shown, sent))),
+        (Value::Array(shown), Value::Array(sent)) => shown
+            .iter()
+            .zip(sent)
+            .any(|(shown, sent)| omits(shown, sent)),
+        _ => false,
+    }
+}
+
+/// Whether a broker could well show one for the other.
+fn reads_alike(one: &Value, other: &Value) -> bool {
+    one.to_string()
+        .trim_matches('"')
+        .eq_ignore_ascii_case(other.to_string().trim_matches('"'))
+}

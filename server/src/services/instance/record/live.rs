@@ -1,0 +1,125 @@
+//! An instance that exists: what the broker accepted, what it was last seen to have, and what is under way.
+
+use serde::{Deserialize, Serialize};
+use sutler_api::Timestamp;
+
+use super::properties::{Fields, Properties};
+use crate::{
+    osb::{Confidences, Shown, Target},
+    services::operation::record::{Operation, Setback},
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Live {
+    /// Its plan is the applied one.
+    pub target: Target,
+    pub applied: Properties,
+    pub activity: Activity,
+    /// What updates of unknown outcome carried. The next update carries it again.
+    #[serde(skip_serializing_if = "Fields::is_empty")]
+    pub unsure: Fields,
+    /// The plans that those updates asked for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unsure_plan_ids: Vec<String>,
+    /// The broker said `instance_usable: false`, and no update has succeeded since.
+    pub is_broken: bool,
+    /// `None` if it was adopted.
+    pub provisioned_at: Option<Timestamp>,
+    /// Until then, a create that was cut off and replayed may still land.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub late_create_until: Option<Timestamp>,
+    pub sight: Sight,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Activity {
+    #[default]
+    Idle,
+    Updating(Box<Update>),
+    UpdateFailed(Setback),
+    /// The broker accepted an update at this time, and does not show it yet.
+    Confirming(Timestamp),
+    /// It still did not when the time for that ran out.
+    NotApplied(Setback),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Update {
+    pub operation: Operation,
+    pub properties: Properties,
+    pub fields: Fields,
+}
+
+/// What fetches have shown.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sight {
+    pub finding: Finding,
+    /// The newest generation that `finding` is good for.
+    pub generation: u64,
+    /// What the broker showed right after each value was sent, where that was something else.
+    #[serde(skip_serializing_if = "Shown::is_empty")]
+    pub baseline: Shown,
+    /// What was sent, and has no baseline yet.
+    #[serde(skip_serializing_if = "Fields::is_empty")]
+    pub unseen: Fields,
+    /// The values that the last update replaced, until the broker stops showing them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub replaced: Vec<Shown>,
+    /// How many corrections of drift came in a row, and the time of the last.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub corrections: Option<(u32, Timestamp)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Finding {
+    #[default]
+    Matches,
+    /// Holds only what differs.
+    Drifted(Shown),
+    Missing,
+}
+
+impl Shown {
+    /// What a broker that has `properties` would show, less what came from Secrets.
+    pub fn of(properties: &Properties) -> Self {
+        Self {
+            plan_id: Some(properties.plan_id.clone()),
+            parameters: properties.parameters.plain.clone(),
+        }
+    }
+}
+
+impl Live {
+    pub fn update(&self) -> Option<&Update> {
+        match &self.activity {
+            Activity::Updating(update) => Some(update),
+            _ => None,
+        }
+    }
+
+    /// Whether it can be used, and so bound.
+    pub fn is_ready(&self) -> bool {
+        !self.is_broken && self.sight.finding != Finding::Missing
+    }
+
+    pub fn confidences(&self) -> Confidences {
+        Confidences::of(&self.applied.parameters.secret)
+    }
+
+    /// The broker has `properties`, so no earlier update is in doubt any more.
+    pub fn apply(&mut self, properties: Properties) {
+        self.target.plan_id.clone_from(&properties.plan_id);
+        self.applied = properties;
+        self.unsure = Fields::default();
+        self.unsure_plan_ids.clear();
+    }
+
+    /// What an update to `wanted` must carry, drift apart.
+    pub fn fields_to_reach(&self, wanted: &Properties) -> Fields {
+        let mut fields = wanted.changed_since(&self.applied);
+        fields.add(&self.unsure);
+        fields
+    }
+}

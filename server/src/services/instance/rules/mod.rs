@@ -1,0 +1,129 @@
+//! The admission rules of a ServiceInstance. What they accept, the reconciler carries out without judging again.
+
+mod change;
+mod resolve;
+
+use async_trait::async_trait;
+use sutler_api::{CauseReason, Kind, ServiceBinding, ServiceInstance};
+
+use super::record::{InstanceRecord, InstanceState};
+use crate::{
+    core::admission::{CatalogChoice, DeleteOptions, Rules, Write, Writer},
+    services::{
+        binding::record::bindings_of,
+        operation::rules::{Mandate, check_id_is_free},
+        orphan::rules::{forced_by, take_over},
+    },
+    support::error::{Error, Result},
+    tenancy::policy::apply_policy_defaults,
+};
+
+const MOST_NAMED_BINDINGS: usize = 10;
+
+#[async_trait]
+impl Rules for ServiceInstance {
+    const NEEDS_CLEANUP: bool = true;
+
+    fn admin_only_changes(&self, old: Option<&Self>) -> Vec<&'static str> {
+        mandate(self).changes_from(old.map(mandate))
+    }
+
+    async fn apply_defaults(write: &mut Write<Self>) -> Result<()> {
+        write.new.object.spec.management_policies = mandate(&write.new.object).settled_policies();
+        if write.old.is_some() {
+            return resolve::changed_plan(write).await;
+        }
+        if resolve::class(write).await? {
+            apply_policy_defaults(&write.txn, &mut write.new.object).await?;
+            resolve::first_plan(write).await?;
+        }
+        Ok(())
+    }
+
+    fn validate(write: &mut Write<Self>) {
+        let Some(old) = &write.old else { return };
+        let (old, new, faults) = (&old.object.spec, &write.new.object.spec, &mut write.faults);
+        faults.fixed("spec.class", &old.class, &new.class);
+        faults.fixed("spec.broker", &old.broker, &new.broker);
+        faults.fixed("spec.externalID", &old.external_id, &new.external_id);
+    }
+
+    async fn check_references(write: &mut Write<Self>) -> Result<()> {
+        if let (None, Some(id)) = (&write.old, &write.new.object.spec.external_id) {
+            check_id_is_free(&write.txn, false, id, &mut write.faults).await?;
+        }
+        let plan = Self::catalog_choice(write).await?.plan;
+        change::check(write, plan.as_ref().map(|plan| &plan.object.spec)).await
+    }
+
+    async fn check_deletion(write: &mut Write<Self>, options: DeleteOptions) -> Result<()> {
+        let mut users = write
+            .txn
+            .find::<ServiceBinding>(&bindings_of(&write.new.object.key()))
+            .await?;
+        users.retain(|binding| !binding.object.metadata.is_deleting());
+        if options.cascade {
+            for binding in users.drain(..) {
+                // Never forced: giving up on a binding takes a request of its own.
+                Writer::following(write)
+                    .delete::<ServiceBinding>(&binding.object.key(), DeleteOptions::default())
+                    .await?;
+            }
+        }
+        if users.is_empty() {
+            return Ok(());
+        }
+        let names: Vec<_> = users
+            .iter()
+            .take(MOST_NAMED_BINDINGS)
+            .map(|binding| binding.object.metadata.name.as_str())
+            .collect();
+        let more = if users.len() > names.len() {
+            " and more"
+        } else {
+            ""
+        };
+        let message = format!(
+            "it is in use by the bindings {}{more}; delete them first, or add ?cascade=true",
+            names.join(", ")
+        );
+        Err(Error::conflict("", CauseReason::InUse, message))
+    }
+
+    async fn catalog_choice(write: &Write<Self>) -> Result<CatalogChoice> {
+        let (broker, resolved) = (
+            &write.new.object.spec.broker,
+            &write.new.object.spec.resolved,
+        );
+        Ok(CatalogChoice {
+            class: write.txn.class_by_id(broker, &resolved.class_id).await?,
+            plan: write
+                .txn
+                .plan_by_id(broker, &resolved.class_id, &resolved.plan_id)
+                .await?,
+        })
+    }
+
+    async fn stage_consequences(write: &mut Write<Self>) -> Result<()> {
+        let spec = &write.new.object.spec;
+        if write.old.is_none() && spec.external_id.is_some() {
+            write.new.record.state = InstanceState::Adopting(None);
+        }
+        if write.abandons_cleanup() {
+            let owed = write
+                .new
+                .record
+                .deletion(spec, &forced_by(write), write.txn.now());
+            take_over(write, &spec.management_policies, Vec::from_iter(owed)).await?;
+            write.new.record = InstanceRecord::released(false);
+        }
+        Ok(())
+    }
+}
+
+fn mandate(instance: &ServiceInstance) -> Mandate<'_> {
+    Mandate {
+        external_id: &instance.spec.external_id,
+        policies: &instance.spec.management_policies,
+    }
+}

@@ -1,0 +1,54 @@
+//! The record of an instance, as status and labels show it.
+
+use sutler_api::{InstanceProperties, ServiceInstance, names};
+
+use super::{
+    inputs::World,
+    record::{InstanceRecord, InstanceState, Properties},
+};
+use crate::services::operation::report;
+
+pub fn mirror(instance: &mut ServiceInstance, record: &InstanceRecord, world: &World) {
+    let ServiceInstance {
+        metadata,
+        spec,
+        status,
+        ..
+    } = instance;
+    for (label, value) in [
+        (names::BROKER_LABEL, &spec.broker),
+        (names::CLASS_LABEL, &spec.class),
+        (names::PLAN_LABEL, &spec.plan),
+    ] {
+        metadata
+            .labels
+            .insert(label.to_owned(), names::to_label_value(value));
+    }
+    let was_deprovisioned = record.state
+        == InstanceState::Released {
+            was_deprovisioned: true,
+        };
+    status.external_id = record.external_id(spec).map(str::to_owned);
+    status.current_operation = record.operation().map(report::current_operation);
+    status.in_progress_properties = record.in_flight().map(shown);
+    status.external_properties = record.applied().map(shown);
+    status.deprovision_status = report::cleanup_status(record.owes_delete(), was_deprovisioned);
+    status.dashboard_url.clone_from(&record.dashboard_url);
+    status.available_maintenance_version = record.applied().and_then(|applied| {
+        let offered = &world
+            .plan(&applied.plan_id)?
+            .maintenance_info
+            .as_ref()?
+            .version;
+        (applied.maintenance_version.as_ref() != Some(offered)).then(|| offered.clone())
+    });
+}
+
+fn shown(properties: &Properties) -> InstanceProperties {
+    InstanceProperties {
+        plan: properties.plan.clone(),
+        plan_id: properties.plan_id.clone(),
+        parameters: properties.parameters.redacted(),
+        maintenance_version: properties.maintenance_version.clone(),
+    }
+}

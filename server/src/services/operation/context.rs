@@ -1,0 +1,279 @@
+//! What a decision is made with, and what it comes to. Nothing here does I/O.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use sutler_api::{
+    Cause, EventType, LifecycleReason, ManagementPolicy, ObjectMeta, ServicePlanSpec, Timestamp,
+};
+use uuid::Uuid;
+
+use super::record::{Operation, Origin};
+use crate::{
+    core::{
+        controller::{Settings, Verdict, jitter},
+        objects::{Authors, ObjectRef},
+    },
+    osb::{Inquiry, Sender, Target},
+    support::clock,
+};
+
+/// How many things a message names before it says "and more".
+pub const MOST_NAMED: usize = 5;
+/// After this many broker timeouts, a call that was never answered is taken to have landed or died.
+const TIMEOUTS_TO_LAND: u32 = 10;
+
+/// What only this process knows of an object. Losing it is safe: a call is then repeated, or comes early.
+///
+/// The times of polls and fetches live here, so that one which brings no news writes nothing.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Memory {
+    /// The id and attempt whose intent is recorded, but which has surely not left.
+    pub unsent: Option<(String, u32)>,
+    /// When each id is next polled.
+    pub polls: BTreeMap<String, Pace>,
+    /// When the object is next fetched.
+    pub look: Option<Pace>,
+}
+
+impl Memory {
+    /// For when a deletion takes over from whatever went before.
+    pub fn forget_pace(&mut self) {
+        self.polls.clear();
+        self.look = None;
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Pace {
+    pub at: Timestamp,
+    /// How many came before in a row without the hoped-for answer.
+    pub count: u32,
+    /// How many of those, up to the last, got no usable answer at all.
+    pub failures: u32,
+}
+
+impl Pace {
+    pub fn first(at: Timestamp) -> Self {
+        Self {
+            at,
+            count: 0,
+            failures: 0,
+        }
+    }
+}
+
+/// An Event to record.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Notice {
+    pub type_: EventType,
+    pub reason: LifecycleReason,
+    pub message: String,
+}
+
+/// One moment in an object's life: the facts that hold for all its operations, and what they give rise to.
+#[derive(Clone)]
+pub struct Turn<'a> {
+    pub now: Timestamp,
+    pub settings: &'a Settings,
+    pub organization: Uuid,
+    pub metadata: &'a ObjectMeta,
+    pub authors: &'a Authors,
+    pub policies: &'a [ManagementPolicy],
+    /// The plan whose `maximum_polling_duration` applies.
+    pub plan: Option<&'a ServicePlanSpec>,
+    pub memory: Memory,
+    pub notices: Vec<Notice>,
+    /// The DELETEs that Orphans are to repeat.
+    pub repeats: Vec<Operation>,
+}
+
+impl<'a> Turn<'a> {
+    pub fn generation(&self) -> u64 {
+        self.metadata.generation
+    }
+
+    /// Who and what an operation that starts now is for.
+    pub fn origin(&self) -> Origin {
+        let author = self.authors.deletion.as_ref().unwrap_or(&self.authors.spec);
+        Origin {
+            generation: self.generation(),
+            author: author.clone(),
+        }
+    }
+
+    pub fn sender(&self) -> Sender<'a> {
+        Sender {
+            organization: self.organization,
+            metadata: self.metadata,
+        }
+    }
+
+    pub fn allows(&self, action: ManagementPolicy) -> bool {
+        action.is_allowed_by(self.policies)
+    }
+
+    pub fn after(&self, delay: Duration) -> Timestamp {
+        clock::after(self.now, delay)
+    }
+
+    /// By when every call sent so far has reached its broker, if it ever will.
+    pub fn after_calls_have_landed(&self) -> Timestamp {
+        self.after(
+            self.settings
+                .broker_timeout
+                .saturating_mul(TIMEOUTS_TO_LAND),
+        )
+    }
+
+    pub fn polling_limit(&self) -> Duration {
+        let seconds = self
+            .plan
+            .and_then(|plan| plan.maximum_polling_duration)
+            .filter(|seconds| *seconds > 0);
+        seconds
+            .map_or(Duration::MAX, Duration::from_secs)
+            .min(self.settings.operation_deadline)
+    }
+
+    /// The next fetch that nothing but time calls for.
+    pub fn next_routine_look(&self) -> Option<Pace> {
+        let interval = self.settings.observe_interval;
+        (!interval.is_zero()).then(|| Pace::first(self.after(jitter(interval))))
+    }
+
+    /// `target` under an id that was never used. The uid makes it unique, and the time keeps it so when
+    /// a backup is restored.
+    pub fn with_new_id(&self, target: Target, lost_ids: u32) -> Target {
+        let seed = format!(
+            "{} {} {} {lost_ids} {}",
+            self.metadata.uid,
+            self.now,
+            self.generation(),
+            target.id()
+        );
+        target.with_id(Uuid::new_v5(&self.organization, seed.as_bytes()).to_string())
+    }
+
+    pub fn note(&mut self, reason: LifecycleReason, message: impl Into<String>) {
+        self.notices.push(Notice {
+            type_: EventType::Normal,
+            reason,
+            message: message.into(),
+        });
+    }
+
+    pub fn note_left_at_broker(&mut self, target: &Target) {
+        let message = format!(
+            "{} stays at broker {}, since the policies lack Delete",
+            target.id(),
+            target.broker
+        );
+        self.note(LifecycleReason::LeftAtBroker, message);
+    }
+
+    pub fn warn(&mut self, reason: LifecycleReason, message: impl Into<String>) {
+        self.notices.push(Notice {
+            type_: EventType::Warning,
+            reason,
+            message: message.into(),
+        });
+    }
+}
+
+/// What to do once the record is saved.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    /// Nothing, until something changes.
+    Rest,
+    WaitUntil(Timestamp),
+    Ask(Box<Inquiry>),
+    /// Take `sutler/cleanup` off.
+    Release,
+}
+
+impl Step {
+    pub fn ask(inquiry: Inquiry) -> Self {
+        Self::Ask(Box::new(inquiry))
+    }
+
+    /// Whichever of the two is needed first.
+    pub fn or_sooner(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::WaitUntil(one), Self::WaitUntil(other)) => Self::WaitUntil(one.min(other)),
+            (Self::Rest, step)
+            | (Self::WaitUntil(_), step @ (Self::Ask(_) | Self::Release))
+            | (step, _) => step,
+        }
+    }
+}
+
+/// The next step, and what status is to say meanwhile.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Decision {
+    pub step: Step,
+    pub verdict: Verdict,
+}
+
+impl Decision {
+    pub fn rest(verdict: Verdict) -> Self {
+        Self {
+            step: Step::Rest,
+            verdict,
+        }
+    }
+
+    pub fn waiting(reason: LifecycleReason, message: impl Into<String>) -> Self {
+        Self::rest(Verdict::reconciling(false, reason, message))
+    }
+
+    pub fn stalled(reason: LifecycleReason, message: impl Into<String>) -> Self {
+        Self::rest(Verdict::stalled(false, reason, message))
+    }
+
+    pub fn released(reason: LifecycleReason, message: &str) -> Self {
+        Self {
+            step: Step::Release,
+            verdict: Verdict::idle(false, reason, message),
+        }
+    }
+
+    pub fn waiting_for_bindings(dependants: &[ObjectRef]) -> Self {
+        let names = some_of(dependants.iter().map(ObjectRef::to_string));
+        Self::waiting(
+            LifecycleReason::WaitingForBindings,
+            format!("these must go first: {names}"),
+        )
+    }
+
+    /// Admission saw the Secrets whole, so one has changed since.
+    pub fn waiting_for_secrets(causes: &[Cause]) -> Self {
+        Self::waiting(LifecycleReason::WaitingForSecret, in_words(causes))
+    }
+}
+
+/// Says that `doing` needs `action`, and the cure.
+pub fn barred(doing: &str, action: ManagementPolicy) -> String {
+    format!("{doing} is barred by policy; an admin can add {action:?} to spec.managementPolicies")
+}
+
+pub fn in_words(causes: &[Cause]) -> String {
+    some_of(
+        causes
+            .iter()
+            .map(|cause| format!("{}: {}", cause.field, cause.message)),
+    )
+}
+
+/// The first few of `items`, as a list in a message.
+pub fn some_of(mut items: impl Iterator<Item = String>) -> String {
+    let listed = items
+        .by_ref()
+        .take(MOST_NAMED)
+        .collect::<Vec<_>>()
+        .join(", ");
+    if items.next().is_some() {
+        listed + " and more"
+    } else {
+        listed
+    }
+}

@@ -1,0 +1,116 @@
+//! The calls that an object would cause, found by running the real decisions against a broker that always agrees.
+
+use bytes::Bytes;
+use serde_json::Value;
+use sutler_api::{Condition, PreviewCall};
+use uuid::Uuid;
+
+use super::{
+    context::{Memory, Step},
+    evaluation::{Circumstances, think},
+    managed::{Exchange, Managed},
+    record::Phase,
+};
+use crate::{
+    core::{
+        controller::Settings,
+        objects::{Stored, Txn},
+    },
+    osb::{Answer, Inquiry, Outcome, Redactor, Reply},
+    services::parameters::REDACTED,
+    support::error::Result,
+};
+
+/// More than the longest chain: finish an operation, clean up, create, update, and a fetch after each.
+const MOST_STEPS: usize = 16;
+const AGREEMENT: &str = r#"{"state": "succeeded", "credentials": {"preview": true}}"#;
+
+/// The calls that would change something at the broker, leaving out any that is under way already.
+pub async fn calls_to_come<K: Managed>(
+    txn: &Txn,
+    stored: &Stored<K>,
+    organization: Uuid,
+) -> Result<Vec<PreviewCall>> {
+    let world = K::gather(txn, stored).await?;
+    let settings = Settings::default();
+    let mut circumstances = Circumstances {
+        now: txn.now(),
+        settings: &settings,
+        organization,
+        skips_backoff: false,
+    };
+    let mut stored = stored.clone();
+    let mut under_way: Vec<_> = (K::operations(&mut stored.record).into_iter())
+        .filter(|operation| operation.phase == Phase::Sent)
+        .map(|operation| operation.target.clone())
+        .collect();
+    let (mut memory, mut exchange, mut calls) = (Memory::default(), None, Vec::new());
+    for _ in 0..MOST_STEPS {
+        let thought = think(
+            &stored,
+            &world,
+            exchange.take().as_slice(),
+            memory,
+            &circumstances,
+        );
+        (stored, memory) = (thought.stored, thought.memory);
+        let is_working = stored
+            .object
+            .progress()
+            .is_some_and(|it| it.conditions.is_true(Condition::RECONCILING));
+        match thought.step {
+            Step::Ask(inquiry) => {
+                if let Some(place) = under_way
+                    .iter()
+                    .position(|target| *target == inquiry.target)
+                {
+                    under_way.remove(place);
+                } else if inquiry.changes_something() {
+                    calls.push(redacted(&inquiry));
+                }
+                memory.unsent = None;
+                let answer = Answer {
+                    status: 200,
+                    body: Ok(Bytes::from_static(AGREEMENT.as_bytes())),
+                    retry_after: None,
+                    location: None,
+                };
+                let reply = Reply::of(
+                    &inquiry,
+                    &Outcome::Answer(answer),
+                    Redactor::default(),
+                    circumstances.now,
+                );
+                exchange = Some(Exchange {
+                    inquiry: *inquiry,
+                    reply,
+                });
+            }
+            Step::WaitUntil(time) if is_working => circumstances.now = time,
+            _ => break,
+        }
+    }
+    Ok(calls)
+}
+
+fn redacted(inquiry: &Inquiry) -> PreviewCall {
+    let mut call = inquiry.to_call();
+    let parameters = call
+        .body
+        .as_mut()
+        .and_then(|body| body.get_mut("parameters"));
+    for (key, value) in parameters
+        .and_then(Value::as_object_mut)
+        .into_iter()
+        .flatten()
+    {
+        if inquiry.confidences.parameters.contains_key(key) {
+            *value = REDACTED.into();
+        }
+    }
+    PreviewCall {
+        method: call.method.to_string(),
+        path: call.path,
+        body: call.body,
+    }
+}

@@ -1,0 +1,221 @@
+//! One create, update or delete of one id at a broker, as a private record keeps it.
+//!
+//! It holds the whole request, so a restart resends exactly what was sent, and an Orphan can take it over
+//! from an object that is gone. `reconcile::operation` moves it from phase to phase.
+
+use serde::{Deserialize, Serialize};
+use sutler_api::{JsonObject, LifecycleReason, Timestamp};
+use sutler_store::Term;
+
+use crate::{
+    osb::{Confidences, Target},
+    support::author::Author,
+};
+
+impl Target {
+    /// Leads to the object or Orphan that answers for this id.
+    pub fn holder(&self) -> Term {
+        id_holder(self.is_binding(), self.id())
+    }
+
+    /// Leads to the bindings and binding Orphans that must go before this instance does.
+    pub fn instance_dependants(&self) -> Term {
+        Term::new("instance-dependants", &[&self.broker, &self.instance_id])
+    }
+}
+
+/// Not by broker, since two Brokers may lead to the same service.
+pub fn id_holder(is_binding: bool, id: &str) -> Term {
+    Term::new(
+        if is_binding {
+            "binding-id"
+        } else {
+            "instance-id"
+        },
+        &[id],
+    )
+}
+
+/// Leads to the objects whose last call failed, at one broker or at any.
+pub fn retrying_at(broker: Option<&str>) -> Term {
+    Term::new("retrying-at", broker.as_slice())
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Action {
+    Create,
+    Update,
+    Delete,
+}
+
+/// What earlier sendings of a create or update may have done. A delete inherits that of the create.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Doubt {
+    None,
+    MayHaveActed,
+    /// The broker may be working on one still, so a 410 may only mean "not yet".
+    MayStillFinish,
+    /// One was never answered, so it may take effect even after a DELETE.
+    MayStillArrive,
+}
+
+impl Doubt {
+    /// What is in doubt about something that exists, if a create of it may still land `until` then.
+    pub fn of_late_create(until: Option<Timestamp>, now: Timestamp) -> Self {
+        match until {
+            Some(until) if now < until => Self::MayStillArrive,
+            _ => Self::None,
+        }
+    }
+}
+
+/// An operation that the broker accepted with a 202.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ticket {
+    pub token: Option<String>,
+    pub since: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Phase {
+    /// Not on the wire, and to be sent at this time.
+    Due(Timestamp),
+    /// Durable before the request leaves, so whoever finds it must assume that it arrived.
+    Sent,
+    Polling(Ticket),
+    /// A replayed create got 409; a poll decides whether the first one took.
+    Probing(Ticket),
+    /// A DELETE came too early, and the create is polled to its end.
+    AwaitingCreate(Ticket),
+    /// An async bind succeeded, and its credentials are fetched.
+    Fetching(Ticket),
+    /// A bind brought no credentials; this many fetches have failed since.
+    Recovering(u32),
+}
+
+/// The write that called for an operation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    pub generation: u64,
+    pub author: Author,
+}
+
+/// What decides the fate of a bind whose reply brings no credentials.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct BindTerms {
+    /// The class lets bindings be fetched.
+    pub can_fetch: bool,
+    /// It replaces credentials, so to end without any would break a working application.
+    pub needs_credentials: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Operation {
+    pub action: Action,
+    pub target: Target,
+    pub body: Option<JsonObject>,
+    pub confidences: Confidences,
+    #[serde(default)]
+    pub bind_terms: BindTerms,
+    pub origin: Origin,
+    pub started_at: Timestamp,
+    pub phase: Phase,
+    pub doubt: Doubt,
+    /// How often the request was sent.
+    pub attempts: u32,
+    /// For a delete: the async create that it interrupted, until that is known to have ended.
+    pub running_create: Option<Ticket>,
+    /// Why the last attempt failed.
+    pub failure: Option<String>,
+    /// What the last poll said.
+    pub progress: Option<String>,
+}
+
+impl Operation {
+    /// An operation that is due now and has no body yet.
+    pub fn new(
+        action: Action,
+        target: Target,
+        confidences: Confidences,
+        origin: Origin,
+        now: Timestamp,
+    ) -> Self {
+        Self {
+            action,
+            target,
+            body: None,
+            bind_terms: BindTerms::default(),
+            confidences,
+            origin,
+            started_at: now,
+            phase: Phase::Due(now),
+            doubt: Doubt::None,
+            attempts: 0,
+            running_create: None,
+            failure: None,
+            progress: None,
+        }
+    }
+
+    /// Whether the broker is not working on it, so that an edit may replace it.
+    pub fn is_due(&self) -> bool {
+        matches!(self.phase, Phase::Due(_))
+    }
+
+    /// Whether it waits to be sent again.
+    pub fn is_backing_off(&self) -> bool {
+        self.is_due() && self.attempts > 0
+    }
+
+    /// Whether a create or update may have changed anything at the broker.
+    pub fn may_have_acted(&self) -> bool {
+        self.doubt != Doubt::None || !self.is_due()
+    }
+
+    /// Whether its target may exist at the broker.
+    pub fn owes_delete(&self) -> bool {
+        self.action != Action::Create || self.may_have_acted()
+    }
+
+    /// The DELETE, due now, that makes sure that its target is gone. `None` if the target never existed.
+    pub fn deletion(&self, origin: &Origin, now: Timestamp) -> Option<Self> {
+        let mut deletion = Self::new(
+            Action::Delete,
+            self.target.clone(),
+            self.confidences.clone(),
+            origin.clone(),
+            now,
+        );
+        match (self.action, &self.phase) {
+            (Action::Delete, Phase::Due(_)) => {
+                deletion = Self {
+                    origin: origin.clone(),
+                    phase: Phase::Due(now),
+                    ..self.clone()
+                };
+            }
+            (Action::Delete, _) => {
+                deletion = Self {
+                    origin: origin.clone(),
+                    ..self.clone()
+                }
+            }
+            (Action::Update, _) => {}
+            (Action::Create, Phase::Sent) => deletion.doubt = Doubt::MayStillArrive,
+            (Action::Create, Phase::Polling(ticket) | Phase::Probing(ticket)) => {
+                deletion.doubt = self.doubt;
+                deletion.running_create = Some(ticket.clone());
+            }
+            (Action::Create, _) => deletion.doubt = self.doubt,
+        }
+        self.owes_delete().then_some(deletion)
+    }
+}
+
+/// Why the server gave up on a create or update. It lasts until the next generation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Setback {
+    pub reason: LifecycleReason,
+    pub words: String,
+    pub generation: u64,
+}

@@ -1,0 +1,139 @@
+//! Orphans: a DELETE that is sent until the broker confirms it, bindings before their instance.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use sutler_api::{
+    LifecycleReason, ManagementPolicy, Orphan, ServicePlan, ServicePlanSpec, Timestamp,
+};
+
+use super::record::OrphanRecord;
+use crate::{
+    core::{
+        controller::{Trigger, Verdict},
+        objects::{ObjectRef, Stored, Txn},
+    },
+    osb::{Meaning, Question},
+    services::operation::{
+        Exchange, Managed,
+        context::{Decision, MOST_NAMED, Step, Turn},
+        engine,
+        record::Operation,
+        report, triggers,
+    },
+    support::error::Result,
+};
+
+#[derive(Default)]
+pub struct World {
+    plan: Option<Arc<Stored<ServicePlan>>>,
+    dependants: Vec<ObjectRef>,
+}
+
+#[async_trait]
+impl Managed for Orphan {
+    type World = World;
+
+    async fn gather(txn: &Txn, stored: &Stored<Self>) -> Result<World> {
+        let mut world = World::default();
+        if let Some(Operation { target, .. }) = stored.record.operation() {
+            world.plan = txn
+                .plan_by_id(&target.broker, &target.service_id, &target.plan_id)
+                .await?;
+            if !target.is_binding() {
+                world.dependants = txn
+                    .lookup(&target.instance_dependants(), MOST_NAMED + 1)
+                    .await?;
+            }
+        }
+        Ok(world)
+    }
+
+    fn triggers() -> Vec<Trigger> {
+        triggers::on_secrets_and_brokers()
+            .into_iter()
+            .chain(triggers::on_dependants_going())
+            .collect()
+    }
+
+    fn policies(&self) -> &[ManagementPolicy] {
+        &[ManagementPolicy::Delete]
+    }
+
+    fn polled_plan(world: &World) -> Option<&ServicePlanSpec> {
+        world.plan.as_ref().map(|plan| &plan.object.spec)
+    }
+
+    fn operations(record: &mut OrphanRecord) -> Vec<&mut Operation> {
+        Vec::from_iter(record.operation_mut())
+    }
+
+    fn backing_off_at<'a>(&'a self, record: &'a OrphanRecord) -> Option<&'a str> {
+        record
+            .operation()?
+            .is_backing_off()
+            .then_some(&self.spec.broker)
+    }
+
+    fn absorb(
+        &self,
+        record: &mut OrphanRecord,
+        _world: &World,
+        exchange: &Exchange,
+        turn: &mut Turn<'_>,
+    ) {
+        // It was confirmed gone once. A broker may no longer know the instance that a binding was of.
+        if matches!(record, OrphanRecord::Repeating(_))
+            && exchange.inquiry.question == Question::Delete
+            && exchange.reply.meaning == Meaning::NotFound
+        {
+            *record = OrphanRecord::Confirmed;
+        }
+        let ending = record
+            .operation_mut()
+            .and_then(|operation| engine::absorb(operation, &exchange.reply, turn));
+        if ending.is_some() {
+            *record = turn
+                .repeats
+                .pop()
+                .map_or(OrphanRecord::Confirmed, |repeat| {
+                    OrphanRecord::Repeating(Box::new(repeat))
+                });
+        }
+    }
+
+    fn decide(&self, record: &mut OrphanRecord, world: &World, turn: &mut Turn<'_>) -> Decision {
+        match record {
+            OrphanRecord::Confirmed => {
+                let reason = if self.spec.binding_id.is_some() {
+                    LifecycleReason::Unbound
+                } else {
+                    LifecycleReason::Deprovisioned
+                };
+                let message = format!("broker {} confirms that it is gone", self.spec.broker);
+                turn.note(reason, &message);
+                Decision::released(reason, &message)
+            }
+            _ if !world.dependants.is_empty() => Decision::waiting_for_bindings(&world.dependants),
+            OrphanRecord::Repeating(operation) if operation.attempts == 0 => {
+                let mut decision = engine::work_on(operation, turn);
+                if let Step::WaitUntil(time) = decision.step {
+                    let message = format!(
+                        "a create that was never answered may still land, so the DELETE is repeated at {time:.0}"
+                    );
+                    decision.verdict =
+                        Verdict::reconciling(false, LifecycleReason::WaitingForLateCreate, message);
+                }
+                decision
+            }
+            OrphanRecord::Owed(operation) | OrphanRecord::Repeating(operation) => {
+                engine::work_on(operation, turn)
+            }
+        }
+    }
+
+    fn mirror(&mut self, record: &OrphanRecord, _world: &World, verdict: &Verdict, now: Timestamp) {
+        verdict.apply(&mut self.status, self.metadata.generation, now);
+        self.status.current_operation = record.operation().map(report::current_operation);
+    }
+}

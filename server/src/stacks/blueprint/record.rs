@@ -1,0 +1,16 @@
+//! How a Blueprint is kept, and how its Stacks are found.
+
+use sutler_api::Blueprint;
+use sutler_store::Term;
+
+use crate::core::objects::Persist;
+
+impl Persist for Blueprint {
+    type Record = ();
+    const HOT: bool = true;
+}
+
+/// Leads to the Stacks that run this Blueprint.
+pub fn users(blueprint: &str) -> Term {
+    Term::new("blueprint-users", &[blueprint])
+}

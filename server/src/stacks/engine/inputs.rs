@@ -1,0 +1,100 @@
+//! Everything that a decision about a Stack rests on, read in one transaction.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use sutler_api::{Blueprint, BlueprintSpec, Kind, Stack, Timestamp};
+
+use crate::{
+    core::objects::{Stored, Txn},
+    stacks::record::{Child, ChildId},
+    support::error::Result,
+};
+
+/// The most Stacks in one chain of parents and children.
+pub const DEEPEST_NESTING: usize = 5;
+
+pub struct Situation {
+    pub stored: Arc<Stored<Stack>>,
+    blueprint: Arc<Stored<Blueprint>>,
+    /// Those that exist, and that the Stack owns.
+    pub children: BTreeMap<ChildId, Child>,
+    /// The Blueprints of this Stack and of those around it, innermost first.
+    pub lineage: Vec<String>,
+    pub now: Timestamp,
+}
+
+impl Situation {
+    pub async fn load(txn: &Txn, stored: Arc<Stored<Stack>>) -> Result<Self> {
+        let mut lineage = vec![stored.object.spec.blueprint.clone()];
+        let mut inner = Arc::clone(&stored);
+        while lineage.len() < DEEPEST_NESTING
+            && let Some(owner) = inner.object.metadata.owner::<Stack>()
+            && let Some(outer) = txn
+                .get::<Stack>(&inner.object.key().sibling(&owner.name))
+                .await?
+            && outer.object.owns(&inner.object.metadata)
+        {
+            lineage.push(outer.object.spec.blueprint.clone());
+            inner = outer;
+        }
+        Ok(Self {
+            blueprint: txn.blueprint_of(&stored.object).await?,
+            children: txn.children_of(&stored).await?,
+            lineage,
+            now: txn.now(),
+            stored,
+        })
+    }
+
+    pub fn stack(&self) -> &Stack {
+        &self.stored.object
+    }
+
+    pub fn blueprint(&self) -> &BlueprintSpec {
+        &self.blueprint.object.spec
+    }
+
+    /// The child that the Blueprint lists under `key`.
+    pub fn id_of(&self, key: &str) -> Option<ChildId> {
+        let kind = self.blueprint().resources.get(key)?.kind?;
+        Some(ChildId {
+            kind,
+            key: key.to_owned(),
+        })
+    }
+
+    pub fn child(&self, key: &str) -> Option<&Child> {
+        self.children.get(&self.id_of(key)?)
+    }
+
+    /// Whether the Blueprint no longer lists it.
+    pub fn is_retained(&self, id: &ChildId) -> bool {
+        self.id_of(&id.key).as_ref() != Some(id)
+    }
+
+    pub fn describe(&self, id: &ChildId) -> String {
+        id.describe(self.stack())
+    }
+}
+
+#[cfg(test)]
+impl Situation {
+    /// A Stack with no parent and no children.
+    pub fn alone(stack: sutler_api::StackSpec, blueprint: BlueprintSpec) -> Self {
+        let stack = Stack {
+            spec: stack,
+            ..Stack::default()
+        };
+        let blueprint = Blueprint {
+            spec: blueprint,
+            ..Blueprint::default()
+        };
+        Self {
+            stored: Arc::new(Stored::new(stack, Default::default())),
+            blueprint: Arc::new(Stored::new(blueprint, ())),
+            children: BTreeMap::new(),
+            lineage: Vec::new(),
+            now: Timestamp::UNIX_EPOCH,
+        }
+    }
+}

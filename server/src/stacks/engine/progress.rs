@@ -1,0 +1,117 @@
+//! Notes what came of an action in the record of its run.
+
+use std::time::Duration;
+
+use sutler_api::Timestamp;
+
+use crate::{
+    core::controller::Settings,
+    stacks::record::{ChildId, Member, StackRecord, StepState},
+    support::clock::after,
+};
+
+/// One task in one run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Place {
+    /// The generation that asked for the run.
+    pub generation: u64,
+    pub phase: usize,
+    pub step: usize,
+    pub task: usize,
+}
+
+impl Place {
+    /// Whether its step is still running, and not cancelled, restarted or failed since the action was decided on.
+    pub fn is_running_in(self, record: &StackRecord) -> bool {
+        (record.running())
+            .filter(|(_, run)| run.generation == self.generation)
+            .and_then(|(_, run)| run.phases.get(self.phase)?.steps.get(self.step))
+            .is_some_and(|step| matches!(step.state, StepState::Running { .. }))
+    }
+
+    fn step_in(self, record: &mut StackRecord) -> Option<&mut StepState> {
+        let run = record
+            .running_mut()
+            .filter(|run| run.generation == self.generation)?;
+        Some(
+            &mut run
+                .phases
+                .get_mut(self.phase)?
+                .steps
+                .get_mut(self.step)?
+                .state,
+        )
+    }
+}
+
+/// What came of an action.
+#[derive(Clone, Debug)]
+pub enum Progress {
+    Written(Vec<Member>),
+    DeletionAsked(Vec<ChildId>),
+    Answered,
+    /// A 202, with its `Location` and `Retry-After`.
+    Accepted(Option<String>, Option<Duration>),
+    /// To be retried, after any `Retry-After`.
+    Failed(String, Option<Duration>),
+    Fatal(String),
+}
+
+impl Progress {
+    pub fn note(self, place: Place, record: &mut StackRecord, settings: &Settings, now: Timestamp) {
+        self.note_children(record);
+        let Some(state) = place.step_in(record) else {
+            return;
+        };
+        let StepState::Running { tasks, .. } = state else {
+            return;
+        };
+        let Some(task) = tasks.get_mut(place.task) else {
+            return;
+        };
+        task.error = None;
+        let wait = match self {
+            Self::Fatal(message) => return *state = StepState::Failed(message),
+            Self::Written(members) => {
+                return task.written.extend(members.into_iter().map(|it| it.id.key));
+            }
+            Self::DeletionAsked(_) => return,
+            Self::Answered => return task.is_answered = true,
+            Self::Accepted(location, retry_after) => {
+                task.poll_url = location.or(task.poll_url.take());
+                retry_after
+                    .unwrap_or_else(|| settings.poll.plain(task.attempts))
+                    .max(settings.poll.plain(0))
+            }
+            Self::Failed(message, retry_after) => {
+                task.error = Some(message);
+                retry_after
+                    .unwrap_or_default()
+                    .max(settings.retry.delay(task.attempts))
+            }
+        };
+        task.attempts = task.attempts.saturating_add(1);
+        task.next_attempt_at = Some(after(now, wait));
+    }
+
+    /// The part that concerns the Stack's list of children.
+    pub fn note_children(&self, record: &mut StackRecord) {
+        match self {
+            Self::Written(members) => {
+                record
+                    .children
+                    .retain(|held| members.iter().all(|it| it.id != held.id));
+                record.children.extend_from_slice(members);
+                record
+                    .children
+                    .sort_by(|left, right| left.id.cmp(&right.id));
+            }
+            Self::DeletionAsked(ids) => {
+                for member in &mut record.children {
+                    member.is_leaving |= ids.contains(&member.id);
+                }
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! The saved progress of one run of a plan. It has the plan's own layout, so status needs no Blueprint.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use sutler_api::{BlueprintPlan, Timestamp};
+
+use crate::support::author::Author;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    /// As in `spec.planExecution`. A client may give the same one twice.
+    pub uid: String,
+    /// The generation that asked for it, which no other run of this Stack shares.
+    pub generation: u64,
+    pub author: Author,
+    pub started_at: Timestamp,
+    pub ending: Option<(Ending, Timestamp)>,
+    pub phases: Vec<Phase>,
+}
+
+impl Run {
+    pub fn new(
+        plan: &BlueprintPlan,
+        uid: &str,
+        generation: u64,
+        author: &Author,
+        now: Timestamp,
+    ) -> Self {
+        let phases = plan.phases.iter().map(|phase| Phase {
+            name: phase.name.clone(),
+            steps: (phase.steps.iter())
+                .map(|step| Step {
+                    name: step.name.clone(),
+                    state: StepState::Pending,
+                })
+                .collect(),
+        });
+        Self {
+            uid: uid.to_owned(),
+            generation,
+            author: author.clone(),
+            started_at: now,
+            ending: None,
+            phases: phases.collect(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Ending {
+    Complete,
+    Failed(String),
+    Cancelled(String),
+    /// A `cleanup` that the deletion goes on without.
+    Skipped,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Phase {
+    pub name: String,
+    pub steps: Vec<Step>,
+}
+
+impl Phase {
+    pub fn is_complete(&self) -> bool {
+        self.steps
+            .iter()
+            .all(|step| step.state == StepState::Complete)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub name: String,
+    pub state: StepState,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum StepState {
+    Pending,
+    Running {
+        since: Timestamp,
+        /// One for each of the step's tasks.
+        tasks: Vec<Task>,
+        /// What it waits for.
+        message: String,
+    },
+    Complete,
+    Failed(String),
+}
+
+/// What has come of a task so far.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Task {
+    /// The keys of the resources that it has written.
+    pub written: BTreeSet<String>,
+    /// Its `http` call has succeeded.
+    pub is_answered: bool,
+    /// The `Location` of a 202.
+    pub poll_url: Option<String>,
+    /// How many attempts have left it unfinished, by failing or by a 202.
+    pub attempts: u32,
+    pub next_attempt_at: Option<Timestamp>,
+    /// Why the last attempt failed.
+    pub error: Option<String>,
+}

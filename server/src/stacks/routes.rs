@@ -1,0 +1,85 @@
+//! The actions on a Stack.
+
+use axum::{
+    http::{Method, StatusCode},
+    response::Response,
+};
+use sutler_api::{Kind, Stack, StackPreview, TriggerRequest};
+
+use super::engine;
+use crate::{
+    core::{
+        access::Permission,
+        admission::{Outcome, Submitted, Writer},
+        http::{
+            call::Call,
+            reply,
+            route::Route,
+            routes::{
+                kind::{CHANGE, UNSETTLED},
+                object::answer_write,
+            },
+        },
+        registry::Goal,
+    },
+    support::error::Result,
+};
+
+pub fn routes() -> Vec<Route> {
+    let (info, write) = (Stack::INFO, Permission::Write(Stack::INFO));
+    vec![
+        Route::on_object(Method::POST, info, "/trigger", "triggerStack", write, trigger)
+            .described("Run one of a Stack's plans", "Gives `spec.planExecution` the plan and a new `uid`. If that plan is running, it starts over.")
+            .params(CHANGE)
+            .takes::<TriggerRequest>()
+            .gives::<Stack>(200, "The plan was asked for.")
+            .gives::<Stack>(202, UNSETTLED),
+        Route::on_object(Method::POST, info, "/cancel", "cancelStack", write, cancel)
+            .described("Cancel a Stack's running plan", "No further step starts. What has been written stays.")
+            .params(CHANGE)
+            .gives::<Stack>(200, "No plan is running now.")
+            .gives::<Stack>(202, UNSETTLED),
+        Route::on_object(Method::POST, info, "/preview", "previewStack", write, preview)
+            .described("Preview a change to a Stack", "Runs admission for the desired Stack and its children. Nothing is stored or sent.")
+            .takes::<Stack>()
+            .gives::<StackPreview>(200, "The plan that would run, and how the children would change."),
+    ]
+}
+
+async fn trigger(call: Call) -> Result<Response> {
+    let TriggerRequest { plan } = &call.request()?;
+    let key = &call.key;
+    act(&call, |writer| async move {
+        engine::trigger(&writer, key, plan).await
+    })
+    .await
+}
+
+async fn cancel(call: Call) -> Result<Response> {
+    let key = &call.key;
+    act(
+        &call,
+        |writer| async move { engine::cancel(&writer, key).await },
+    )
+    .await
+}
+
+async fn act<F>(call: &Call, action: impl Fn(Writer) -> F + Sync) -> Result<Response>
+where
+    F: Future<Output = Result<Outcome<Stack>>>,
+{
+    let options = call.edit_options();
+    let applied = call
+        .app
+        .registry
+        .apply(call.actor(), &call.key, options, action)
+        .await?;
+    answer_write(call, Stack::INFO, Goal::Settled, applied, options).await
+}
+
+async fn preview(call: Call) -> Result<Response> {
+    let desired = &Submitted::<Stack>::read(call.document()?, &call.key)?;
+    let rehearsal = |writer| async move { engine::preview(&writer, desired.clone()).await };
+    let preview = call.app.registry.rehearse(call.actor(), rehearsal).await?;
+    reply::json(StatusCode::OK, &preview)
+}

@@ -1,0 +1,259 @@
+//! Which plan a write to a Stack runs, or why it is refused. The first matching row decides.
+//!
+//! It reads no store, clock or status, so a preview and a real write cannot disagree.
+
+use std::collections::BTreeMap;
+
+use sutler_api::{
+    BlueprintPlan, BlueprintSpec, CauseReason, Faults, PlanExecution, StackSpec, nearest,
+};
+
+use super::parameters::{self, Version};
+use crate::support::error::{Error, Refused, Result, refuse_faults};
+
+const BLUEPRINT: &str = "spec.blueprint";
+const PARAMETERS: &str = "spec.parameters";
+const PLAN_NAME: &str = "spec.planExecution.planName";
+
+/// A Stack as it is stored.
+#[derive(Clone, Copy)]
+pub struct Present<'a> {
+    pub version: Version<'a>,
+    pub running_plan: Option<&'a str>,
+    pub is_deployed: bool,
+    pub is_deleting: bool,
+}
+
+pub struct Request<'a> {
+    /// None for a create.
+    pub present: Option<Present<'a>>,
+    pub wanted: Version<'a>,
+    pub is_rollback: bool,
+    /// For the run, if one starts and the client named none.
+    pub fresh_uid: &'a str,
+}
+
+/// Why a plan starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    /// A create, parameter change or upgrade calls for it, and the Stack is not up to date until it completes.
+    ForChange,
+    OnRequest,
+}
+
+#[derive(Debug)]
+pub struct Admitted {
+    /// To be stored. Its `planExecution` names the run.
+    pub spec: StackSpec,
+    pub start: Option<Start>,
+}
+
+pub fn admit(request: &Request<'_>) -> Result<Admitted> {
+    let Request {
+        present,
+        wanted,
+        is_rollback,
+        ..
+    } = *request;
+    let (blueprint, asked) = (wanted.blueprint, &wanted.spec.plan_execution);
+
+    let mut faults = Faults::default();
+    let old = present.map(|present| present.version);
+    let spec = parameters::settle(old, wanted);
+    let new = Version {
+        spec: &spec,
+        blueprint,
+    };
+    let direct = direct_trigger(old.map(|old| &old.spec.plan_execution), asked);
+    check_plan_exists(direct, blueprint, &mut faults);
+    parameters::check(new, &mut faults);
+    refuse_faults(faults)?;
+
+    let run = |plan: &str, start| {
+        let is_new_uid =
+            !asked.uid.is_empty() && old.is_none_or(|old| old.spec.plan_execution.uid != asked.uid);
+        let uid = if is_new_uid {
+            &asked.uid
+        } else {
+            request.fresh_uid
+        };
+        let plan_execution = PlanExecution {
+            plan_name: Some(plan.to_owned()),
+            uid: uid.to_owned(),
+        };
+        Ok(Admitted {
+            spec: StackSpec {
+                plan_execution,
+                ..spec.clone()
+            },
+            start: Some(start),
+        })
+    };
+    let Some(Present {
+        version: old,
+        running_plan,
+        is_deployed,
+        is_deleting,
+    }) = present
+    else {
+        return run(BlueprintPlan::DEPLOY, Start::ForChange);
+    };
+
+    let is_upgrade = old.spec.blueprint != spec.blueprint;
+    // Going back is an upgrade whatever parameters change with it.
+    let changed = if is_upgrade && is_rollback {
+        Vec::new()
+    } else {
+        parameters::changed(old, new)
+    };
+    let triggers: BTreeMap<&str, &str> = (changed.iter())
+        .filter_map(|it| Some((it.trigger.as_deref()?, it.name.as_str())))
+        .collect();
+    let is_change = is_upgrade || !changed.is_empty();
+
+    refuse_faults(parameters::immutable_changes(old, new))?;
+    if is_upgrade {
+        check_succession(old.blueprint, blueprint, is_rollback)?;
+    }
+    if direct == Some(BlueprintPlan::CLEANUP) && !is_deleting {
+        return invalid(
+            PLAN_NAME,
+            "cleanup runs only when the Stack is deleted; delete the Stack to run it".into(),
+        );
+    }
+    if is_deleting && (is_change || direct.is_some_and(|plan| plan != BlueprintPlan::CLEANUP)) {
+        let message = "the Stack is being deleted, so only cleanup can be triggered";
+        return Err(Error::because(
+            Refused::Invalid,
+            "spec",
+            CauseReason::Deleting,
+            message,
+        ));
+    }
+    if let Some(plan) = direct.filter(|_| is_change) {
+        return invalid(
+            PLAN_NAME,
+            format!(
+                "plan {plan:?} cannot be triggered together with a parameter change or an upgrade; make them separate writes"
+            ),
+        );
+    }
+    if triggers.len() > 1 {
+        let each: Vec<_> = triggers
+            .iter()
+            .map(|(plan, name)| format!("{name} triggers plan {plan:?}"))
+            .collect();
+        return invalid(
+            PARAMETERS,
+            format!("{}; change them in separate writes", each.join(" and ")),
+        );
+    }
+    let trigger = triggers
+        .first_key_value()
+        .map(|(plan, name)| (*plan, *name));
+    if let Some((plan, name)) =
+        trigger.filter(|(plan, _)| is_upgrade && *plan != BlueprintPlan::DEPLOY)
+    {
+        return invalid(
+            &format!("{PARAMETERS}.{name}"),
+            format!(
+                "triggers plan {plan:?}, so it cannot change in an upgrade; change it before or after"
+            ),
+        );
+    }
+
+    let first_of = |plans: &[&'static str]| {
+        let found = plans
+            .iter()
+            .find(|plan| blueprint.plans.contains_key(**plan));
+        found.copied().unwrap_or(BlueprintPlan::DEPLOY)
+    };
+    let (field, plan) = match trigger {
+        _ if is_upgrade && !is_deployed => (BLUEPRINT, Some(BlueprintPlan::DEPLOY)),
+        _ if is_upgrade => (
+            BLUEPRINT,
+            Some(first_of(&[BlueprintPlan::UPGRADE, BlueprintPlan::UPDATE])),
+        ),
+        Some((plan, _)) => (PARAMETERS, Some(plan)),
+        None if is_change => (PARAMETERS, Some(first_of(&[BlueprintPlan::UPDATE]))),
+        None => (PLAN_NAME, direct),
+    };
+    if let Some(running) = running_plan
+        && (is_upgrade
+            || asked.plan_name.as_deref() == Some("")
+            || plan.is_some_and(|plan| plan != running))
+    {
+        let message = format!("plan {running:?} is running; wait for it to end, or cancel it");
+        return Err(Error::conflict(field, CauseReason::PlanRunning, message));
+    }
+    match plan {
+        Some(plan) if is_change => run(plan, Start::ForChange),
+        Some(plan) => run(plan, Start::OnRequest),
+        None => {
+            let plan_execution = old.spec.plan_execution.clone();
+            Ok(Admitted {
+                spec: StackSpec {
+                    plan_execution,
+                    ..spec.clone()
+                },
+                start: None,
+            })
+        }
+    }
+}
+
+/// The plan that a write asks for by changing `planName` to a name, or by giving another `uid`.
+fn direct_trigger<'a>(old: Option<&'a PlanExecution>, asked: &'a PlanExecution) -> Option<&'a str> {
+    let old_plan = old.and_then(|old| old.plan_name.as_deref());
+    let plan = asked
+        .plan_name
+        .as_deref()
+        .or(old_plan)
+        .filter(|plan| !plan.is_empty())?;
+    let is_new_uid = !asked.uid.is_empty() && old.is_none_or(|old| old.uid != asked.uid);
+    (Some(plan) != old_plan || is_new_uid).then_some(plan)
+}
+
+fn check_plan_exists(plan: Option<&str>, blueprint: &BlueprintSpec, faults: &mut Faults) {
+    if let Some(plan) = plan.filter(|plan| !blueprint.plans.contains_key(*plan)) {
+        let nearest = nearest(plan, blueprint.plans.keys().map(String::as_str)).unwrap_or_default();
+        faults.add(
+            PLAN_NAME,
+            CauseReason::NotFound,
+            format!("the Blueprint has no plan {plan:?}; did you mean {nearest:?}?"),
+        );
+    }
+}
+
+fn check_succession(old: &BlueprintSpec, new: &BlueprintSpec, is_rollback: bool) -> Result<()> {
+    if old.family != new.family {
+        return invalid(
+            BLUEPRINT,
+            format!(
+                "is of family {:?}, not {:?}; create another Stack for it",
+                new.family, old.family
+            ),
+        );
+    }
+    let is_lower = (new.semantic_version().zip(old.semantic_version()))
+        .is_some_and(|(new, old)| new.cmp_precedence(&old).is_lt());
+    if is_lower && !is_rollback {
+        return invalid(
+            BLUEPRINT,
+            format!(
+                "version {} is lower than {}; to go back, roll back to an earlier generation",
+                new.version, old.version
+            ),
+        );
+    }
+    Ok(())
+}
+
+fn invalid<T>(field: &str, message: String) -> Result<T> {
+    Err(Error::because(
+        Refused::Invalid,
+        field,
+        CauseReason::Invalid,
+        message,
+    ))
+}

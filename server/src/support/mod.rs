@@ -1,0 +1,13 @@
+//! Small parts that know nothing of the rest of the server.
+
+pub mod author;
+pub mod certificates;
+pub mod clock;
+pub mod document;
+pub mod error;
+pub mod expression;
+pub mod ids;
+pub mod metrics;
+pub mod schema;
+pub mod signals;
+pub mod trust;

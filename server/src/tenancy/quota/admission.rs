@@ -1,0 +1,81 @@
+//! Quotas. The count is a precondition of the commit, so two creates cannot both take the last place.
+
+use sutler_api::{Cause, CauseReason, Quota, QuotaLimit, ServiceInstance, names};
+
+use super::footprint::{self, Count, Footprint};
+use crate::{
+    core::admission::{Family, Rules, Write},
+    support::error::{Error, Refused, Result},
+};
+
+#[derive(Clone)]
+pub struct Quotas;
+
+impl Family for Quotas {
+    async fn judge<K: Rules>(write: &mut Write<K>) -> Result<()> {
+        match write.as_kind::<ServiceInstance>() {
+            Some(write) if write.changes_spec() => leave_room(write).await,
+            _ => Ok(()),
+        }
+    }
+}
+
+async fn leave_room(write: &Write<ServiceInstance>) -> Result<()> {
+    let txn = &write.txn;
+    let mut causes = Vec::new();
+    for quota in txn.all::<Quota>().await? {
+        let (name, quota) = (&quota.object.metadata.name, &quota.object.spec);
+        if !names::matches_namespace(&quota.namespaces, &write.new.object.metadata.namespace) {
+            continue;
+        }
+        // A limit that counts the instance already is not made worse, even if it has been lowered since.
+        let mut joins = Footprint::of(&write.new)
+            .counts_against(txn, &quota.limits)
+            .await?;
+        if let Some(old) = &write.old {
+            let counted = Footprint::of(old)
+                .counts_against(txn, &quota.limits)
+                .await?;
+            joins
+                .iter_mut()
+                .zip(counted)
+                .for_each(|(joins, counted)| *joins &= !counted);
+        }
+        if !joins.contains(&true) {
+            continue;
+        }
+        let used = footprint::used(txn, quota, Count::Binding).await?;
+        for ((limit, used), joins) in quota.limits.iter().zip(used).zip(joins) {
+            let max = limit.max.unwrap_or_default();
+            if joins && used >= max {
+                let message = format!(
+                    "Quota {name} allows {max} {}, and {used} exist; delete one, or ask an admin to raise it",
+                    counted(limit)
+                );
+                causes.push(Cause::new("", CauseReason::QuotaExceeded, message));
+            }
+        }
+    }
+    if causes.is_empty() {
+        Ok(())
+    } else {
+        Err(Error::with_causes(Refused::Forbidden, causes))
+    }
+}
+
+fn counted(limit: &QuotaLimit) -> String {
+    let price = limit
+        .paid
+        .map_or("", |paid| if paid { "paid " } else { "free " });
+    let class = limit
+        .class
+        .as_ref()
+        .map(|class| format!(" of class {class}"))
+        .unwrap_or_default();
+    let plan = limit
+        .plan
+        .as_ref()
+        .map(|plan| format!(" on plan {plan}"))
+        .unwrap_or_default();
+    format!("{price}instances{class}{plan}")
+}

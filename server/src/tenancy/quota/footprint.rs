@@ -1,0 +1,143 @@
+//! What each instance counts as for Quotas, kept under `f/{namespace}/{name}`.
+//!
+//! A counter would make all creates in a namespace conflict. These small keys are only read when a Quota applies.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+use sutler_api::{ObjectKey, QuotaLimit, QuotaSpec, ServiceInstance, ServicePlanSpec, names};
+use sutler_store::Entry;
+
+use crate::{
+    core::objects::{Stored, Txn},
+    support::error::{Error, Result},
+};
+
+pub const PREFIX: &str = "f/";
+
+/// The plans that an instance wants, is moving to, or is on.
+#[derive(PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Footprint {
+    broker: String,
+    class_id: String,
+    plan_ids: Vec<String>,
+}
+
+impl Footprint {
+    pub fn of(instance: &Stored<ServiceInstance>) -> Self {
+        let spec = &instance.object.spec;
+        let plan_ids = instance
+            .record
+            .plan_ids()
+            .into_iter()
+            .chain([spec.resolved.plan_id.as_str()]);
+        let mut plan_ids: Vec<_> = plan_ids.map(str::to_owned).collect();
+        plan_ids.sort_unstable();
+        plan_ids.dedup();
+        Self {
+            broker: spec.broker.clone(),
+            class_id: spec.resolved.class_id.clone(),
+            plan_ids,
+        }
+    }
+
+    /// For each limit, whether this counts against it.
+    pub async fn counts_against(&self, txn: &Txn, limits: &[QuotaLimit]) -> Result<Vec<bool>> {
+        let mut plans = Vec::new();
+        for plan_id in &self.plan_ids {
+            plans.extend(
+                txn.plan_by_id(&self.broker, &self.class_id, plan_id)
+                    .await?,
+            );
+        }
+        let counts = |limit| plans.iter().any(|plan| covers(limit, &plan.object.spec));
+        Ok(limits.iter().map(counts).collect())
+    }
+}
+
+/// Keeps an instance's footprint in step with a write to it.
+pub(crate) fn update(
+    txn: &Txn,
+    key: &ObjectKey,
+    old: Option<Footprint>,
+    new: Option<Footprint>,
+) -> Result<()> {
+    if old != new {
+        let store_key = format!("{PREFIX}{key}");
+        match new {
+            Some(new) => txn.raw().put(
+                store_key,
+                serde_json::to_vec(&new).map_err(Error::internal)?.into(),
+            ),
+            None => txn.raw().delete(store_key),
+        }
+    }
+    Ok(())
+}
+
+/// Whether a count must still be true when its transaction commits.
+#[derive(Clone, Copy)]
+pub enum Count {
+    Binding,
+    Informal,
+}
+
+/// How many instances count against each of a Quota's limits.
+pub async fn used(txn: &Txn, quota: &QuotaSpec, count: Count) -> Result<Vec<u64>> {
+    let mut alike = HashMap::<_, u64>::new();
+    let mut tally = |entries: Vec<Entry>| {
+        for entry in entries {
+            let namespace = entry.key.split('/').nth(1).unwrap_or_default();
+            if names::matches_namespace(&quota.namespaces, namespace) {
+                *alike.entry(entry.value).or_default() += 1;
+            }
+        }
+    };
+    for prefix in prefixes(&quota.namespaces) {
+        match count {
+            Count::Binding => tally(txn.raw().scan(&prefix, usize::MAX).await?),
+            Count::Informal => {
+                let mut pages = txn.pages(&prefix);
+                while let Some(page) = pages.next().await? {
+                    tally(page);
+                }
+            }
+        }
+    }
+    let mut used = vec![0; quota.limits.len()];
+    for (footprint, instances) in alike {
+        let footprint: Footprint = serde_json::from_slice(&footprint).map_err(Error::internal)?;
+        for (used, counts) in used
+            .iter_mut()
+            .zip(footprint.counts_against(txn, &quota.limits).await?)
+        {
+            *used += instances * u64::from(counts);
+        }
+    }
+    Ok(used)
+}
+
+/// Key prefixes that cover the patterns between them, no key twice.
+fn prefixes(patterns: &[String]) -> Vec<String> {
+    let prefix = |pattern: &String| match pattern.split_once('*') {
+        Some((head, _)) => format!("{PREFIX}{head}"),
+        None => format!("{PREFIX}{pattern}/"),
+    };
+    let mut prefixes: Vec<_> = patterns.iter().map(prefix).collect();
+    prefixes.sort_unstable();
+    prefixes.dedup_by(|later, earlier| later.starts_with(earlier.as_str()));
+    prefixes
+}
+
+fn covers(limit: &QuotaLimit, plan: &ServicePlanSpec) -> bool {
+    limit
+        .class
+        .as_ref()
+        .is_none_or(|class| *class == plan.class)
+        && limit
+            .plan
+            .as_ref()
+            .is_none_or(|name| *name == plan.external_name)
+        && limit.paid.is_none_or(|paid| paid != plan.free)
+}

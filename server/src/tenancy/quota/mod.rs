@@ -1,0 +1,5 @@
+//! Quotas: limits on the instances in some namespaces.
+
+pub mod admission;
+pub mod controller;
+pub mod footprint;

@@ -1,0 +1,182 @@
+//! Tokens, under an Account or a binding, and `whoami`.
+
+use axum::{
+    http::{Method, StatusCode},
+    response::Response,
+};
+use sutler_api::{
+    Account, CauseReason, Identity, Kind, ServiceBinding, Token, TokenList, TokenRequest,
+};
+
+use crate::{
+    core::{
+        access::Permission,
+        admission::Writer,
+        http::{
+            call::Call,
+            params::DRY_RUN,
+            reply,
+            route::{Route, api_path},
+        },
+        objects::{Persist, keys},
+    },
+    support::{
+        clock,
+        error::{Error, Refused, Result},
+    },
+    tenancy::tokens,
+};
+
+pub fn routes() -> Vec<Route> {
+    let whoami = Route::guarded(
+        Method::GET,
+        api_path("whoami"),
+        "whoami",
+        Permission::Account,
+        whoami,
+    )
+    .described(
+        "Say whose token this is",
+        "Gives the caller's name and grants.",
+    )
+    .gives::<Identity>(200, "The caller.");
+    let accounts =
+        under::<Account>("The token has the Account's grants, as they are at each request.");
+    let bindings = under::<ServiceBinding>(
+        "For an application: it reads this binding's credentials and nothing else, and ends with the binding.",
+    );
+    accounts
+        .into_iter()
+        .chain(bindings)
+        .chain([whoami])
+        .collect()
+}
+
+fn under<K: Persist>(description: &'static str) -> [Route; 3] {
+    let (info, kind) = (K::INFO, K::INFO.kind);
+    let write = Permission::Write(info);
+    [
+        Route::on_object(
+            Method::POST,
+            info,
+            "/tokens",
+            &format!("create{kind}Token"),
+            write,
+            create::<K>,
+        )
+        .described(format!("Make a token for one {kind}"), description)
+        .revealing_secrets()
+        .params(&[DRY_RUN])
+        .takes::<TokenRequest>()
+        .gives::<Token>(201, "The token, which is never shown again."),
+        Route::on_object(
+            Method::GET,
+            info,
+            "/tokens",
+            &format!("list{kind}Tokens"),
+            write,
+            list::<K>,
+        )
+        .described(
+            format!("List the tokens of one {kind}"),
+            "Gives their ids and expiry, not the tokens themselves.",
+        )
+        .gives::<TokenList>(200, "The tokens that still work."),
+        Route::on_object(
+            Method::DELETE,
+            info,
+            "/tokens/{id}",
+            &format!("revoke{kind}Token"),
+            write,
+            revoke::<K>,
+        )
+        .described(
+            format!("Revoke a token of one {kind}"),
+            "Takes effect at once, on open watches too.",
+        )
+        .params(&[DRY_RUN])
+        .gives::<Token>(200, "Revoked."),
+    ]
+}
+
+async fn create<K: Persist>(call: Call) -> Result<Response> {
+    let ttl = call.request::<TokenRequest>()?.ttl.map(|ttl| ttl.get());
+    if ttl.is_some_and(|ttl| ttl.is_zero()) {
+        let message = "must be longer than zero; leave it out for a token that does not expire";
+        return Err(Error::because(
+            Refused::Invalid,
+            "ttl",
+            CauseReason::Invalid,
+            message,
+        ));
+    }
+    let key = &call.key;
+    let issue = |writer: Writer| async move {
+        if writer
+            .require::<K>(key)
+            .await?
+            .object
+            .metadata()
+            .is_deleting()
+        {
+            return Err(Error::conflict(
+                "",
+                CauseReason::Deleting,
+                format!("{} {key} is being deleted", K::INFO.kind),
+            ));
+        }
+        tokens::issue(
+            &writer,
+            &keys::object(K::INFO, key),
+            ttl.map(|ttl| clock::after(writer.now(), ttl)),
+        )
+        .await
+    };
+    reply::json(StatusCode::CREATED, &commit(&call, issue).await?)
+}
+
+async fn list<K: Persist>(call: Call) -> Result<Response> {
+    let view = call.app.registry.view().await?;
+    view.require::<K>(&call.key).await?;
+    reply::json(
+        StatusCode::OK,
+        &TokenList {
+            items: tokens::list(&view, &keys::object(K::INFO, &call.key)).await?,
+        },
+    )
+}
+
+async fn revoke<K: Kind>(call: Call) -> Result<Response> {
+    let (owner, id) = (&keys::object(K::INFO, &call.key), &call.item);
+    reply::json(
+        StatusCode::OK,
+        &commit(&call, |writer| async move {
+            tokens::revoke(&writer, owner, id).await
+        })
+        .await?,
+    )
+}
+
+async fn commit<F: Future<Output = Result<Token>>>(
+    call: &Call,
+    work: impl FnMut(Writer) -> F,
+) -> Result<Token> {
+    if call.params.is_on(&DRY_RUN) {
+        Ok(Token {
+            token: None,
+            ..call.app.registry.rehearse(call.actor(), work).await?
+        })
+    } else {
+        call.app.registry.transact(call.actor(), work).await
+    }
+}
+
+async fn whoami(call: Call) -> Result<Response> {
+    reply::json(
+        StatusCode::OK,
+        &Identity {
+            account: call.actor().name().to_owned(),
+            grants: call.actor().grants().to_vec(),
+        },
+    )
+}

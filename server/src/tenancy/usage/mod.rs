@@ -1,0 +1,5 @@
+//! Usage: how long each instance was on each plan, and what that cost.
+
+pub mod records;
+mod report;
+pub mod routes;
