@@ -18,7 +18,7 @@ use uuid::Uuid;
 use super::record;
 use crate::{
     core::{
-        controller::Link,
+        controller::Gate,
         objects::{Stored, Txn},
     },
     osb::{Call, Outcome, Redactor, Request, class_of},
@@ -30,7 +30,7 @@ const LARGEST_CATALOG: usize = 32 << 20;
 const JSON: HeaderValue = HeaderValue::from_static("application/json");
 
 pub struct BrokerClient {
-    link: Arc<Link>,
+    gate: Arc<Gate>,
     name: String,
     broker: Option<Arc<Stored<Broker>>>,
     /// The `Authorization` header, if one is wanted, or why there can be none.
@@ -42,7 +42,7 @@ pub struct BrokerClient {
 
 impl BrokerClient {
     /// A missing Broker or Secret is no error here: each call then ends as not reached, and says why.
-    pub async fn open(link: Arc<Link>, view: &Txn, name: &str) -> Result<Self> {
+    pub async fn open(gate: Arc<Gate>, view: &Txn, name: &str) -> Result<Self> {
         let broker = view.get::<Broker>(&ObjectKey::server_wide(name)).await?;
         let mut redactor = Redactor::default();
         let mut authorization = Ok(None);
@@ -63,7 +63,7 @@ impl BrokerClient {
             }
         }
         Ok(Self {
-            link,
+            gate,
             name: name.to_owned(),
             broker,
             authorization,
@@ -127,10 +127,10 @@ impl BrokerClient {
         let request = self.request(call, &request_id, reply_limit);
         let started = Instant::now();
         let outcome = match request {
-            Ok(request) => self.link.send_while_leading(request).await?,
+            Ok(request) => self.gate.send(request).await?,
             Err(why) => Outcome::NotReached(why),
         };
-        self.link.metrics.record(call, &outcome, started.elapsed());
+        self.gate.metrics.record(call, &outcome, started.elapsed());
         tracing::debug!(
             broker = self.name,
             purpose = call.purpose,
@@ -163,7 +163,7 @@ impl BrokerClient {
             url: format!("{}{}", spec.url.trim_end_matches('/'), call.path),
             headers,
             body: call.body.as_ref().map(|body| body.to_string().into()),
-            timeout: self.link.timeout,
+            timeout: self.gate.timeout,
             reply_limit,
             ca_bundle: spec.ca_bundle.clone(),
         })

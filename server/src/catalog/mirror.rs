@@ -18,7 +18,7 @@ use super::{naming, record::plan_use};
 use crate::{
     core::{
         admission::{DeleteOptions, Rules, Writer},
-        controller::Verdict,
+        controller::StatusSummary,
         objects::{Stored, Txn},
     },
     osb::catalog::Catalog,
@@ -177,7 +177,7 @@ async fn withdraw_absent(
 
 async fn withdraw<K: CatalogEntry>(writer: &Writer, held: &Stored<K>, is_used: bool) -> Result<()> {
     if is_used {
-        save_standing(writer, held, true).await
+        save_status(writer, held, true).await
     } else {
         writer
             .delete::<K>(&held.object.key(), DeleteOptions::default())
@@ -196,20 +196,20 @@ async fn offer<K: CatalogEntry>(
     let Some(held) = held else {
         let name = free_name::<K>(writer, parent, spec).await?;
         let mut object = K::from_spec(name.clone(), spec);
-        set_standing(writer, object.status_mut(), 1, false);
+        set_status(writer, object.status_mut(), 1, false);
         writer.create(object).await?;
         return Ok(name);
     };
     let name = held.object.metadata().name.clone();
     if held.object.spec() == spec {
-        save_standing(writer, held, false).await?;
+        save_status(writer, held, false).await?;
     } else {
         let mut object = K::from_spec(name.clone(), spec);
         // What an admin added stays.
         let ours = std::mem::replace(object.metadata_mut(), held.object.metadata().clone());
         object.metadata_mut().labels.extend(ours.labels);
         let updated = writer.update(object).await?;
-        save_standing(writer, &updated.stored, false).await?;
+        save_status(writer, &updated.stored, false).await?;
     }
     Ok(name)
 }
@@ -225,13 +225,13 @@ async fn free_name<K: CatalogEntry>(txn: &Txn, parent: &str, spec: &K::Spec) -> 
     }
 }
 
-async fn save_standing<K: CatalogEntry>(
+async fn save_status<K: CatalogEntry>(
     writer: &Writer,
     held: &Stored<K>,
     is_withdrawn: bool,
 ) -> Result<()> {
     let mut new = held.clone();
-    set_standing(
+    set_status(
         writer,
         new.object.status_mut(),
         held.object.metadata().generation,
@@ -243,13 +243,14 @@ async fn save_standing<K: CatalogEntry>(
     Ok(())
 }
 
-fn set_standing(txn: &Txn, status: &mut CatalogEntryStatus, generation: u64, is_withdrawn: bool) {
-    let verdict = if is_withdrawn {
+fn set_status(txn: &Txn, status: &mut CatalogEntryStatus, generation: u64, is_withdrawn: bool) {
+    let summary = if is_withdrawn {
         let message = "The broker no longer offers it. It takes no new instances, and goes with its last one.";
-        Verdict::idle(false, CatalogReason::RemovedFromBrokerCatalog, message).up_to_date(true)
+        StatusSummary::idle(false, CatalogReason::RemovedFromBrokerCatalog, message)
+            .up_to_date(true)
     } else {
-        Verdict::current(CatalogReason::InCatalog, "")
+        StatusSummary::current(CatalogReason::InCatalog, "")
     };
-    verdict.apply(status, generation, txn.now());
+    summary.apply(status, generation, txn.now());
     status.removed_from_broker_catalog = is_withdrawn;
 }

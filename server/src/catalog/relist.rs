@@ -15,7 +15,7 @@ use crate::{
     core::{
         access::Actor,
         admission::Writer,
-        controller::{Backoff, Controller, Next, Pass, Trigger, Verdict, Wake, jitter},
+        controller::{Backoff, Controller, Pass, Requeue, StatusSummary, Trigger, Wake, jitter},
         objects::Stored,
     },
     secrets::record::readers,
@@ -39,38 +39,38 @@ impl Controller for BrokerController {
         })]
     }
 
-    async fn reconcile(&self, pass: &Pass) -> Result<Next> {
+    async fn reconcile(&self, pass: &Pass) -> Result<Requeue> {
         // The catalog takes no slot: hanging instances must not keep a corrected Broker from settling.
         let client = pass.unlimited_client(&pass.key().name).await?;
         let Some(broker) = client.broker() else {
-            return Ok(Next::Rest);
+            return Ok(Requeue::OnChange);
         };
         let (Broker { metadata, spec, .. }, record) = (&broker.object, &broker.record);
-        pass.tenure()
+        pass.leader()
             .slots
             .set_limit(&metadata.name, spec.max_concurrent_requests);
         report(pass, broker, None).await?;
         if metadata.is_deleting() {
-            return Ok(Next::Rest);
+            return Ok(Requeue::OnChange);
         }
         if record.generation == metadata.generation
             && record.access_version == client.access_version()
         {
             match record.next_fetch {
                 Some(due) if due <= pass.now() => {}
-                due => return Ok(due.map_or(Next::Rest, Next::At)),
+                due => return Ok(due.map_or(Requeue::OnChange, Requeue::At)),
             }
         }
-        pass.step_aside();
+        pass.release_worker();
         tokio::select! {
             biased;
-            () = pass.tenure().shutdown.cancelled() => {}
+            () = pass.leader().shutdown.cancelled() => {}
             fetched = fetch(&client, &metadata.name, &spec.catalog_restrictions) => {
                 report(pass, broker, Some((&fetched?, client.access_version()))).await?;
             }
             outdated = until_outdated(pass, &client) => outdated?,
         }
-        Ok(Next::Now)
+        Ok(Requeue::Now)
     }
 }
 
@@ -121,7 +121,7 @@ async fn report(
             announce(&writer, &held, &new.record).await?;
         }
         let generation = new.object.metadata().generation;
-        verdict(&new).apply(&mut new.object.status, generation, writer.now());
+        summary(&new).apply(&mut new.object.status, generation, writer.now());
         new.object.status.last_catalog_retrieval_time = new.record.fetched_at;
         new.object.status.warnings.clone_from(&new.record.warnings);
         writer.save(new).await.map(drop)
@@ -193,21 +193,21 @@ async fn announce(writer: &Writer, held: &Stored<Broker>, new: &BrokerRecord) ->
     }
 }
 
-fn verdict(broker: &Stored<Broker>) -> Verdict {
+fn summary(broker: &Stored<Broker>) -> StatusSummary {
     let (metadata, record) = (&broker.object.metadata, &broker.record);
     let has_catalog = record.fetched_at.is_some();
     let working = match &record.failure {
         _ if metadata.is_deleting() => {
             let message = "The catalog is gone, and the Broker goes with its last finalizer.";
-            return Verdict::reconciling(false, BrokerReason::Deleting, message);
+            return StatusSummary::reconciling(false, BrokerReason::Deleting, message);
         }
-        _ if record.generation != metadata.generation => Verdict::reconciling(
+        _ if record.generation != metadata.generation => StatusSummary::reconciling(
             has_catalog,
             BrokerReason::FetchingCatalog,
             "Fetching the catalog.",
         ),
-        Some(failure) => Verdict::reconciling(has_catalog, failure.reason, &failure.message),
-        None => return Verdict::current(BrokerReason::CatalogFetched, FETCHED),
+        Some(failure) => StatusSummary::reconciling(has_catalog, failure.reason, &failure.message),
+        None => return StatusSummary::current(BrokerReason::CatalogFetched, FETCHED),
     };
     if has_catalog {
         working.ready_because(

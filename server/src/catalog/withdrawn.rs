@@ -8,7 +8,7 @@ use crate::{
     core::{
         access::Actor,
         admission::{DeleteOptions, Writer},
-        controller::{Controller, Next, Pass, Trigger, Wake},
+        controller::{Controller, Pass, Requeue, Trigger, Wake},
     },
     support::error::Result,
 };
@@ -27,7 +27,7 @@ impl Controller for WithdrawnPlanController {
         )]
     }
 
-    async fn reconcile(&self, pass: &Pass) -> Result<Next> {
+    async fn reconcile(&self, pass: &Pass) -> Result<Requeue> {
         let work = |writer: Writer| async move {
             let Some(plan) = writer.get::<ServicePlan>(pass.key()).await? else {
                 return Ok(());
@@ -52,6 +52,6 @@ impl Controller for WithdrawnPlanController {
             Ok(())
         };
         pass.registry().transact(&Actor::server(), work).await?;
-        Ok(Next::Rest)
+        Ok(Requeue::OnChange)
     }
 }

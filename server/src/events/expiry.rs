@@ -9,7 +9,7 @@ use crate::{
     core::{
         access::Actor,
         admission::{DeleteOptions, Writer},
-        controller::persist,
+        controller::retry_forever,
         objects::ObjectRef,
         registry::Registry,
     },
@@ -24,7 +24,7 @@ const BATCH: usize = 256;
 pub async fn run(registry: Registry) {
     let server = Actor::server();
     loop {
-        let due = persist("expiring Events", || {
+        let due = retry_forever("expiring Events", || {
             registry.transact(&server, expire_batch)
         })
         .await;

@@ -51,9 +51,9 @@ impl Writer {
             "" => SYSTEM_NAMESPACE.to_owned(),
             namespace => namespace.to_owned(),
         };
-        let server = Self::new(Txn::clone(self), Arc::new(self.actor().served()));
+        let server = Self::new(Txn::clone(self), Arc::new(self.actor().as_server()));
         let now = Some(self.now());
-        match self.get_unlikely::<Event>(&event.key()).await? {
+        match self.get_presuming_absence::<Event>(&event.key()).await? {
             Some(seen) => {
                 let count = seen.object.count.saturating_add(1);
                 server

@@ -12,9 +12,9 @@ mod transport;
 pub use call::{Call, CallMetrics, class_of, encode};
 pub use http::HttpTransport;
 pub use redact::Redactor;
-pub use reply::{Meaning, Reply, Shown};
-pub use request::{Changes, Inquiry, Question, Sender};
-pub use target::{Confidences, Target};
+pub use reply::{Meaning, Observed, Reply};
+pub use request::{BrokerRequest, Changes, RequestBodies, RequestKind};
+pub use target::{SensitiveValues, Target};
 #[cfg(test)]
 pub use transport::RetryAfter;
 pub use transport::{Answer, Outcome, Request, Transport};

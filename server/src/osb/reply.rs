@@ -10,7 +10,7 @@ use sutler_api::{JsonObject, MAX_NESTING, Timestamp};
 
 use super::{
     redact::Redactor,
-    request::{Inquiry, Question},
+    request::{BrokerRequest, RequestKind},
     transport::{Answer, Outcome},
 };
 use crate::support::document;
@@ -50,10 +50,10 @@ pub enum Meaning {
 }
 
 /// The table. `is_sound` is whether the body is a JSON object whose known fields have the right types.
-fn meaning_of(question: &Question, status: u16, is_sound: bool, body: &JsonObject) -> Meaning {
-    use Question::{Create, Delete, Fetch, Poll, Update};
+fn meaning_of(kind: &RequestKind, status: u16, is_sound: bool, body: &JsonObject) -> Meaning {
+    use RequestKind::{Create, Delete, Fetch, Poll, Update};
     let says = |field, word| text(body, field) == Some(word);
-    match (question, status) {
+    match (kind, status) {
         (Delete, 200) => Meaning::Done,
         (Delete, 202) => Meaning::Working,
         (Delete, 422) => Meaning::Blocked,
@@ -112,7 +112,7 @@ const BINDING_FIELDS: &[Field] = &[
 ];
 
 /// The body if it is sound, or else what is wrong with it. A `null` counts as absent.
-fn sound_body(inquiry: &Inquiry, answer: &Answer) -> Result<JsonObject, String> {
+fn sound_body(request: &BrokerRequest, answer: &Answer) -> Result<JsonObject, String> {
     answer.body.as_ref().map_err(String::clone)?;
     let body = Value::Object(answer.object().ok_or("the body is not a JSON object")?);
     // Parts of it are stored, and must be readable again.
@@ -124,12 +124,12 @@ fn sound_body(inquiry: &Inquiry, answer: &Answer) -> Result<JsonObject, String> 
     if !serde_json::from_str::<Value>(&body.to_string()).is_ok_and(|reread| reread == body) {
         return Err("the body has a key that the JSON parser reserves".to_owned());
     }
-    let known = match inquiry.question {
-        Question::Poll(_) => POLL_FIELDS,
-        Question::Delete => &[OPERATION],
-        _ if inquiry.target.is_binding() => BINDING_FIELDS,
-        Question::Fetch => FETCHED_INSTANCE_FIELDS,
-        Question::Create(_) | Question::Update(_) => INSTANCE_FIELDS,
+    let known = match request.kind {
+        RequestKind::Poll(_) => POLL_FIELDS,
+        RequestKind::Delete => &[OPERATION],
+        _ if request.target.is_binding() => BINDING_FIELDS,
+        RequestKind::Fetch => FETCHED_INSTANCE_FIELDS,
+        RequestKind::Create(_) | RequestKind::Update(_) => INSTANCE_FIELDS,
     };
     let is_wrong = |(pointer, fits): &&Field| {
         body.pointer(pointer)
@@ -146,12 +146,12 @@ fn sound_body(inquiry: &Inquiry, answer: &Answer) -> Result<JsonObject, String> 
 
 /// A plan and parameters as a broker shows them. It may leave out any of it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Shown {
+pub struct Observed {
     pub plan_id: Option<String>,
     pub parameters: JsonObject,
 }
 
-impl Shown {
+impl Observed {
     pub fn is_empty(&self) -> bool {
         self.plan_id.is_none() && self.parameters.is_empty()
     }
@@ -172,7 +172,7 @@ pub struct Reply {
 impl Reply {
     /// `redactor` holds what the call was authenticated with.
     pub fn of(
-        inquiry: &Inquiry,
+        request: &BrokerRequest,
         outcome: &Outcome,
         mut redactor: Redactor,
         now: Timestamp,
@@ -193,15 +193,15 @@ impl Reply {
             Outcome::Answer(answer) => answer,
         };
         let is_success = (200..300).contains(&answer.status);
-        let (body, flaw) = match is_success.then(|| sound_body(inquiry, answer)) {
+        let (body, flaw) = match is_success.then(|| sound_body(request, answer)) {
             Some(Ok(body)) => (body, None),
             Some(Err(flaw)) => (JsonObject::new(), Some(flaw)),
             None => (answer.object().unwrap_or_default(), None),
         };
-        let meaning = meaning_of(&inquiry.question, answer.status, flaw.is_none(), &body);
+        let meaning = meaning_of(&request.kind, answer.status, flaw.is_none(), &body);
 
-        inquiry
-            .confidences
+        request
+            .sensitive_values
             .parameters
             .values()
             .for_each(|value| redactor.add(value));
@@ -211,8 +211,8 @@ impl Reply {
             .filter(|url| url.len() <= LONGEST_URL)
             .map(|url| redactor.redact(url));
         let endpoints = endpoints_in(&body, &redactor);
-        (inquiry
-            .confidences
+        (request
+            .sensitive_values
             .earlier
             .iter()
             .chain(body.get("credentials")))
@@ -264,8 +264,8 @@ impl Reply {
     }
 
     /// What a fetched instance is shown to have.
-    pub fn shown(&self) -> Shown {
-        Shown {
+    pub fn shown(&self) -> Observed {
+        Observed {
             plan_id: text(&self.body, "plan_id").map(str::to_owned),
             parameters: self.object("parameters"),
         }

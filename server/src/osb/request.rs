@@ -6,7 +6,7 @@ use sutler_api::{JsonObject, ObjectMeta};
 use uuid::Uuid;
 
 use super::{
-    Confidences, Target,
+    SensitiveValues, Target,
     call::{Call, encode},
 };
 use crate::support::author::Author;
@@ -15,7 +15,7 @@ const PLATFORM: &str = "sutler";
 
 /// What is asked of a broker.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Question {
+pub enum RequestKind {
     Create(JsonObject),
     Update(JsonObject),
     Delete,
@@ -24,28 +24,28 @@ pub enum Question {
     Fetch,
 }
 
-/// One question about one instance or binding.
+/// One request about one instance or binding.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Inquiry {
-    pub question: Question,
+pub struct BrokerRequest {
+    pub kind: RequestKind,
     pub target: Target,
     pub author: Option<Author>,
-    pub confidences: Confidences,
+    pub sensitive_values: SensitiveValues,
 }
 
-impl Inquiry {
+impl BrokerRequest {
     /// A fetch that no user caused.
-    pub fn fetch(target: Target, confidences: Confidences) -> Self {
+    pub fn fetch(target: Target, sensitive_values: SensitiveValues) -> Self {
         Self {
-            question: Question::Fetch,
+            kind: RequestKind::Fetch,
             target,
             author: None,
-            confidences,
+            sensitive_values,
         }
     }
 
     pub fn changes_something(&self) -> bool {
-        !matches!(self.question, Question::Poll(_) | Question::Fetch)
+        !matches!(self.kind, RequestKind::Poll(_) | RequestKind::Fetch)
     }
 
     pub fn to_call(&self) -> Call {
@@ -69,23 +69,23 @@ impl Inquiry {
             }
         };
         let may_be_async = "?accepts_incomplete=true";
-        let (purpose, method, rest, body) = match &self.question {
-            Question::Create(body) => (
+        let (purpose, method, rest, body) = match &self.kind {
+            RequestKind::Create(body) => (
                 named("provision", "bind"),
                 Method::PUT,
                 may_be_async.to_owned(),
                 Some(body),
             ),
-            Question::Update(body) => {
+            RequestKind::Update(body) => {
                 ("update", Method::PATCH, may_be_async.to_owned(), Some(body))
             }
-            Question::Delete => (
+            RequestKind::Delete => (
                 named("deprovision", "unbind"),
                 Method::DELETE,
                 format!("{may_be_async}&{}", ids()),
                 None,
             ),
-            Question::Poll(token) => {
+            RequestKind::Poll(token) => {
                 let token = token
                     .as_deref()
                     .map(|token| format!("&operation={}", encode(token)));
@@ -96,7 +96,7 @@ impl Inquiry {
                     None,
                 )
             }
-            Question::Fetch => ("fetch", Method::GET, format!("?{}", ids()), None),
+            RequestKind::Fetch => ("fetch", Method::GET, format!("?{}", ids()), None),
         };
         Call {
             purpose,
@@ -110,7 +110,7 @@ impl Inquiry {
 
 /// Writes request bodies in the name of one object. Brokers may name things after what it says, for ever.
 #[derive(Clone, Copy)]
-pub struct Sender<'a> {
+pub struct RequestBodies<'a> {
     pub organization: Uuid,
     pub metadata: &'a ObjectMeta,
 }
@@ -122,7 +122,7 @@ pub struct Changes<'a> {
     pub maintenance_version: Option<&'a str>,
 }
 
-impl Sender<'_> {
+impl RequestBodies<'_> {
     pub fn provision(
         &self,
         target: &Target,

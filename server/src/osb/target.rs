@@ -34,7 +34,7 @@ impl Target {
 /// What a broker might echo and must not be quoted on.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Confidences {
+pub struct SensitiveValues {
     /// The parameters that came from Secrets.
     #[serde(skip_serializing_if = "JsonObject::is_empty")]
     pub parameters: JsonObject,
@@ -43,7 +43,7 @@ pub struct Confidences {
     pub earlier: Vec<Value>,
 }
 
-impl Confidences {
+impl SensitiveValues {
     pub fn of(parameters: &JsonObject) -> Self {
         Self {
             parameters: parameters.clone(),

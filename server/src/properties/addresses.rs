@@ -7,7 +7,7 @@ use url::Url;
 use super::{seeded, soup};
 use crate::{
     core::objects::{ObjectRef, keys},
-    tenancy::tokens::{Presented, TokenHash},
+    tenancy::tokens::{PresentedToken, TokenHash},
 };
 
 const HOSTS: &[&str] = &[
@@ -89,7 +89,7 @@ proptest! {
             id.pop();
         }
         let expected = (prefix == "sutler_" && id.len() == 16).then(|| format!("t/{id}"));
-        let presented = Presented::new(&token, TokenHash::of(&token));
+        let presented = PresentedToken::new(&token, TokenHash::of(&token));
         prop_assert_eq!(presented.map(|it| it.store_key), expected);
     }
 }

@@ -9,8 +9,8 @@ use sutler_api::{Faults, JsonObject, Timestamp};
 use super::{inputs::damaged, seeded, soup};
 use crate::{
     osb::{
-        Answer, Confidences, Inquiry, Meaning, Outcome, Question, Redactor, Reply, RetryAfter,
-        Target, catalog::Catalog,
+        Answer, BrokerRequest, Meaning, Outcome, Redactor, Reply, RequestKind, RetryAfter,
+        SensitiveValues, Target, catalog::Catalog,
     },
     support::schema::Schema,
 };
@@ -60,22 +60,22 @@ fn reply_body() -> Value {
     })
 }
 
-fn any_inquiry() -> impl Strategy<Value = Inquiry> {
+fn any_request() -> impl Strategy<Value = BrokerRequest> {
     let questions = vec![
-        Question::Create(JsonObject::new()),
-        Question::Update(JsonObject::new()),
-        Question::Delete,
-        Question::Poll(None),
-        Question::Fetch,
+        RequestKind::Create(JsonObject::new()),
+        RequestKind::Update(JsonObject::new()),
+        RequestKind::Delete,
+        RequestKind::Poll(None),
+        RequestKind::Fetch,
     ];
-    (select(questions), any::<bool>()).prop_map(|(question, is_binding)| Inquiry {
-        question,
+    (select(questions), any::<bool>()).prop_map(|(kind, is_binding)| BrokerRequest {
+        kind,
         target: Target {
             binding_id: is_binding.then(String::new),
             ..Target::default()
         },
         author: None,
-        confidences: Confidences::of(json!({"password": SECRET}).as_object().unwrap()),
+        sensitive_values: SensitiveValues::of(json!({"password": SECRET}).as_object().unwrap()),
     })
 }
 
@@ -100,10 +100,10 @@ fn any_answer() -> impl Strategy<Value = Answer> {
     })
 }
 
-fn read(inquiry: &Inquiry, answer: &Answer) -> Reply {
+fn read(request: &BrokerRequest, answer: &Answer) -> Reply {
     let outcome = Outcome::Answer(answer.clone());
     Reply::of(
-        inquiry,
+        request,
         &outcome,
         Redactor::default(),
         Timestamp::UNIX_EPOCH,
@@ -143,8 +143,8 @@ proptest! {
     }
 
     #[test]
-    fn no_body_makes_a_reply_mean_more_than_its_status(inquiry in any_inquiry(), answer in any_answer()) {
-        let meaning = read(&inquiry, &answer).meaning;
+    fn no_body_makes_a_reply_mean_more_than_its_status(request in any_request(), answer in any_answer()) {
+        let meaning = read(&request, &answer).meaning;
         let allowed = match meaning {
             Meaning::Done | Meaning::Working | Meaning::Failed | Meaning::Unreadable => 200..203,
             Meaning::Gone => 410..411,
@@ -156,8 +156,8 @@ proptest! {
     }
 
     #[test]
-    fn what_status_shows_of_a_reply_is_bounded_and_redacted(inquiry in any_inquiry(), answer in any_answer()) {
-        let reply = read(&inquiry, &answer);
+    fn what_status_shows_of_a_reply_is_bounded_and_redacted(request in any_request(), answer in any_answer()) {
+        let reply = read(&request, &answer);
         let shown = format!("{} {:?} {:?}", reply.words, reply.dashboard_url, reply.endpoints);
         prop_assert!(!shown.contains(SECRET), "{}", shown);
         prop_assert!(reply.words.len() < 2200);

@@ -79,7 +79,7 @@ where
 
 async fn preview(call: Call) -> Result<Response> {
     let desired = &Submitted::<Stack>::read(call.document()?, &call.key)?;
-    let rehearsal = |writer| async move { engine::preview(&writer, desired.clone()).await };
-    let preview = call.app.registry.rehearse(call.actor(), rehearsal).await?;
+    let dry_run = |writer| async move { engine::preview(&writer, desired.clone()).await };
+    let preview = call.app.registry.dry_run(call.actor(), dry_run).await?;
     reply::json(StatusCode::OK, &preview)
 }

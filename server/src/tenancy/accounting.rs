@@ -1,4 +1,4 @@
-//! What is booked beside an object, in the transaction of each write to it: tokens, footprints and usage.
+//! What is recorded beside an object, in the transaction of each write to it: tokens, footprints and usage.
 
 use sutler_api::{Account, Kind, ServiceBinding, ServiceInstance};
 

@@ -9,7 +9,7 @@ use sutler_api::{
 use crate::{
     core::{
         access::Actor,
-        admission::{CatalogChoice, Family, Rules, Write},
+        admission::{CatalogChoice, Rules, Step, Write},
         objects::Txn,
     },
     services::binding::record::bindings_of,
@@ -24,14 +24,14 @@ pub const RULE_VARIABLES: &[&str] = &["object", "oldObject", "account", "class",
 #[derive(Clone)]
 pub struct Policies;
 
-impl Family for Policies {
-    async fn judge<K: Rules>(write: &mut Write<K>) -> Result<()> {
+impl Step for Policies {
+    async fn check<K: Rules>(write: &mut Write<K>) -> Result<()> {
         let metadata = write.new.object.metadata();
         if write.actor.is_server() || metadata.is_deleting() || !write.changes_spec() {
             return Ok(());
         }
         if K::INFO == ServiceInstance::INFO && write.old.is_none() {
-            judge_waiting_bindings(write).await?;
+            check_waiting_bindings(write).await?;
         }
         let mut policies = write.txn.all::<Policy>().await?;
         policies.retain(|it| {
@@ -72,7 +72,7 @@ impl Family for Policies {
 }
 
 /// A binding that came before its instance had no class, so the Policies for one have yet to judge it.
-async fn judge_waiting_bindings<K: Rules>(write: &Write<K>) -> Result<()> {
+async fn check_waiting_bindings<K: Rules>(write: &Write<K>) -> Result<()> {
     let (txn, key) = (&write.txn, write.new.object.key());
     let mut policies = txn.all::<Policy>().await?;
     policies.retain(|it| {

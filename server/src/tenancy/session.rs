@@ -2,7 +2,7 @@
 
 use sutler_api::{Account, Kind, ServiceBinding, Timestamp};
 
-use super::tokens::{self, Presented, TokenHash};
+use super::tokens::{self, PresentedToken, TokenHash};
 use crate::{
     core::{access::Actor, objects::ObjectRef, registry::Registry},
     support::error::{Error, Refused, Result},
@@ -18,12 +18,12 @@ pub struct Authenticator {
 pub struct Session {
     pub actor: Actor,
     /// `None` for the first admin token, which holds for as long as the server runs.
-    footing: Option<Footing>,
+    credential: Option<Credential>,
 }
 
 #[derive(Clone)]
-struct Footing {
-    token: Presented,
+struct Credential {
+    token: PresentedToken,
     /// The store key of the token's Account or binding.
     owner: String,
     expires_at: Option<Timestamp>,
@@ -42,19 +42,19 @@ impl Authenticator {
         if hash == self.first_admin {
             return Ok(Session {
                 actor: Actor::first_admin(),
-                footing: None,
+                credential: None,
             });
         }
-        self.look_up(Presented::new(token, hash).ok_or_else(unknown_token)?)
+        self.look_up(PresentedToken::new(token, hash).ok_or_else(unknown_token)?)
             .await
     }
 
     /// The session's actor as it stands now, or a refusal if its token no longer works.
     pub async fn recheck(&self, session: &Session) -> Result<Actor> {
-        let Some(footing) = &session.footing else {
+        let Some(credential) = &session.credential else {
             return Ok(session.actor.clone());
         };
-        let mut actor = self.look_up(footing.token.clone()).await?.actor;
+        let mut actor = self.look_up(credential.token.clone()).await?.actor;
         actor
             .author
             .request_id
@@ -63,24 +63,24 @@ impl Authenticator {
     }
 
     /// Resolves, with the reason, once the token stops working or its actor fails `still_allowed`.
-    pub async fn lapse(
+    pub async fn until_revoked(
         &self,
         session: &Session,
         still_allowed: impl Fn(&Actor) -> Result<()> + Sync,
     ) -> Error {
-        let Some(footing) = &session.footing else {
+        let Some(credential) = &session.credential else {
             return std::future::pending().await;
         };
         let (store, clock) = (self.registry.store(), self.registry.clock());
         let until_something_changes = || async {
             let revision = store.snapshot().await?.revision();
-            let mut token = store.watch(&footing.token.store_key, revision).await?;
-            let mut owner = store.watch(&footing.owner, revision).await?;
+            let mut token = store.watch(&credential.token.store_key, revision).await?;
+            let mut owner = store.watch(&credential.owner, revision).await?;
             still_allowed(&self.recheck(session).await?)?;
             tokio::select! {
                 _ = token.next() => {}
                 _ = owner.next() => {}
-                () = clock.sleep_until(footing.expires_at.unwrap_or(Timestamp::MAX)) => {}
+                () = clock.sleep_until(credential.expires_at.unwrap_or(Timestamp::MAX)) => {}
             }
             Ok(())
         };
@@ -91,7 +91,7 @@ impl Authenticator {
         }
     }
 
-    async fn look_up(&self, token: Presented) -> Result<Session> {
+    async fn look_up(&self, token: PresentedToken) -> Result<Session> {
         let view = self.registry.view().await?;
         let held = tokens::verify(&view, &token)
             .await?
@@ -105,14 +105,14 @@ impl Authenticator {
             let binding = view.get::<ServiceBinding>(&key).await?;
             binding.map(|binding| Actor::application(key, &binding.object.metadata.uid))
         };
-        let footing = Footing {
+        let credential = Credential {
             token,
             owner: held.owner,
             expires_at: held.expires_at,
         };
         Ok(Session {
             actor: actor.ok_or_else(unknown_token)?,
-            footing: Some(footing),
+            credential: Some(credential),
         })
     }
 }

@@ -8,7 +8,7 @@ const SERVER_NAME: &str = "system:sutler";
 const FIRST_ADMIN_NAME: &str = "admin";
 
 #[derive(Clone, Debug, PartialEq)]
-enum Standing {
+enum Privileges {
     Server,
     Account(Vec<Grant>),
     /// Holds a token made under this binding.
@@ -18,13 +18,13 @@ enum Standing {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Actor {
     pub author: Author,
-    standing: Standing,
+    privileges: Privileges,
 }
 
 impl Actor {
     /// The server itself: its reconcilers.
     pub fn server() -> Self {
-        Self::new(SERVER_NAME, "", Standing::Server)
+        Self::new(SERVER_NAME, "", Privileges::Server)
     }
 
     /// The holder of the first admin token.
@@ -33,7 +33,7 @@ impl Actor {
             role: Some(Role::Admin),
             namespaces: Vec::new(),
         };
-        Self::new(FIRST_ADMIN_NAME, "", Standing::Account(vec![grant]))
+        Self::new(FIRST_ADMIN_NAME, "", Privileges::Account(vec![grant]))
     }
 
     pub fn account(account: &Account) -> Self {
@@ -45,7 +45,7 @@ impl Actor {
         Self::new(
             &account.metadata.name,
             &account.metadata.uid,
-            Standing::Account(grants),
+            Privileges::Account(grants),
         )
     }
 
@@ -53,43 +53,43 @@ impl Actor {
         Self::new(
             &format!("binding:{binding}"),
             uid,
-            Standing::Application(binding),
+            Privileges::Application(binding),
         )
     }
 
     /// The actor that `author` stands for, given the Account that has its name now.
     /// One whose Account has gone may do nothing.
     pub fn resume(author: &Author, account: Option<&Account>) -> Self {
-        let standing = match (author.name.as_str(), author.uid.as_str(), account) {
-            (SERVER_NAME, "", _) => Standing::Server,
-            (FIRST_ADMIN_NAME, "", _) => Self::first_admin().standing,
+        let privileges = match (author.name.as_str(), author.uid.as_str(), account) {
+            (SERVER_NAME, "", _) => Privileges::Server,
+            (FIRST_ADMIN_NAME, "", _) => Self::first_admin().privileges,
             (_, uid, Some(account)) if account.metadata.uid == uid => {
-                Self::account(account).standing
+                Self::account(account).privileges
             }
-            _ => Standing::Account(Vec::new()),
+            _ => Privileges::Account(Vec::new()),
         };
         Self {
             author: author.clone(),
-            standing,
+            privileges,
         }
     }
 
     /// The server, doing what follows from this actor's request and naming it as the cause.
-    pub fn served(&self) -> Self {
+    pub fn as_server(&self) -> Self {
         Self {
             author: self.author.clone(),
-            standing: Standing::Server,
+            privileges: Privileges::Server,
         }
     }
 
-    fn new(name: &str, uid: &str, standing: Standing) -> Self {
+    fn new(name: &str, uid: &str, privileges: Privileges) -> Self {
         Self {
             author: Author {
                 name: name.to_owned(),
                 uid: uid.to_owned(),
                 request_id: String::new(),
             },
-            standing,
+            privileges,
         }
     }
 
@@ -98,14 +98,14 @@ impl Actor {
     }
 
     pub fn grants(&self) -> &[Grant] {
-        match &self.standing {
-            Standing::Account(grants) => grants,
-            Standing::Server | Standing::Application(_) => &[],
+        match &self.privileges {
+            Privileges::Account(grants) => grants,
+            Privileges::Server | Privileges::Application(_) => &[],
         }
     }
 
     pub fn is_server(&self) -> bool {
-        self.standing == Standing::Server
+        self.privileges == Privileges::Server
     }
 
     pub fn is_admin(&self) -> bool {
@@ -118,9 +118,9 @@ impl Actor {
 
     /// The binding whose credentials are all that this actor may read, if it is an application.
     pub fn binding(&self) -> Option<&ObjectKey> {
-        match &self.standing {
-            Standing::Application(binding) => Some(binding),
-            Standing::Server | Standing::Account(_) => None,
+        match &self.privileges {
+            Privileges::Application(binding) => Some(binding),
+            Privileges::Server | Privileges::Account(_) => None,
         }
     }
 

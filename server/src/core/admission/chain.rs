@@ -10,7 +10,7 @@ use tower::{Layer, Service, ServiceBuilder, ServiceExt, service_fn};
 
 use super::{
     kind_rules::Rules,
-    layers::{Authorize, Defaults, Family, References, Validate},
+    layers::{Authorize, Defaults, References, Step, Validate},
     stage::stage,
     write::{Outcome, Write},
 };
@@ -33,34 +33,34 @@ pub(super) async fn admit<K: Rules>(write: Write<K>) -> Result<Outcome<K>> {
         .await
 }
 
-fn layer<F: Family>() -> FamilyLayer<F> {
-    FamilyLayer(PhantomData)
+fn layer<F: Step>() -> StepLayer<F> {
+    StepLayer(PhantomData)
 }
 
-struct FamilyLayer<F>(PhantomData<F>);
+struct StepLayer<F>(PhantomData<F>);
 
-impl<F, S> Layer<S> for FamilyLayer<F> {
-    type Service = Judged<F, S>;
+impl<F, S> Layer<S> for StepLayer<F> {
+    type Service = StepService<F, S>;
 
     fn layer(&self, inner: S) -> Self::Service {
-        Judged {
+        StepService {
             inner,
-            family: PhantomData,
+            step: PhantomData,
         }
     }
 }
 
-/// Passes a write on once one family of rules has accepted it.
+/// Passes a write on once one step has accepted it.
 #[derive(Clone)]
-struct Judged<F, S> {
+struct StepService<F, S> {
     inner: S,
-    family: PhantomData<F>,
+    step: PhantomData<F>,
 }
 
-impl<K, F, S> Service<Box<Write<K>>> for Judged<F, S>
+impl<K, F, S> Service<Box<Write<K>>> for StepService<F, S>
 where
     K: Rules,
-    F: Family,
+    F: Step,
     S: Service<Box<Write<K>>, Response = Outcome<K>, Error = Error, Future: Send>
         + Clone
         + Send
@@ -77,7 +77,7 @@ where
     fn call(&mut self, mut write: Box<Write<K>>) -> Self::Future {
         let mut inner = self.inner.clone();
         Box::pin(async move {
-            F::judge(&mut write).await?;
+            F::check(&mut write).await?;
             inner.call(write).await
         })
     }

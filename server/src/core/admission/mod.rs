@@ -13,7 +13,7 @@ mod write;
 mod writer;
 
 pub use kind_rules::{CatalogChoice, Rules};
-pub use layers::Family;
+pub use layers::Step;
 pub use submitted::{Submitted, too_deep};
 pub use write::{DeleteOptions, Effect, Outcome, Verb, Write};
 pub use writer::Writer;

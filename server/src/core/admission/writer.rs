@@ -49,11 +49,11 @@ impl Writer {
 
     /// Writes what follows from `write`, in its transaction and its author's name, with the server's rights.
     pub fn following<K: Rules>(write: &Write<K>) -> Self {
-        Self::new(write.txn.clone(), Arc::new(write.actor.served()))
+        Self::new(write.txn.clone(), Arc::new(write.actor.as_server()))
     }
 
     /// Writes in the same transaction as `author`, with the rights that its Account has now.
-    pub async fn in_the_name_of(&self, author: &Author) -> Result<Self> {
+    pub async fn on_behalf_of(&self, author: &Author) -> Result<Self> {
         let account = self
             .get::<Account>(&ObjectKey::server_wide(&author.name))
             .await?;
@@ -78,7 +78,7 @@ impl Writer {
     ) -> Result<Outcome<K>> {
         let Submitted { mut object, faults } = submitted.into();
         let key = object.key();
-        if self.get_unlikely::<K>(&key).await?.is_some() {
+        if self.get_presuming_absence::<K>(&key).await?.is_some() {
             let message = format!(
                 "{} \"{key}\" already exists; choose another name, or change it with PUT or PATCH",
                 K::INFO.kind
@@ -143,7 +143,7 @@ impl Writer {
 
     /// Changes the status and nothing else.
     pub async fn update_status<K: Rules>(&self, submitted: Submitted<K>) -> Result<Outcome<K>> {
-        let old = self.version_meant(&submitted.object).await?;
+        let old = self.require_version(&submitted.object).await?;
         let mut new = Stored::clone(&old);
         new.object.copy_status_from(&submitted.object);
         self.submit(Verb::UpdateStatus, Some(old), new, submitted.faults)
@@ -153,7 +153,7 @@ impl Writer {
     /// A reconciler's write of status, the private record, labels and finalizers. The object goes once it
     /// is being deleted and has no finalizer. `new` must come from a read in this transaction.
     pub async fn save<K: Rules>(&self, mut new: Stored<K>) -> Result<Outcome<K>> {
-        let old = self.version_meant(&new.object).await?;
+        let old = self.require_version(&new.object).await?;
         new.authors.clone_from(&old.authors);
         new.revisions.clone_from(&old.revisions);
         self.submit(Verb::Reconcile, Some(old), new, Faults::default())
@@ -180,7 +180,7 @@ impl Writer {
     }
 
     /// The stored object, provided that it is the version which `given` names, if that names one.
-    pub async fn version_meant<K: Rules>(&self, given: &K) -> Result<Arc<Stored<K>>> {
+    pub async fn require_version<K: Rules>(&self, given: &K) -> Result<Arc<Stored<K>>> {
         let stored = self.require::<K>(&given.key()).await?;
         let (given, held) = (given.metadata(), stored.object.metadata());
         for (field, given, held) in [
@@ -203,7 +203,7 @@ impl Writer {
 
     async fn change<K: Rules>(&self, verb: Verb, submitted: Submitted<K>) -> Result<Outcome<K>> {
         let Submitted { mut object, faults } = submitted;
-        let old = self.version_meant(&object).await?;
+        let old = self.require_version(&object).await?;
         let given = std::mem::take(object.metadata_mut());
         *object.metadata_mut() = ObjectMeta {
             labels: given.labels,

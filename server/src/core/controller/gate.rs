@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// What the clients of all brokers share.
-pub struct Link {
+pub struct Gate {
     pub transport: Arc<dyn Transport>,
     /// No call goes out once this is lost.
     pub lease: Lease,
@@ -18,9 +18,9 @@ pub struct Link {
     pub metrics: CallMetrics,
 }
 
-impl Link {
+impl Gate {
     /// Checks the lease at every step, so that a replica that was paused while connecting sends nothing on waking.
-    pub async fn send_while_leading(&self, request: Request) -> Result<Outcome> {
+    pub async fn send(&self, request: Request) -> Result<Outcome> {
         let mut sending = self.transport.send(request);
         poll_fn(|context| {
             self.lease.check()?;

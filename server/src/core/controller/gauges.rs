@@ -10,7 +10,7 @@ use prometheus_client::{
 use sutler_api::KindInfo;
 
 use super::{
-    object_counts::{CONDITIONS, Census},
+    object_counts::{CONDITIONS, ObjectCounts},
     queue::Queue,
     slots::Slots,
 };
@@ -51,7 +51,7 @@ struct Work {
 #[derive(Clone, Default)]
 pub(super) struct Gauges {
     work: Arc<Mutex<Work>>,
-    census: Census,
+    object_counts: ObjectCounts,
 }
 
 impl Gauges {
@@ -87,8 +87,8 @@ impl Gauges {
         gauges
     }
 
-    pub fn census(&self) -> Census {
-        self.census.clone()
+    pub fn object_counts(&self) -> ObjectCounts {
+        self.object_counts.clone()
     }
 
     pub fn show_queue(&self, kind: &KindInfo, queue: Arc<Queue>) {
@@ -102,7 +102,7 @@ impl Gauges {
     /// Drops every sample, when this replica stops reconciling.
     pub fn forget(&self) {
         *self.work.lock() = Work::default();
-        self.census.0.lock().clear();
+        self.object_counts.0.lock().clear();
     }
 
     fn depths(&self) -> Vec<Sample> {
@@ -129,17 +129,17 @@ impl Gauges {
     }
 
     fn objects(&self) -> Vec<Sample> {
-        let tallies = self.census.0.lock();
-        tallies
+        let kinds = self.object_counts.0.lock();
+        kinds
             .iter()
-            .map(|(kind, tally)| (vec![("kind", *kind)], tally.objects))
+            .map(|(kind, counts)| (vec![("kind", *kind)], counts.objects))
             .collect()
     }
 
     fn conditions(&self) -> Vec<Sample> {
         let mut samples = Vec::new();
-        for (kind, tally) in self.census.0.lock().iter() {
-            for (condition, count) in CONDITIONS.into_iter().zip(tally.holding) {
+        for (kind, counts) in self.object_counts.0.lock().iter() {
+            for (condition, count) in CONDITIONS.into_iter().zip(counts.holding) {
                 samples.push((vec![("kind", *kind), ("condition", condition)], count));
             }
         }
@@ -148,9 +148,9 @@ impl Gauges {
 
     fn oldest_operation(&self, clock: Clock) -> Vec<Sample> {
         let now = clock.now().as_second();
-        let tallies = self.census.0.lock();
-        let ages = tallies.values().map(|tally| {
-            let oldest = tally.operations.keys().next();
+        let kinds = self.object_counts.0.lock();
+        let ages = kinds.values().map(|counts| {
+            let oldest = counts.operations.keys().next();
             oldest.map_or(0, |started| (now - started).max(0))
         });
         ages.max()

@@ -8,11 +8,11 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Link,
+    Gate,
     gauges::Gauges,
     organization_guid,
-    pass::Tenure,
-    runtime::{AnyController, Runtime, persist},
+    pass::LeaderContext,
+    runtime::{AnyController, Runtime, retry_forever},
     settings::Settings,
     slots::Slots,
 };
@@ -40,7 +40,7 @@ impl Leader {
     pub async fn run(self) {
         let lead = || async { Ok(self.registry.store().lead().await?) };
         while let Some(lease) = (self.shutdown)
-            .run_until_cancelled(persist("taking the reconciler lease", lead))
+            .run_until_cancelled(retry_forever("taking the reconciler lease", lead))
             .await
         {
             tracing::debug!("this replica now reconciles");
@@ -65,16 +65,16 @@ impl Leader {
     /// Returns once every task has ended, which a shutdown brings about.
     async fn reconcile(&self, lease: &Lease, tasks: &mut JoinSet<()>) {
         let registry = self.registry.fenced(lease.clone());
-        let guid = persist("storing the organization id", || {
+        let guid = retry_forever("storing the organization id", || {
             organization_guid(&registry)
         });
         let Some(organization_guid) = self.shutdown.run_until_cancelled(guid).await else {
             return;
         };
-        let tenure = Arc::new(Tenure {
+        let leader = Arc::new(LeaderContext {
             registry: registry.clone(),
             settings: self.settings.clone(),
-            link: Arc::new(Link {
+            gate: Arc::new(Gate {
                 transport: self.transport.clone(),
                 lease: lease.clone(),
                 timeout: self.settings.broker_timeout,
@@ -84,19 +84,22 @@ impl Leader {
             organization_guid,
             shutdown: self.shutdown.clone(),
         });
-        self.gauges.show_slots(tenure.slots.clone());
+        self.gauges.show_slots(leader.slots.clone());
         for controller in &self.controllers {
-            let runtime = Runtime::new(controller.clone(), tenure.clone());
+            let runtime = Runtime::new(controller.clone(), leader.clone());
             self.gauges
                 .show_queue(controller.kind, runtime.queue.clone());
             tasks.spawn(Arc::new(runtime).run());
         }
         for kind in KINDS.iter().filter(|kind| kind.has_status) {
-            self.spawn_chore(tasks, self.gauges.census().follow(registry.clone(), kind));
+            self.spawn_task(
+                tasks,
+                self.gauges.object_counts().follow(registry.clone(), kind),
+            );
         }
-        self.spawn_chore(tasks, expiry::run(registry));
+        self.spawn_task(tasks, expiry::run(registry));
         while let Some(ended) = tasks.join_next().await {
-            // Ending the tenure starts everything afresh, where going on would leave a kind unserved.
+            // Giving up the lease starts everything afresh, where going on would leave a kind unserved.
             if let Err(error) = ended {
                 tracing::error!(%error, "a reconciler task failed");
                 return tokio::time::sleep(LONGEST_RELEASE).await;
@@ -105,12 +108,8 @@ impl Leader {
     }
 
     /// Runs endless work that has nothing to finish at shutdown.
-    fn spawn_chore(
-        &self,
-        tasks: &mut JoinSet<()>,
-        chore: impl Future<Output = ()> + Send + 'static,
-    ) {
-        let chore = self.shutdown.clone().run_until_cancelled_owned(chore);
-        tasks.spawn(async { chore.await.unwrap_or_default() });
+    fn spawn_task(&self, tasks: &mut JoinSet<()>, task: impl Future<Output = ()> + Send + 'static) {
+        let task = self.shutdown.clone().run_until_cancelled_owned(task);
+        tasks.spawn(async { task.await.unwrap_or_default() });
     }
 }

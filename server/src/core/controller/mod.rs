@@ -15,12 +15,12 @@ mod trigger;
 
 use std::sync::Arc;
 
-pub use gate::Link;
+pub use gate::Gate;
 pub use organization::organization_guid;
-pub use pass::{Controller, Next, Pass};
-pub use runtime::{AnyController, erase, persist};
+pub use pass::{Controller, Pass, Requeue};
+pub use runtime::{AnyController, erase, retry_forever};
 pub use settings::{Backoff, Settings, jitter};
-pub use summary::{Activity, Verdict};
+pub use summary::{Activity, StatusSummary};
 use tokio_util::sync::CancellationToken;
 pub use trigger::{Trigger, Wake};
 

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use sutler_api::{Condition, ConditionStatus, KindInfo, Timestamp};
 use sutler_store::Entry;
 
-use super::runtime::persist;
+use super::runtime::retry_forever;
 use crate::{
     core::{
         objects::{Codec, keys},
@@ -27,22 +27,22 @@ pub(super) const CONDITIONS: [&str; 4] = [
     Condition::STALLED,
 ];
 
-/// As much of an object as the census reads.
+/// As much of an object as is counted.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Glimpse {
+struct CountedFields {
     status: Status,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Status {
-    conditions: Vec<Holding>,
+    conditions: Vec<ConditionFields>,
     current_operation: Operation,
 }
 
 #[derive(Deserialize)]
-struct Holding {
+struct ConditionFields {
     #[serde(rename = "type")]
     type_: String,
     status: ConditionStatus,
@@ -56,7 +56,7 @@ struct Operation {
 
 /// The counts for one kind.
 #[derive(Default)]
-pub(super) struct Tally {
+pub(super) struct KindCounts {
     pub objects: i64,
     /// How many have each of [`CONDITIONS`] true.
     pub holding: [i64; CONDITIONS.len()],
@@ -64,14 +64,15 @@ pub(super) struct Tally {
     pub operations: BTreeMap<i64, i64>,
 }
 
-impl Tally {
+impl KindCounts {
     fn count(&mut self, codec: &Codec, entry: &Entry, by: i64) {
         let json = codec.public(entry).ok();
-        let glimpse = json.and_then(|public| serde_json::from_slice(&public.json).ok());
-        let Glimpse { status } = glimpse.unwrap_or_default();
+        let fields = json.and_then(|public| serde_json::from_slice(&public.json).ok());
+        let CountedFields { status } = fields.unwrap_or_default();
         self.objects += by;
         for (type_, count) in CONDITIONS.iter().zip(&mut self.holding) {
-            let holds = |it: &Holding| it.type_ == *type_ && it.status == ConditionStatus::True;
+            let holds =
+                |it: &ConditionFields| it.type_ == *type_ && it.status == ConditionStatus::True;
             *count += by * i64::from(status.conditions.iter().any(holds));
         }
         if let Some(second) = status
@@ -89,12 +90,12 @@ impl Tally {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Census(pub Arc<Mutex<BTreeMap<&'static str, Tally>>>);
+pub(super) struct ObjectCounts(pub Arc<Mutex<BTreeMap<&'static str, KindCounts>>>);
 
-impl Census {
-    /// Keeps the tally of one kind up to date, for ever.
+impl ObjectCounts {
+    /// Keeps the counts of one kind up to date, for ever.
     pub async fn follow(self, registry: Registry, kind: &'static KindInfo) {
-        match persist("counting objects", || self.count(&registry, kind)).await {}
+        match retry_forever("counting objects", || self.count(&registry, kind)).await {}
     }
 
     async fn count(&self, registry: &Registry, kind: &'static KindInfo) -> Result<Infallible> {
@@ -104,7 +105,7 @@ impl Census {
         let mut pages = snapshot.pages(&prefix, None);
         // It must go when the scan ends, or the store would keep all that later writes replace.
         drop(snapshot);
-        self.0.lock().insert(kind.kind, Tally::default());
+        self.0.lock().insert(kind.kind, KindCounts::default());
         let count = |entry: &Entry, by| {
             self.0
                 .lock()

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use super::{
-    Link,
+    Gate,
     settings::Settings,
     slots::{Slots, Waiter},
     trigger::Trigger,
@@ -37,24 +37,24 @@ pub trait Controller: Send + Sync + 'static {
     }
 
     /// A pass that fails or panics is run again, with backoff.
-    async fn reconcile(&self, pass: &Pass) -> Result<Next>;
+    async fn reconcile(&self, pass: &Pass) -> Result<Requeue>;
 }
 
 /// When a key's next pass is due, unless it is woken sooner.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Next {
+pub enum Requeue {
     /// Not until something changes.
-    Rest,
+    OnChange,
     Now,
     At(Timestamp),
 }
 
 /// What all passes share for as long as this replica holds the lease.
-pub struct Tenure {
+pub struct LeaderContext {
     /// Fenced by the lease.
     pub registry: Registry,
     pub settings: Settings,
-    pub link: Arc<Link>,
+    pub gate: Arc<Gate>,
     pub slots: Slots,
     pub organization_guid: Uuid,
     pub shutdown: CancellationToken,
@@ -64,16 +64,16 @@ pub struct Tenure {
 pub struct Pass {
     key: ObjectKey,
     waiter: Waiter,
-    tenure: Arc<Tenure>,
+    leader: Arc<LeaderContext>,
     worker: Mutex<Option<OwnedSemaphorePermit>>,
 }
 
 impl Pass {
-    pub fn new(waiter: Waiter, tenure: Arc<Tenure>, worker: OwnedSemaphorePermit) -> Self {
+    pub fn new(waiter: Waiter, leader: Arc<LeaderContext>, worker: OwnedSemaphorePermit) -> Self {
         Self {
             key: ObjectKey::from(&waiter.key),
             waiter,
-            tenure,
+            leader,
             worker: Mutex::new(Some(worker)),
         }
     }
@@ -84,11 +84,11 @@ impl Pass {
 
     /// Its commits fail once the lease is lost.
     pub fn registry(&self) -> &Registry {
-        &self.tenure.registry
+        &self.leader.registry
     }
 
     pub fn settings(&self) -> &Settings {
-        &self.tenure.settings
+        &self.leader.settings
     }
 
     pub fn now(&self) -> Timestamp {
@@ -96,30 +96,30 @@ impl Pass {
     }
 
     pub fn organization_guid(&self) -> Uuid {
-        self.tenure.organization_guid
+        self.leader.organization_guid
     }
 
     /// For calls that are not to a broker. Use [`Self::check_lease`] first.
     pub fn transport(&self) -> Arc<dyn Transport> {
-        self.tenure.link.transport.clone()
+        self.leader.gate.transport.clone()
     }
 
     pub fn check_lease(&self) -> Result<()> {
-        Ok(self.tenure.link.lease.check()?)
+        Ok(self.leader.gate.lease.check()?)
     }
 
     /// Gives the worker back, so that a slow call holds up no other key.
-    pub fn step_aside(&self) {
+    pub fn release_worker(&self) {
         self.worker.lock().take();
     }
 
     /// A client that holds one of the broker's slots until it is dropped. From here on the pass counts
     /// against that broker and not against the workers, so a hanging broker can use up only its own.
     ///
-    /// `None` means that no call may start now. The key is woken when one may: answer [`Next::Rest`].
+    /// `None` means that no call may start now. The key is woken when one may: answer [`Requeue::OnChange`].
     pub async fn broker(&self, name: &str) -> Result<Option<BrokerClient>> {
         // A call that the shutdown cut short would have an unknown outcome.
-        if self.tenure.shutdown.is_cancelled() {
+        if self.leader.shutdown.is_cancelled() {
             return Ok(None);
         }
         let client = self.unlimited_client(name).await?;
@@ -127,9 +127,9 @@ impl Pass {
             || BrokerSpec::default().max_concurrent_requests,
             |broker| broker.object.spec.max_concurrent_requests,
         );
-        let slot = self.tenure.slots.take(name, limit, &self.waiter);
+        let slot = self.leader.slots.take(name, limit, &self.waiter);
         Ok(slot.map(|slot| {
-            self.step_aside();
+            self.release_worker();
             client.holding(slot)
         }))
     }
@@ -137,11 +137,11 @@ impl Pass {
     /// A client that takes no slot.
     pub async fn unlimited_client(&self, name: &str) -> Result<BrokerClient> {
         let view = self.registry().view().await?;
-        BrokerClient::open(self.tenure.link.clone(), &view, name).await
+        BrokerClient::open(self.leader.gate.clone(), &view, name).await
     }
 
-    pub fn tenure(&self) -> &Tenure {
-        &self.tenure
+    pub fn leader(&self) -> &LeaderContext {
+        &self.leader
     }
 
     /// Waits until this key is woken. That wake-up is used up, so the pass must then read afresh.

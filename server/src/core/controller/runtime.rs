@@ -22,7 +22,7 @@ use tokio::{
 use tracing::Instrument;
 
 use super::{
-    pass::{Controller, Next, Pass, Tenure},
+    pass::{Controller, LeaderContext, Pass, Requeue},
     queue::{Key, Queue},
     settings::Backoff,
     slots::Waiter,
@@ -50,7 +50,7 @@ const AFTER_ERROR: Backoff = Backoff {
     max: Duration::from_secs(5),
 };
 
-type Reconcile = dyn for<'a> Fn(&'a Pass) -> BoxFuture<'a, Result<Next>> + Send + Sync;
+type Reconcile = dyn for<'a> Fn(&'a Pass) -> BoxFuture<'a, Result<Requeue>> + Send + Sync;
 
 /// A controller of any kind.
 pub struct AnyController {
@@ -76,7 +76,7 @@ pub fn erase<C: Controller>(controller: C) -> AnyController {
 }
 
 /// Starts `work` again, with backoff, each time that it fails.
-pub async fn persist<T, F>(what: &str, mut work: impl FnMut() -> F) -> T
+pub async fn retry_forever<T, F>(what: &str, mut work: impl FnMut() -> F) -> T
 where
     F: Future<Output = Result<T>>,
 {
@@ -104,17 +104,17 @@ struct PendingTerms {
 
 pub(super) struct Runtime {
     controller: Arc<AnyController>,
-    tenure: Arc<Tenure>,
+    leader: Arc<LeaderContext>,
     pub queue: Arc<Queue>,
     /// How often in a row a key's pass has failed. Nearly always empty.
     failures: Mutex<HashMap<Key, u32>>,
 }
 
 impl Runtime {
-    pub fn new(controller: Arc<AnyController>, tenure: Arc<Tenure>) -> Self {
+    pub fn new(controller: Arc<AnyController>, leader: Arc<LeaderContext>) -> Self {
         Self {
             controller,
-            tenure,
+            leader,
             queue: Arc::default(),
             failures: Mutex::default(),
         }
@@ -126,15 +126,15 @@ impl Runtime {
         let what = format!("watching for {}", self.controller.kind.plural);
         tokio::select! {
             biased;
-            () = self.tenure.shutdown.cancelled() => {}
-            never = persist(&what, || self.feed()) => match never {},
+            () = self.leader.shutdown.cancelled() => {}
+            never = retry_forever(&what, || self.feed()) => match never {},
             () = self.dispatch(&mut passes) => {}
         }
         passes.join_all().await;
     }
 
     fn registry(&self) -> &Registry {
-        &self.tenure.registry
+        &self.leader.registry
     }
 
     /// Wakes every key, and from then on those that changes call for. A watch that falls behind ends
@@ -243,7 +243,7 @@ impl Runtime {
                 queue: self.queue.clone(),
             };
             while passes.try_join_next().is_some() {}
-            let pass = Pass::new(waiter.clone(), self.tenure.clone(), worker);
+            let pass = Pass::new(waiter.clone(), self.leader.clone(), worker);
             let span = tracing::info_span!("reconcile", kind = self.controller.kind.kind, key = %pass.key());
             passes.spawn(self.clone().run_pass(pass, waiter).instrument(span));
         }
@@ -256,9 +256,9 @@ impl Runtime {
         let outcome = attempt.unwrap_or_else(|_| Err(Error::internal("the pass panicked")));
         let earlier = self.failures.lock().remove(&waiter.key).unwrap_or(0);
         let again_in = match outcome {
-            Ok(Next::Rest) => None,
-            Ok(Next::Now) => Some(Duration::ZERO),
-            Ok(Next::At(time)) => Some(clock::between(pass.now(), time)),
+            Ok(Requeue::OnChange) => None,
+            Ok(Requeue::Now) => Some(Duration::ZERO),
+            Ok(Requeue::At(time)) => Some(clock::between(pass.now(), time)),
             Err(error) => {
                 // Every key meets a full disk, and each says so once.
                 if earlier == 0 {
@@ -270,7 +270,7 @@ impl Runtime {
                 Some(AFTER_ERROR.delay(earlier))
             }
         };
-        self.tenure.slots.pass_ended(&waiter);
+        self.leader.slots.pass_ended(&waiter);
         self.queue.finish(waiter.key, again_in);
     }
 }

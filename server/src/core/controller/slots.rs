@@ -36,53 +36,53 @@ impl Hash for Waiter {
 }
 
 #[derive(Default)]
-struct Line {
+struct BrokerSlots {
     limit: usize,
     in_flight: usize,
-    invited: HashSet<Waiter>,
+    reserved: HashSet<Waiter>,
     parked: VecDeque<Waiter>,
     is_parked: HashSet<Waiter>,
 }
 
-impl Line {
+impl BrokerSlots {
     fn has_room(&self) -> bool {
-        self.in_flight + self.invited.len() < self.limit
+        self.in_flight + self.reserved.len() < self.limit
     }
 
-    fn invite(&mut self) {
+    fn reserve_for_parked(&mut self) {
         while self.has_room()
             && let Some(waiter) = self.parked.pop_front()
         {
             self.is_parked.remove(&waiter);
             waiter.queue.wake_first(waiter.key.clone());
-            self.invited.insert(waiter);
+            self.reserved.insert(waiter);
         }
     }
 
     fn is_unused(&self) -> bool {
-        self.in_flight == 0 && self.invited.is_empty() && self.parked.is_empty()
+        self.in_flight == 0 && self.reserved.is_empty() && self.parked.is_empty()
     }
 }
 
 /// The slots of every broker that has calls in flight or waiting.
 #[derive(Clone, Default)]
-pub struct Slots(Arc<Mutex<HashMap<String, Line>>>);
+pub struct Slots(Arc<Mutex<HashMap<String, BrokerSlots>>>);
 
 impl Slots {
     /// Takes a slot, or else parks `waiter` until there is one.
     pub fn take(&self, broker: &str, limit: u32, waiter: &Waiter) -> Option<Slot> {
-        let mut lines = self.0.lock();
-        let line = lines.entry(broker.to_owned()).or_default();
-        line.limit = limit as usize;
-        line.invite();
-        line.invited.remove(waiter);
-        if !line.has_room() {
-            if line.is_parked.insert(waiter.clone()) {
-                line.parked.push_back(waiter.clone());
+        let mut brokers = self.0.lock();
+        let broker_slots = brokers.entry(broker.to_owned()).or_default();
+        broker_slots.limit = limit as usize;
+        broker_slots.reserve_for_parked();
+        broker_slots.reserved.remove(waiter);
+        if !broker_slots.has_room() {
+            if broker_slots.is_parked.insert(waiter.clone()) {
+                broker_slots.parked.push_back(waiter.clone());
             }
             return None;
         }
-        line.in_flight += 1;
+        broker_slots.in_flight += 1;
         Some(Slot {
             slots: self.clone(),
             broker: broker.to_owned(),
@@ -91,24 +91,28 @@ impl Slots {
 
     /// Lets parked keys use a raised limit without waiting for a call to end.
     pub fn set_limit(&self, broker: &str, limit: u32) {
-        if let Some(line) = self.0.lock().get_mut(broker) {
-            line.limit = limit as usize;
-            line.invite();
+        if let Some(broker_slots) = self.0.lock().get_mut(broker) {
+            broker_slots.limit = limit as usize;
+            broker_slots.reserve_for_parked();
         }
     }
 
     /// Hands on any slot that was kept for a pass that did not take it.
     pub fn pass_ended(&self, waiter: &Waiter) {
-        self.0.lock().retain(|_, line| {
-            if line.invited.remove(waiter) {
-                line.invite();
+        self.0.lock().retain(|_, broker_slots| {
+            if broker_slots.reserved.remove(waiter) {
+                broker_slots.reserve_for_parked();
             }
-            !line.is_unused()
+            !broker_slots.is_unused()
         });
     }
 
     pub fn parked(&self) -> usize {
-        self.0.lock().values().map(|line| line.parked.len()).sum()
+        self.0
+            .lock()
+            .values()
+            .map(|broker_slots| broker_slots.parked.len())
+            .sum()
     }
 }
 
@@ -120,9 +124,9 @@ pub struct Slot {
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        if let Some(line) = self.slots.0.lock().get_mut(&self.broker) {
-            line.in_flight -= 1;
-            line.invite();
+        if let Some(broker_slots) = self.slots.0.lock().get_mut(&self.broker) {
+            broker_slots.in_flight -= 1;
+            broker_slots.reserve_for_parked();
         }
     }
 }

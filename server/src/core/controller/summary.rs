@@ -12,7 +12,7 @@ pub enum Activity {
 
 /// What a reconciler makes of one generation of an object.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Verdict {
+pub struct StatusSummary {
     pub ready: bool,
     pub up_to_date: bool,
     pub activity: Activity,
@@ -22,7 +22,7 @@ pub struct Verdict {
     readiness: Option<(&'static str, String)>,
 }
 
-impl Verdict {
+impl StatusSummary {
     /// Ready and up to date.
     pub fn current(reason: impl Reason, message: impl Into<String>) -> Self {
         Self::idle(true, reason, message).up_to_date(true)
@@ -125,8 +125,12 @@ mod tests {
             ..Condition::default()
         };
         status.conditions.set(foreign, 1, now);
-        Verdict::current(BrokerReason::CatalogFetched, "").apply(&mut status, 1, now);
-        Verdict::stalled(true, BrokerReason::CatalogUnusable, "why").apply(&mut status, 2, now);
+        StatusSummary::current(BrokerReason::CatalogFetched, "").apply(&mut status, 1, now);
+        StatusSummary::stalled(true, BrokerReason::CatalogUnusable, "why").apply(
+            &mut status,
+            2,
+            now,
+        );
 
         assert_eq!(status.observed_generation, 2);
         assert_eq!(status.latest_ready_generation, Some(1));

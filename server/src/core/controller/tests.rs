@@ -30,7 +30,7 @@ struct Probe(mpsc::UnboundedSender<String>);
 impl Controller for Probe {
     type Kind = Secret;
 
-    async fn reconcile(&self, pass: &Pass) -> Result<Next> {
+    async fn reconcile(&self, pass: &Pass) -> Result<Requeue> {
         self.0.send(pass.key().name.clone()).unwrap();
         match pass.key().name.as_str() {
             "panic" => panic!("as asked"),
@@ -41,16 +41,16 @@ impl Controller for Probe {
                 self.0.send("lingered".to_owned()).unwrap();
             }
             "resign" => {
-                pass.tenure().link.lease.release().await;
+                pass.leader().gate.lease.release().await;
                 assert!(create(pass.registry(), ["fenced"]).await.is_err());
             }
             _ => {}
         }
-        Ok(Next::Rest)
+        Ok(Requeue::OnChange)
     }
 }
 
-struct Rig {
+struct Harness {
     registry: Registry,
     passes: mpsc::UnboundedReceiver<String>,
     shutdown: CancellationToken,
@@ -75,7 +75,7 @@ async fn create(registry: &Registry, names: impl IntoIterator<Item: ToString>) -
     registry.transact(&Actor::server(), work).await
 }
 
-impl Rig {
+impl Harness {
     /// Starts the runtime over Secrets that exist already.
     async fn over(names: impl IntoIterator<Item: ToString>) -> Self {
         let mut options = Options::new(Location::Temporary);
@@ -112,66 +112,66 @@ impl Rig {
 
 #[tokio::test(start_paused = true)]
 async fn every_object_gets_one_pass_at_start_and_one_after_a_change() {
-    let mut rig = Rig::over(0..600).await;
-    assert_eq!(rig.passes_within(DAY).await.len(), 600);
-    create(&rig.registry, ["new"]).await.unwrap();
-    assert_eq!(rig.passes_within(DAY).await, ["new"]);
+    let mut harness = Harness::over(0..600).await;
+    assert_eq!(harness.passes_within(DAY).await.len(), 600);
+    create(&harness.registry, ["new"]).await.unwrap();
+    assert_eq!(harness.passes_within(DAY).await, ["new"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_watch_that_falls_behind_is_made_up_for() {
-    let mut rig = Rig::over(["old"]).await;
-    rig.passes_within(DAY).await;
+    let mut harness = Harness::over(["old"]).await;
+    harness.passes_within(DAY).await;
     for batch in 0..3 {
-        create(&rig.registry, batch * 200..batch * 200 + 200)
+        create(&harness.registry, batch * 200..batch * 200 + 200)
             .await
             .unwrap();
     }
-    let passes = rig.passes_within(DAY).await;
+    let passes = harness.passes_within(DAY).await;
     assert!((0..600).all(|name| passes.contains(&name.to_string())));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_pass_that_fails_or_panics_is_retried_with_backoff_and_stops_no_other() {
-    let mut rig = Rig::over(["fail", "panic"]).await;
-    let passes = rig.passes_within(Duration::from_secs(10)).await;
+    let mut harness = Harness::over(["fail", "panic"]).await;
+    let passes = harness.passes_within(Duration::from_secs(10)).await;
     for name in ["fail", "panic"] {
         let count = passes.iter().filter(|it| *it == name).count();
         assert!((5..12).contains(&count), "{name} ran {count} times");
     }
-    create(&rig.registry, ["sound"]).await.unwrap();
-    let passes = rig.passes_within(Duration::from_secs(1)).await;
+    create(&harness.registry, ["sound"]).await.unwrap();
+    let passes = harness.passes_within(Duration::from_secs(1)).await;
     assert!(passes.contains(&"sound".to_owned()));
 }
 
 #[tokio::test(start_paused = true)]
 async fn shutdown_waits_for_a_running_pass_but_not_for_ever() {
-    let mut rig = Rig::over(["hang", "linger"]).await;
-    rig.passes_within(Duration::from_millis(1)).await;
-    rig.shutdown.cancel();
-    timeout(Duration::from_secs(8), &mut rig.running)
+    let mut harness = Harness::over(["hang", "linger"]).await;
+    harness.passes_within(Duration::from_millis(1)).await;
+    harness.shutdown.cancel();
+    timeout(Duration::from_secs(8), &mut harness.running)
         .await
         .unwrap()
         .unwrap();
-    assert_eq!(rig.passes_within(DAY).await, ["lingered"]);
+    assert_eq!(harness.passes_within(DAY).await, ["lingered"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn losing_the_lease_fences_commits_and_stops_passes_until_it_is_won_again() {
-    let mut rig = Rig::over(["linger"]).await;
+    let mut harness = Harness::over(["linger"]).await;
     assert_eq!(
-        rig.passes_within(Duration::from_millis(1)).await,
+        harness.passes_within(Duration::from_millis(1)).await,
         ["linger"]
     );
     let start = Instant::now();
-    create(&rig.registry, ["resign"]).await.unwrap();
-    assert_eq!(rig.passes.recv().await.unwrap(), "resign");
-    assert_eq!(rig.passes.recv().await.unwrap(), "linger");
+    create(&harness.registry, ["resign"]).await.unwrap();
+    assert_eq!(harness.passes.recv().await.unwrap(), "resign");
+    assert_eq!(harness.passes.recv().await.unwrap(), "linger");
     assert!(
         start.elapsed() < Duration::from_millis(900),
         "the first pass ran on"
     );
-    let fenced = rig
+    let fenced = harness
         .registry
         .view()
         .await
@@ -183,7 +183,7 @@ async fn losing_the_lease_fences_commits_and_stops_passes_until_it_is_won_again(
 
 #[tokio::test(start_paused = true)]
 async fn an_event_goes_a_week_after_it_last_happened() {
-    let rig = Rig::over(["subject"]).await;
+    let harness = Harness::over(["subject"]).await;
     let record = async |message| {
         let (type_, reason) = (EventType::Normal, BrokerReason::CatalogFetched);
         let work = |writer: crate::core::admission::Writer| async move {
@@ -191,11 +191,15 @@ async fn an_event_goes_a_week_after_it_last_happened() {
                 .record_event(&secret("subject"), type_, reason, message)
                 .await
         };
-        rig.registry.transact(&Actor::server(), work).await.unwrap();
+        harness
+            .registry
+            .transact(&Actor::server(), work)
+            .await
+            .unwrap();
     };
     let left_after = async |time| {
         sleep(time).await;
-        let events = rig
+        let events = harness
             .registry
             .view()
             .await

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
-use super::{audit::AuditLog, request_metrics::Meters};
+use super::{audit::AuditLog, request_metrics::RequestMetrics};
 use crate::{
     core::{access::Actor, registry::Registry},
     support::{
@@ -31,7 +31,7 @@ pub struct App {
     pub shutdown: CancellationToken,
     pub(super) authenticator: Authenticator,
     pub(super) audit_log: Option<AuditLog>,
-    pub(super) meters: Meters,
+    pub(super) request_metrics: RequestMetrics,
     watch_slots: Mutex<HashMap<String, Arc<Semaphore>>>,
 }
 
@@ -46,7 +46,7 @@ impl App {
     ) -> Self {
         Self {
             authenticator: Authenticator::new(registry.clone(), first_admin),
-            meters: Meters::new(&metrics),
+            request_metrics: RequestMetrics::new(&metrics),
             watch_slots: Mutex::default(),
             registry,
             metrics,

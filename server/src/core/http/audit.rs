@@ -18,7 +18,7 @@ pub struct AuditLog(Arc<File>);
 
 #[derive(Clone, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct AuditLine {
+pub struct AuditLine {
     pub time: Timestamp,
     #[serde(rename = "requestID")]
     pub request_id: String,

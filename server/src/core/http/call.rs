@@ -13,7 +13,7 @@ use super::{
     app::App,
     body,
     params::{DRY_RUN, IF_GENERATION, Params, WAIT},
-    request_log::Trail,
+    request_log::RequestLog,
 };
 use crate::{
     core::{
@@ -35,7 +35,7 @@ pub struct Call {
     pub(super) body: Bytes,
     pub(super) session: Session,
     pub(super) permission: Permission,
-    pub trail: Arc<Trail>,
+    pub request_log: Arc<RequestLog>,
 }
 
 impl Call {
@@ -99,10 +99,10 @@ impl Call {
         let outcome = tokio::select! {
             biased;
             happened = event => Some(happened?),
-            reason = self.app.authenticator.lapse(&self.session, still_allowed) => return Err(reason),
+            reason = self.app.authenticator.until_revoked(&self.session, still_allowed) => return Err(reason),
             () = tokio::time::sleep(self.wait().unwrap_or_default()) => None,
             () = self.app.shutdown.cancelled() => None,
-            () = self.trail.hung_up.cancelled() => None,
+            () = self.request_log.hung_up.cancelled() => None,
         };
         still_allowed(&self.app.authenticator.recheck(&self.session).await?)?;
         Ok(outcome)

@@ -19,7 +19,7 @@ use super::{
     detach::HungUp,
     params::{CASCADE, DRY_RUN, FORCE, Params, SKIP_CLEANUP},
     reply,
-    request_log::Trail,
+    request_log::RequestLog,
     route::{Handler, Route},
 };
 use crate::support::error::{Error, Refused, Result};
@@ -29,23 +29,23 @@ const LONGEST_REQUEST_ID: usize = 128;
 
 pub(super) async fn dispatch(app: Arc<App>, route: Arc<Route>, mut request: Request) -> Response {
     let HungUp(hung_up) = request.extensions_mut().remove().unwrap_or_default();
-    let trail = Arc::new(Trail::new(hung_up));
+    let request_log = Arc::new(RequestLog::new(hung_up));
     let started = Instant::now();
-    *trail.line() = AuditLine {
+    *request_log.line() = AuditLine {
         request_id: request_id(request.headers()),
         method: request.method().as_str().to_owned(),
         operation: (*route.id).to_owned(),
         kind: route.kind.map_or("", |kind| kind.kind),
         ..AuditLine::default()
     };
-    let answered = handle(&app, &route, request, &trail).await;
-    let mut response = answered.unwrap_or_else(|error| refuse(&error, &mut trail.line()));
+    let answered = handle(&app, &route, request, &request_log).await;
+    let mut response = answered.unwrap_or_else(|error| refuse(&error, &mut request_log.line()));
 
     let (code, elapsed) = (response.status(), started.elapsed());
-    app.meters.record(&route.id, code, elapsed);
+    app.request_metrics.record(&route.id, code, elapsed);
     let is_notable = route.is_write() || code.is_client_error();
     if is_notable || route.reveals_secrets {
-        trail.audit(&app, code).await;
+        request_log.audit(&app, code).await;
     }
     if route.reveals_secrets {
         response
@@ -59,7 +59,7 @@ pub(super) async fn dispatch(app: Arc<App>, route: Arc<Route>, mut request: Requ
         namespace,
         name,
         ..
-    } = &*trail.line();
+    } = &*request_log.line();
     let code = code.as_u16();
     if is_notable {
         tracing::info!(
@@ -113,7 +113,7 @@ async fn handle(
     app: &Arc<App>,
     route: &Route,
     request: Request,
-    trail: &Arc<Trail>,
+    request_log: &Arc<RequestLog>,
 ) -> Result<Response> {
     let (permission, handler) = match &route.handler {
         Handler::Public(handler) => return handler(app.clone()).await,
@@ -122,8 +122,8 @@ async fn handle(
     let (mut parts, body) = request.into_parts();
     let target = target(&mut parts).await;
     if let Ok((key, _)) = &target {
-        trail.line().name.clone_from(&key.name);
-        trail.line().namespace.clone_from(&key.namespace);
+        request_log.line().name.clone_from(&key.name);
+        request_log.line().namespace.clone_from(&key.namespace);
     }
 
     let mut session = app
@@ -134,8 +134,11 @@ async fn handle(
         .actor
         .author
         .request_id
-        .clone_from(&trail.line().request_id);
-    trail.line().account.clone_from(&session.actor.author.name);
+        .clone_from(&request_log.line().request_id);
+    request_log
+        .line()
+        .account
+        .clone_from(&session.actor.author.name);
     let (key, item) = target?;
     permission.require(&session.actor, &key)?;
 
@@ -143,12 +146,12 @@ async fn handle(
     let options = [DRY_RUN, FORCE, CASCADE, SKIP_CLEANUP]
         .into_iter()
         .filter(|option| params.is_on(option));
-    trail
+    request_log
         .line()
         .options
         .extend(options.map(|option| option.name));
     let body = body::read(body, &parts.headers, app.limits.body_timeout).await?;
-    let (app, trail) = (app.clone(), trail.clone());
+    let (app, request_log) = (app.clone(), request_log.clone());
     handler(Call {
         app,
         key,
@@ -158,7 +161,7 @@ async fn handle(
         body,
         session,
         permission,
-        trail,
+        request_log,
     })
     .await
 }

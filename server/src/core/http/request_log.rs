@@ -8,13 +8,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::{app::App, audit::AuditLine};
 
-pub(super) struct Trail {
+pub struct RequestLog {
     line: Mutex<AuditLine>,
     is_audited: AtomicBool,
     pub hung_up: CancellationToken,
 }
 
-impl Trail {
+impl RequestLog {
     pub fn new(hung_up: CancellationToken) -> Self {
         Self {
             line: Mutex::default(),

@@ -21,12 +21,12 @@ struct Timed {
     operation: Arc<str>,
 }
 
-pub(super) struct Meters {
+pub(super) struct RequestMetrics {
     requests: Family<Answered, Counter>,
     seconds: Family<Timed, Histogram>,
 }
 
-impl Meters {
+impl RequestMetrics {
     pub fn new(metrics: &Metrics) -> Self {
         let seconds = Family::new_with_constructor(metrics::seconds as fn() -> Histogram);
         Self {

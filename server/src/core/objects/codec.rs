@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use sutler_store::{Entry, Revision, seal::SealingKey};
 
 use super::{
-    lookup_cache::Memo,
+    lookup_cache::LookupCache,
     persist::{Authors, Persist, Stored},
 };
 use crate::support::error::{Error, Result};
@@ -81,7 +81,7 @@ impl Weighter<Arc<str>, Decoded> for ByLength {
 pub struct Codec {
     key: SealingKey,
     hot: Cache<Arc<str>, Decoded, ByLength>,
-    pub(super) memo: Memo,
+    pub(super) lookup_cache: LookupCache,
 }
 
 impl Codec {
@@ -89,7 +89,7 @@ impl Codec {
         Self {
             key,
             hot: Cache::with_weighter(DECODED_OBJECTS, DECODED_BYTES, ByLength),
-            memo: Memo::default(),
+            lookup_cache: LookupCache::default(),
         }
     }
 

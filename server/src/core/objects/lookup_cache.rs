@@ -17,7 +17,7 @@ pub(super) struct Found<K: Persist> {
 }
 
 #[derive(Clone)]
-struct Note {
+struct CachedLookup {
     stamp: Revision,
     bytes: usize,
     objects: Arc<dyn Any + Send + Sync>,
@@ -26,33 +26,33 @@ struct Note {
 #[derive(Clone)]
 struct ByBytes;
 
-impl Weighter<String, Note> for ByBytes {
-    fn weight(&self, prefix: &String, note: &Note) -> u64 {
-        (size_of::<Note>() + prefix.len() + note.bytes) as u64
+impl Weighter<String, CachedLookup> for ByBytes {
+    fn weight(&self, prefix: &String, cached: &CachedLookup) -> u64 {
+        (size_of::<CachedLookup>() + prefix.len() + cached.bytes) as u64
     }
 }
 
 /// By the key prefix that was looked up. An entry is good for one stamp of its kind's collection.
-pub(super) struct Memo(Cache<String, Note, ByBytes>);
+pub(super) struct LookupCache(Cache<String, CachedLookup, ByBytes>);
 
-impl Default for Memo {
+impl Default for LookupCache {
     fn default() -> Self {
         Self(Cache::with_weighter(LOOK_UPS, STORED_BYTES, ByBytes))
     }
 }
 
-impl Memo {
-    pub fn recall<K: Persist>(&self, prefix: &str, stamp: Revision) -> Option<Vec<Arc<Stored<K>>>> {
-        let note = self.0.get(prefix).filter(|note| note.stamp == stamp)?;
-        note.objects.downcast_ref().cloned()
+impl LookupCache {
+    pub fn get<K: Persist>(&self, prefix: &str, stamp: Revision) -> Option<Vec<Arc<Stored<K>>>> {
+        let cached = self.0.get(prefix).filter(|cached| cached.stamp == stamp)?;
+        cached.objects.downcast_ref().cloned()
     }
 
-    pub fn keep<K: Persist>(&self, prefix: &str, stamp: Revision, found: &Found<K>) {
-        let note = Note {
+    pub fn insert<K: Persist>(&self, prefix: &str, stamp: Revision, found: &Found<K>) {
+        let cached = CachedLookup {
             stamp,
             bytes: found.bytes,
             objects: Arc::new(found.objects.clone()),
         };
-        self.0.insert(prefix.to_owned(), note);
+        self.0.insert(prefix.to_owned(), cached);
     }
 }

@@ -80,13 +80,13 @@ impl Txn {
         Ok(stored)
     }
 
-    /// Lets [`Self::get_unlikely`] presume. The caller must then commit or `confirm` the transaction.
+    /// Lets [`Self::get_presuming_absence`] presume. The caller must then commit or `confirm` the transaction.
     pub fn allow_presuming(&self) {
         self.0.may_presume.store(true, Ordering::Relaxed);
     }
 
     /// Like `get`, for an object that is about to be created. It saves a trip to the disk.
-    pub async fn get_unlikely<K: Persist>(
+    pub async fn get_presuming_absence<K: Persist>(
         &self,
         key: &ObjectKey,
     ) -> Result<Option<Arc<Stored<K>>>> {
@@ -112,7 +112,7 @@ impl Txn {
     /// Every object of a kind whose objects are few.
     pub async fn all<K: Persist>(&self) -> Result<Vec<Arc<Stored<K>>>> {
         let collection = keys::collection(K::INFO, "");
-        self.remembering(&collection, async {
+        self.cached(&collection, async {
             let entries = self.raw().scan(&collection, usize::MAX).await?;
             let decode = |entry| self.codec().decode(entry);
             Ok(Found {
@@ -136,7 +136,7 @@ impl Txn {
 
     /// Every `K` with an index term that starts with `prefix`.
     pub async fn find<K: Persist>(&self, prefix: &Term) -> Result<Vec<Arc<Stored<K>>>> {
-        self.remembering(prefix.as_str(), async {
+        self.cached(prefix.as_str(), async {
             let (mut objects, mut bytes) = (Vec::new(), 0);
             for owner in self.lookup(prefix, usize::MAX).await? {
                 if owner.kind == K::INFO {
@@ -152,7 +152,7 @@ impl Txn {
 
     /// What `look_up` finds under `prefix`, without running it if no `K` has changed since it last ran.
     /// Index entries change only with their owners, so the one precondition covers them too.
-    async fn remembering<K: Persist>(
+    async fn cached<K: Persist>(
         &self,
         prefix: &str,
         look_up: impl Future<Output = Result<Found<K>>>,
@@ -161,12 +161,12 @@ impl Txn {
         let Some(stamp) = stamp.flatten() else {
             return Ok(look_up.await?.objects);
         };
-        let memo = &self.codec().memo;
-        if let Some(found) = memo.recall(prefix, stamp) {
+        let lookup_cache = &self.codec().lookup_cache;
+        if let Some(found) = lookup_cache.get(prefix, stamp) {
             return Ok(found);
         }
         let found = look_up.await?;
-        memo.keep(prefix, stamp, &found);
+        lookup_cache.insert(prefix, stamp, &found);
         Ok(found.objects)
     }
 

@@ -22,10 +22,10 @@ pub enum Edit<K> {
     ReplaceStatus(Submitted<K>),
     PatchStatus(Patch),
     Rollback(u64),
-    /// `meant` holds the `uid` and `resourceVersion` that the caller requires, if any.
+    /// `expected` holds the `uid` and `resourceVersion` that the caller requires, if any.
     Delete {
         options: DeleteOptions,
-        meant: K,
+        expected: K,
     },
 }
 
@@ -61,8 +61,8 @@ impl<K: Rules> Edit<K> {
                     .await
             }
             Self::Rollback(generation) => writer.rollback(key, *generation).await,
-            Self::Delete { options, meant } => {
-                writer.version_meant(meant).await?;
+            Self::Delete { options, expected } => {
+                writer.require_version(expected).await?;
                 writer.delete(key, *options).await
             }
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use sutler_store::{Committed, Lease, Store, seal::SealingKey};
 
-use super::key_locks::{Turn, Turns};
+use super::key_locks::{KeyLock, KeyLocks};
 use crate::{
     core::{
         access::Actor,
@@ -25,7 +25,7 @@ pub struct Registry {
     store: Store,
     codec: Arc<Codec>,
     clock: Clock,
-    turns: Arc<Turns>,
+    key_locks: Arc<KeyLocks>,
     lease: Option<Lease>,
 }
 
@@ -35,7 +35,7 @@ impl Registry {
             store,
             codec: Arc::new(Codec::new(key)),
             clock,
-            turns: Arc::default(),
+            key_locks: Arc::default(),
             lease: None,
         }
     }
@@ -79,7 +79,7 @@ impl Registry {
     }
 
     /// Runs `work`, admission included, and stores nothing.
-    pub async fn rehearse<T, F>(&self, actor: &Actor, work: impl FnMut(Writer) -> F) -> Result<T>
+    pub async fn dry_run<T, F>(&self, actor: &Actor, work: impl FnMut(Writer) -> F) -> Result<T>
     where
         F: Future<Output = Result<T>>,
     {
@@ -96,11 +96,11 @@ impl Registry {
         F: Future<Output = Result<T>>,
     {
         let actor = Arc::new(actor.clone());
-        let mut turn: Option<(Arc<str>, Turn)> = None;
+        let mut lock: Option<(Arc<str>, KeyLock)> = None;
         let mut tries_left = MOST_TRIES_WHEN_TOO_OLD;
         loop {
             let txn = self.view().await?;
-            if turn.is_none() {
+            if lock.is_none() {
                 txn.allow_presuming();
             }
             let attempt = match work(Writer::new(txn.clone(), actor.clone())).await {
@@ -116,9 +116,9 @@ impl Registry {
             drop(txn);
             match attempt {
                 Err(Error::Store(sutler_store::Error::Conflict { on })) => {
-                    // One turn at a time is held, so no two transactions can wait for each other.
-                    if turn.take_if(|(held, _)| *held != on).is_some() || turn.is_none() {
-                        turn = Some((on.clone(), self.turns.take(on).await));
+                    // One lock at a time is held, so no two transactions can wait for each other.
+                    if lock.take_if(|(held, _)| *held != on).is_some() || lock.is_none() {
+                        lock = Some((on.clone(), self.key_locks.take(on).await));
                     }
                 }
                 Err(Error::Store(sutler_store::Error::TooOld)) if tries_left > 0 => tries_left -= 1,

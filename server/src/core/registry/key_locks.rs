@@ -8,13 +8,13 @@ use std::{
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 
-pub(super) type Turn = OwnedMutexGuard<()>;
+pub(super) type KeyLock = OwnedMutexGuard<()>;
 
 #[derive(Default)]
-pub(super) struct Turns(Mutex<HashMap<Arc<str>, Weak<tokio::sync::Mutex<()>>>>);
+pub(super) struct KeyLocks(Mutex<HashMap<Arc<str>, Weak<tokio::sync::Mutex<()>>>>);
 
-impl Turns {
-    pub async fn take(&self, contended: Arc<str>) -> Turn {
+impl KeyLocks {
+    pub async fn take(&self, contended: Arc<str>) -> KeyLock {
         let queue = {
             let mut queues = self.0.lock();
             queues

@@ -8,7 +8,7 @@ use sutler_store::{Pages, Revision};
 
 use super::{
     handle::Registry,
-    query::{Query, Sight},
+    query::{Query, Visibility},
 };
 use crate::{
     core::{access::Actor, objects::PublicJson},
@@ -19,7 +19,7 @@ pub struct Listing {
     registry: Registry,
     pages: Pages,
     query: Query,
-    sight: Sight,
+    visibility: Visibility,
     /// That of the first page, on every page, so that a watch from it misses nothing that any page missed.
     revision: Revision,
     /// A `continue` token names this and not the last key read, which may be an object that the caller cannot see.
@@ -44,7 +44,7 @@ impl Registry {
         limit: Option<usize>,
         continue_token: Option<&str>,
     ) -> Result<Listing> {
-        let sight = Sight::of(self, actor, query.kind).await?;
+        let visibility = Visibility::of(self, actor, query.kind).await?;
         let snapshot = self.store().snapshot().await?;
         let resumed = continue_token
             .map(|token| resume(token, &query))
@@ -58,7 +58,7 @@ impl Registry {
             registry,
             pages: snapshot.pages(&query.prefix, after),
             query,
-            sight,
+            visibility,
             revision,
             last_given: None,
             room,
@@ -82,7 +82,7 @@ impl Listing {
             };
             for entry in entries {
                 let object = self.registry.codec().public(&entry)?;
-                if !self.sight.shows(&entry.key, &object)? || !self.query.matches(&object)? {
+                if !self.visibility.shows(&entry.key, &object)? || !self.query.matches(&object)? {
                     continue;
                 }
                 if self.room == 0 {

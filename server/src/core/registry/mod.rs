@@ -1,4 +1,4 @@
-//! The door to the objects for routes and reconcilers: transactions, and the verbs that all kinds share.
+//! How routes and controllers read and write objects: transactions, and the verbs that all kinds share.
 
 mod edit;
 mod handle;

@@ -102,7 +102,7 @@ impl Query {
 }
 
 /// What one caller may see of one kind, beyond what its route's permission has settled.
-pub(super) enum Sight {
+pub(super) enum Visibility {
     Everything,
     /// The objects in the namespaces where it may read the kind.
     Namespaces(Actor),
@@ -112,7 +112,7 @@ pub(super) enum Sight {
     Quotas(Actor),
 }
 
-impl Sight {
+impl Visibility {
     pub async fn of(registry: &Registry, actor: &Actor, kind: &KindInfo) -> Result<Self> {
         Ok(if actor.is_admin() {
             Self::Everything
@@ -146,7 +146,7 @@ impl Sight {
 }
 
 impl Registry {
-    /// One object, as stored. One that is outside the caller's sight does not exist for it.
+    /// One object, as stored. One that the caller may not see does not exist for it.
     pub async fn read(
         &self,
         actor: &Actor,
@@ -156,7 +156,7 @@ impl Registry {
         let store_key = keys::object(kind, key);
         if let Some(entry) = self.store().snapshot().await?.get(&store_key).await? {
             let object = self.codec().public(&entry)?;
-            if Sight::of(self, actor, kind)
+            if Visibility::of(self, actor, kind)
                 .await?
                 .shows(&store_key, &object)?
             {

@@ -23,7 +23,7 @@ pub enum Waited {
 }
 
 #[derive(Deserialize)]
-struct Standing {
+struct ObjectProgress {
     metadata: ObjectMeta,
     status: Option<CommonStatus>,
 }
@@ -35,12 +35,12 @@ struct CommonStatus {
     conditions: Conditions,
 }
 
-impl Standing {
+impl ObjectProgress {
     fn of(object: &PublicJson) -> Result<Self> {
         serde_json::from_slice(&object.json).map_err(Error::internal)
     }
 
-    fn verdict(&self) -> Option<Waited> {
+    fn result(&self) -> Option<Waited> {
         let Some(CommonStatus {
             observed_generation,
             conditions,
@@ -70,17 +70,17 @@ impl Registry {
         goal: Goal,
         newest: &mut PublicJson,
     ) -> Result<Waited> {
-        let first = Standing::of(newest)?;
-        let first_verdict = first.verdict();
+        let first = ObjectProgress::of(newest)?;
+        let first_result = first.result();
         let store_key = keys::object(kind, key);
-        let outcome = |standing: Standing| match (goal, standing.verdict()) {
-            _ if standing.metadata.uid != first.metadata.uid => Some(Waited::Gone),
-            (Goal::Settled, verdict) => verdict,
+        let outcome = |progress: ObjectProgress| match (goal, progress.result()) {
+            _ if progress.metadata.uid != first.metadata.uid => Some(Waited::Gone),
+            (Goal::Settled, result) => result,
             // A stall from before the DELETE says nothing about the deletion, and a pause only holds it.
-            (Goal::Gone, verdict @ Some(Waited::Stalled(_)))
-                if verdict != first_verdict && !standing.metadata.is_paused() =>
+            (Goal::Gone, result @ Some(Waited::Stalled(_)))
+                if result != first_result && !progress.metadata.is_paused() =>
             {
-                verdict
+                result
             }
             (Goal::Gone, _) => None,
         };
@@ -92,7 +92,7 @@ impl Registry {
             };
             drop(snapshot);
             let object = self.codec().public(&entry)?;
-            let waited = outcome(Standing::of(&object)?);
+            let waited = outcome(ObjectProgress::of(&object)?);
             if waited != Some(Waited::Gone) {
                 *newest = object;
             }

@@ -5,7 +5,7 @@ use sutler_store::{Change, Entry, Revision, Watch};
 use super::{
     handle::Registry,
     list::Listing,
-    query::{Query, Sight},
+    query::{Query, Visibility},
 };
 use crate::{
     core::{access::Actor, objects::PublicJson},
@@ -81,22 +81,26 @@ impl Watcher {
         let mut seen = Vec::new();
         while seen.is_empty() {
             let changes = self.changes.next().await?;
-            let sight = Sight::of(&self.registry, &self.actor, self.query.kind).await?;
+            let visibility = Visibility::of(&self.registry, &self.actor, self.query.kind).await?;
             for change in changes {
-                seen.extend(self.as_seen(&change, &sight)?);
+                seen.extend(self.as_seen(&change, &visibility)?);
             }
         }
         Ok(seen)
     }
 
-    fn as_seen(&self, change: &Change, sight: &Sight) -> Result<Option<(ChangeType, PublicJson)>> {
+    fn as_seen(
+        &self,
+        change: &Change,
+        visibility: &Visibility,
+    ) -> Result<Option<(ChangeType, PublicJson)>> {
         let look = |entry: Option<&Entry>| -> Result<_> {
             let Some(entry) = entry else { return Ok(None) };
             let object = PublicJson {
                 revision: Some(change.revision),
                 ..self.registry.codec().public(entry)?
             };
-            Ok(sight.shows(&entry.key, &object)?.then_some(object))
+            Ok(visibility.shows(&entry.key, &object)?.then_some(object))
         };
         let (before, after) = (
             look(change.previous.as_ref())?,

@@ -8,19 +8,19 @@ use sutler_api::{
 
 use super::{
     decide,
-    inputs::World,
+    inputs::Inputs,
     record::{BindingRecord, Bound, bindings_of},
     transform,
 };
 use crate::{
     core::{
         admission::Writer,
-        controller::{Trigger, Verdict, Wake},
+        controller::{StatusSummary, Trigger, Wake},
         objects::{Stored, Txn},
     },
     services::operation::{
         Exchange, Managed,
-        context::{Decision, Turn},
+        context::{Context, Decision},
         record::{Action, Operation},
         report, triggers,
     },
@@ -29,10 +29,10 @@ use crate::{
 
 #[async_trait]
 impl Managed for ServiceBinding {
-    type World = World;
+    type Inputs = Inputs;
 
-    async fn gather(txn: &Txn, stored: &Stored<Self>) -> Result<World> {
-        World::gather(txn, stored).await
+    async fn gather(txn: &Txn, stored: &Stored<Self>) -> Result<Inputs> {
+        Inputs::gather(txn, stored).await
     }
 
     fn triggers() -> Vec<Trigger> {
@@ -47,8 +47,8 @@ impl Managed for ServiceBinding {
         &self.spec.management_policies
     }
 
-    fn polled_plan(world: &World) -> Option<&ServicePlanSpec> {
-        world.plan.as_ref().map(|plan| &plan.object.spec)
+    fn polled_plan(inputs: &Inputs) -> Option<&ServicePlanSpec> {
+        inputs.plan.as_ref().map(|plan| &plan.object.spec)
     }
 
     fn operations(record: &mut BindingRecord) -> Vec<&mut Operation> {
@@ -59,29 +59,34 @@ impl Managed for ServiceBinding {
         record.backing_off_at()
     }
 
-    fn absorb(
+    fn apply_reply(
         &self,
         record: &mut BindingRecord,
-        _world: &World,
+        _inputs: &Inputs,
         exchange: &Exchange,
-        turn: &mut Turn<'_>,
+        context: &mut Context<'_>,
     ) {
-        decide::absorb(&self.spec, record, exchange, turn);
+        decide::apply_reply(&self.spec, record, exchange, context);
     }
 
-    fn decide(&self, record: &mut BindingRecord, world: &World, turn: &mut Turn<'_>) -> Decision {
-        decide::decide(&self.spec, record, world, turn)
+    fn decide(
+        &self,
+        record: &mut BindingRecord,
+        inputs: &Inputs,
+        context: &mut Context<'_>,
+    ) -> Decision {
+        decide::decide(&self.spec, record, inputs, context)
     }
 
     fn mirror(
         &mut self,
         record: &BindingRecord,
-        _world: &World,
-        verdict: &Verdict,
+        _inputs: &Inputs,
+        summary: &StatusSummary,
         now: Timestamp,
     ) {
         let status = &mut self.status;
-        verdict.apply(status, self.metadata.generation, now);
+        summary.apply(status, self.metadata.generation, now);
         let issued = record.bound().map(|bound| &bound.issued);
         status.external_id = match record {
             BindingRecord::Creating(creation) => creation.id().map(str::to_owned),
@@ -105,7 +110,7 @@ impl Managed for ServiceBinding {
             .map(report::current_operation);
     }
 
-    async fn publish(writer: &Writer, stored: &Stored<Self>, world: &World) -> Result<()> {
+    async fn publish(writer: &Writer, stored: &Stored<Self>, inputs: &Inputs) -> Result<()> {
         let Stored {
             object: binding,
             record,
@@ -113,8 +118,8 @@ impl Managed for ServiceBinding {
         } = stored;
         let values = record
             .credentials()
-            .and_then(|raw| transform::apply(&binding.spec, raw, &world.secrets).ok());
-        let Some(values) = values.filter(|values| world.published.as_ref() != Some(values)) else {
+            .and_then(|raw| transform::apply(&binding.spec, raw, &inputs.secrets).ok());
+        let Some(values) = values.filter(|values| inputs.published.as_ref() != Some(values)) else {
             return Ok(());
         };
         let metadata = ObjectMeta {

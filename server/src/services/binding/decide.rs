@@ -3,19 +3,19 @@
 use sutler_api::{LifecycleReason, ManagementPolicy, ServiceBindingSpec};
 
 use super::{
-    inputs::World,
+    inputs::Inputs,
     issue,
-    record::{BindingRecord, Bound, Issued, Occasion},
+    record::{BindingRecord, Bound, Issued, RotationCause},
     rotate, unbind,
 };
 use crate::{
-    core::controller::Verdict,
-    osb::{Confidences, Meaning, Target},
+    core::controller::StatusSummary,
+    osb::{Meaning, SensitiveValues, Target},
     services::{
         operation::{
             Exchange, adoption,
             attempts::Creation,
-            context::{Decision, Turn},
+            context::{Context, Decision},
             creation,
         },
         parameters::missing_secret,
@@ -25,11 +25,11 @@ use crate::{
 pub fn decide(
     spec: &ServiceBindingSpec,
     record: &mut BindingRecord,
-    world: &World,
-    turn: &mut Turn<'_>,
+    inputs: &Inputs,
+    context: &mut Context<'_>,
 ) -> Decision {
     if let (BindingRecord::Creating(_), Some(id), Some(live)) =
-        (&record, &spec.external_id, world.live())
+        (&record, &spec.external_id, inputs.live())
     {
         *record = BindingRecord::Adopting(
             Target {
@@ -39,33 +39,36 @@ pub fn decide(
             None,
         );
     }
-    if turn.metadata.is_deleting() {
-        begin_deletion(record, world, turn);
+    if context.metadata.is_deleting() {
+        begin_deletion(record, inputs, context);
     }
     match record {
         // An adopted binding has left this state once its instance is live, so here it only waits.
         BindingRecord::Creating(creation) => creation::advance(
             creation,
-            |turn| issue::order(spec, world, None, Occasion::Request, turn),
-            turn,
+            |context| issue::create_request(spec, inputs, None, RotationCause::Request, context),
+            context,
         ),
-        BindingRecord::Adopting(target, setback) => match &spec.credentials_from {
-            None if world.can_fetch => {
-                adoption::advance(target, Confidences::default(), setback.as_ref(), turn)
-            }
+        BindingRecord::Adopting(target, failure) => match &spec.credentials_from {
+            None if inputs.can_fetch => adoption::advance(
+                target,
+                SensitiveValues::default(),
+                failure.as_ref(),
+                context,
+            ),
             None => Decision::stalled(
                 LifecycleReason::CredentialsUnavailable,
                 adoption::CREDENTIALS_UNAVAILABLE,
             ),
             Some(source) => {
                 let name = &source.secret_ref.name;
-                let Some(credentials) = world.secrets.get(name) else {
+                let Some(credentials) = inputs.secrets.get(name) else {
                     return Decision::waiting_for_secrets(&[missing_secret(
                         "spec.credentialsFrom",
                         name,
                     )]);
                 };
-                turn.note(
+                context.note(
                     LifecycleReason::Adopted,
                     format!("took the credentials from Secret {name}"),
                 );
@@ -73,18 +76,19 @@ pub fn decide(
                     target.clone(),
                     credentials.clone(),
                     spec.rotation_requests,
-                    turn.now,
+                    context.now,
                 ));
-                decide(spec, record, world, turn)
+                decide(spec, record, inputs, context)
             }
         },
-        BindingRecord::Bound(bound) => rotate::decide(spec, bound, world, turn),
+        BindingRecord::Bound(bound) => rotate::decide(spec, bound, inputs, context),
         BindingRecord::Unbinding(owed) => {
-            let (step, verdict) = unbind::advance(owed, turn);
+            let (step, summary) = unbind::advance(owed, context);
             Decision {
                 step,
-                verdict: verdict
-                    .unwrap_or_else(|| Verdict::reconciling(false, LifecycleReason::Unbinding, "")),
+                summary: summary.unwrap_or_else(|| {
+                    StatusSummary::reconciling(false, LifecycleReason::Unbinding, "")
+                }),
             }
         }
         BindingRecord::Released { .. } => Decision::released(
@@ -94,36 +98,36 @@ pub fn decide(
     }
 }
 
-pub fn absorb(
+pub fn apply_reply(
     spec: &ServiceBindingSpec,
     record: &mut BindingRecord,
     exchange: &Exchange,
-    turn: &mut Turn<'_>,
+    context: &mut Context<'_>,
 ) {
-    let Exchange { inquiry, reply } = exchange;
+    let Exchange { request, reply } = exchange;
     let has_it = format!(
         "broker {} has it as {}",
-        inquiry.target.broker,
-        inquiry.target.id()
+        request.target.broker,
+        request.target.id()
     );
     match record {
         BindingRecord::Creating(creation) => {
-            if let Some(attempt) = creation::absorb(creation, reply, turn) {
-                turn.note(LifecycleReason::Bound, has_it);
-                *record = bound_with(issue::issued_by(&attempt, exchange, turn));
+            if let Some(attempt) = creation::apply_reply(creation, reply, context) {
+                context.note(LifecycleReason::Bound, has_it);
+                *record = bound_with(issue::issued_by(&attempt, exchange, context));
             }
         }
         BindingRecord::Adopting(..) if reply.meaning == Meaning::Done && reply.has_binding() => {
-            turn.note(LifecycleReason::Adopted, has_it);
-            turn.memory.forget_pace();
-            *record = bound_with(issue::issued(exchange, spec.rotation_requests, turn.now));
+            context.note(LifecycleReason::Adopted, has_it);
+            context.transient.clear_schedules();
+            *record = bound_with(issue::issued(exchange, spec.rotation_requests, context.now));
         }
-        BindingRecord::Adopting(target, setback) => {
-            adoption::absorb_failure(setback, target, reply, turn)
+        BindingRecord::Adopting(target, failure) => {
+            adoption::apply_failure(failure, target, reply, context)
         }
-        BindingRecord::Bound(bound) => rotate::absorb(bound, exchange, turn),
+        BindingRecord::Bound(bound) => rotate::apply_reply(bound, exchange, context),
         BindingRecord::Unbinding(owed) => {
-            unbind::absorb(owed, exchange, turn);
+            unbind::apply_reply(owed, exchange, context);
             if owed.is_empty() {
                 *record = BindingRecord::Released { was_unbound: true };
             }
@@ -143,20 +147,20 @@ fn bound_with(issued: Issued) -> BindingRecord {
 }
 
 /// Moves a record of any state to `Unbinding` or `Released`.
-fn begin_deletion(record: &mut BindingRecord, world: &World, turn: &mut Turn<'_>) {
-    let may_delete = turn.allows(ManagementPolicy::Delete);
+fn begin_deletion(record: &mut BindingRecord, inputs: &Inputs, context: &mut Context<'_>) {
+    let may_delete = context.allows(ManagementPolicy::Delete);
     match record {
         BindingRecord::Released { .. } => return,
         BindingRecord::Unbinding(_) if may_delete => return,
-        _ => turn.memory.forget_pace(),
+        _ => context.transient.clear_schedules(),
     }
-    let mut owed = record.deletions(&turn.origin(), turn.now);
+    let mut owed = record.deletions(&context.origin(), context.now);
     if !may_delete {
         owed.drain(..)
-            .for_each(|left| turn.note_left_at_broker(&left.target));
+            .for_each(|left| context.note_left_at_broker(&left.target));
     }
     owed.iter_mut()
-        .for_each(|deletion| world.follow_plan(&mut deletion.target));
+        .for_each(|deletion| inputs.follow_plan(&mut deletion.target));
     *record = if owed.is_empty() {
         BindingRecord::Released { was_unbound: false }
     } else {

@@ -16,7 +16,7 @@ use crate::{
 };
 
 #[derive(Clone, Default)]
-pub struct World {
+pub struct Inputs {
     pub instance: Option<Arc<Stored<ServiceInstance>>>,
     /// The plan that the instance is on, or was on when it was bound.
     pub plan: Option<Arc<Stored<ServicePlan>>>,
@@ -27,11 +27,11 @@ pub struct World {
     pub published: Option<JsonObject>,
 }
 
-impl World {
+impl Inputs {
     pub async fn gather(txn: &Txn, stored: &Stored<ServiceBinding>) -> Result<Self> {
         let (key, spec) = (stored.object.key(), &stored.object.spec);
         let published = txn.get::<Secret>(&key.sibling(&spec.secret_name)).await?;
-        let mut world = Self {
+        let mut inputs = Self {
             instance: txn.get(&key.sibling(&spec.instance_ref.name)).await?,
             secrets: txn
                 .secret_values(&key.namespace, spec.source_secrets().collect())
@@ -39,18 +39,18 @@ impl World {
             published: published.map(|secret| secret.object.values.clone()),
             ..Self::default()
         };
-        let target = world
+        let target = inputs
             .live()
             .map(|live| &live.target)
             .or_else(|| stored.record.targets().pop());
         if let Some(target) = target.cloned() {
             let class = txn.class_by_id(&target.broker, &target.service_id).await?;
-            world.can_fetch = class.is_some_and(|class| class.object.spec.bindings_retrievable);
-            world.plan = txn
+            inputs.can_fetch = class.is_some_and(|class| class.object.spec.bindings_retrievable);
+            inputs.plan = txn
                 .plan_by_id(&target.broker, &target.service_id, &target.plan_id)
                 .await?;
         }
-        Ok(world)
+        Ok(inputs)
     }
 
     pub fn live(&self) -> Option<&Live> {
@@ -68,7 +68,7 @@ impl World {
     }
 
     /// The instance, if it can be bound now. Its record is asked, since anyone with the right may write status.
-    pub fn host(&self, spec: &ServiceBindingSpec) -> Result<&Live, Decision> {
+    pub fn instance(&self, spec: &ServiceBindingSpec) -> Result<&Live, Decision> {
         let why = match (&self.instance, self.live()) {
             (None, _) => "does not exist; create it",
             (Some(instance), _) if instance.object.metadata.is_deleting() => "is being deleted",

@@ -5,17 +5,17 @@ use sutler_api::{
 };
 
 use super::{
-    inputs::World,
-    record::{Issued, Occasion, Purpose},
+    inputs::Inputs,
+    record::{Issued, Purpose, RotationCause},
 };
 use crate::{
-    osb::{Confidences, Target},
+    osb::{SensitiveValues, Target},
     services::{
         operation::{
             Exchange,
             attempts::Attempt,
-            context::{Decision, Turn, barred, in_words},
-            creation::Order,
+            context::{Context, Decision, barred, in_words},
+            creation::CreateRequest,
             engine,
             record::BindTerms,
         },
@@ -24,15 +24,15 @@ use crate::{
 };
 
 /// The bind to send, or why none can be. `replaced` is given for a rotation.
-pub fn order(
+pub fn create_request(
     spec: &ServiceBindingSpec,
-    world: &World,
+    inputs: &Inputs,
     replaced: Option<&Issued>,
-    occasion: Occasion,
-    turn: &Turn<'_>,
-) -> Result<Order<Purpose>, Decision> {
-    let host = world.host(spec)?;
-    if !turn.allows(ManagementPolicy::Create) {
+    cause: RotationCause,
+    context: &Context<'_>,
+) -> Result<CreateRequest<Purpose>, Decision> {
+    let instance = inputs.instance(spec)?;
+    if !context.allows(ManagementPolicy::Create) {
         return Err(Decision::stalled(
             LifecycleReason::BarredByPolicy,
             barred("binding", ManagementPolicy::Create),
@@ -42,10 +42,10 @@ pub fn order(
         &JsonObject::new(),
         &spec.parameters,
         &spec.parameters_from,
-        &world.secrets,
+        &inputs.secrets,
     )
     .map_err(|causes| Decision::waiting_for_secrets(&causes))?;
-    let plan = world.plan.as_ref().map(|plan| &plan.object.spec);
+    let plan = inputs.plan.as_ref().map(|plan| &plan.object.spec);
     // Admission cannot check a binding whose instance is not there yet.
     if let Some(plan) = plan {
         if !plan.bindable {
@@ -72,51 +72,52 @@ pub fn order(
     }
     let replaced_id = replaced.map(|issued| issued.target.id());
     let is_rotatable = plan.is_some_and(|plan| plan.binding_rotatable)
-        && replaced.is_some_and(|issued| !issued.has_expired(turn.now));
-    let mut confidences = Confidences::of(&parameters.secret).and(&host.applied.parameters.secret);
+        && replaced.is_some_and(|issued| !issued.has_expired(context.now));
+    let mut sensitive_values =
+        SensitiveValues::of(&parameters.secret).and(&instance.applied.parameters.secret);
     if let Some(issued) = replaced {
-        confidences = confidences.and(&issued.credentials);
+        sensitive_values = sensitive_values.and(&issued.credentials);
     }
-    Ok(Order {
-        body: turn.sender().bind(
-            &host.target,
+    Ok(CreateRequest {
+        body: context.bodies().bind(
+            &instance.target,
             &spec.instance_ref.name,
             parameters.revealed(),
             replaced_id.filter(|_| is_rotatable),
         ),
         target: Target {
             binding_id: Some(replaced_id.unwrap_or_default().to_owned()),
-            ..host.target.clone()
+            ..instance.target.clone()
         },
-        confidences,
+        sensitive_values,
         bind_terms: BindTerms {
-            can_fetch: world.can_fetch,
+            can_fetch: inputs.can_fetch,
             needs_credentials: replaced.is_some_and(|issued| !issued.credentials.is_empty()),
         },
         wanted: Purpose {
-            occasion,
+            cause,
             rotation_requests: spec.rotation_requests,
         },
     })
 }
 
 /// What a bind that has succeeded gave.
-pub fn issued_by(attempt: &Attempt<Purpose>, exchange: &Exchange, turn: &Turn<'_>) -> Issued {
+pub fn issued_by(attempt: &Attempt<Purpose>, exchange: &Exchange, context: &Context<'_>) -> Issued {
     Issued {
-        late_create_until: engine::late_create_until(&attempt.operation, turn),
-        ..issued(exchange, attempt.wanted.rotation_requests, turn.now)
+        late_create_until: engine::late_create_until(&attempt.operation, context),
+        ..issued(exchange, attempt.wanted.rotation_requests, context.now)
     }
 }
 
 pub fn issued(exchange: &Exchange, rotation_requests: u64, now: Timestamp) -> Issued {
-    let Exchange { inquiry, reply } = exchange;
+    let Exchange { request, reply } = exchange;
     Issued {
-        secret_parameters: inquiry.confidences.parameters.clone(),
+        secret_parameters: request.sensitive_values.parameters.clone(),
         endpoints: reply.endpoints.clone(),
         renew_before: reply.binding_time("renew_before"),
         expires_at: reply.binding_time("expires_at"),
         ..Issued::new(
-            inquiry.target.clone(),
+            request.target.clone(),
             reply.credentials(),
             rotation_requests,
             now,

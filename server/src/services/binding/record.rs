@@ -10,11 +10,11 @@ use sutler_store::Term;
 use crate::{
     catalog::record::broker_use,
     core::objects::Persist,
-    osb::{Confidences, Target},
+    osb::{SensitiveValues, Target},
     secrets::record::readers,
     services::operation::{
         attempts::Creation,
-        record::{Action, Doubt, Operation, Origin, Setback, id_holder, retrying_at},
+        record::{Action, Doubt, Failure, Operation, Origin, id_holder, retrying_at},
     },
 };
 
@@ -22,7 +22,7 @@ use crate::{
 pub enum BindingRecord {
     Creating(Creation<Purpose>),
     /// Its credentials are not known yet. Holds why the last fetch failed.
-    Adopting(Target, Option<Setback>),
+    Adopting(Target, Option<Failure>),
     Bound(Box<Bound>),
     /// One DELETE for each id that is left.
     Unbinding(Vec<Operation>),
@@ -41,13 +41,14 @@ impl Default for BindingRecord {
 /// What a bind is for.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Purpose {
-    pub occasion: Occasion,
+    #[serde(rename = "occasion")]
+    pub cause: RotationCause,
     /// The spec's counter, which the new credentials will have satisfied.
     pub rotation_requests: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Occasion {
+pub enum RotationCause {
     Request,
     Interval,
     Expiry,
@@ -58,7 +59,7 @@ pub struct Bound {
     pub issued: Issued,
     pub rotation: Creation<Purpose>,
     /// What `issued` replaced, for as long as the Secret still holds it. Its overlap has not begun.
-    pub superseded: Option<(Issued, Occasion)>,
+    pub superseded: Option<(Issued, RotationCause)>,
     /// The DELETE of each id whose overlap has begun, due at its end.
     pub retiring: Vec<Operation>,
     pub last_automatic_rotation: Option<Timestamp>,
@@ -101,11 +102,17 @@ impl Issued {
     }
 
     pub fn deletion(&self, origin: &Origin, now: Timestamp) -> Operation {
-        let confidences = Confidences::of(&self.secret_parameters).and(&self.credentials);
+        let sensitive_values = SensitiveValues::of(&self.secret_parameters).and(&self.credentials);
         let target = self.target.clone();
         Operation {
             doubt: Doubt::of_late_create(self.late_create_until, now),
-            ..Operation::new(Action::Delete, target, confidences, origin.clone(), now)
+            ..Operation::new(
+                Action::Delete,
+                target,
+                sensitive_values,
+                origin.clone(),
+                now,
+            )
         }
     }
 
@@ -201,7 +208,7 @@ impl BindingRecord {
                 vec![Operation::new(
                     Action::Delete,
                     target.clone(),
-                    Confidences::default(),
+                    SensitiveValues::default(),
                     origin.clone(),
                     now,
                 )]

@@ -7,17 +7,17 @@ use std::time::Duration;
 use sutler_api::{LifecycleReason, ManagementPolicy, Reason, ServiceBindingSpec, Timestamp};
 
 use super::{
-    inputs::World,
+    inputs::Inputs,
     issue,
-    record::{Bound, Issued, Occasion, Purpose},
+    record::{Bound, Issued, Purpose, RotationCause},
     transform, unbind,
 };
 use crate::{
-    core::controller::{Activity, Verdict},
+    core::controller::{Activity, StatusSummary},
     services::operation::{
         Exchange,
-        context::{Decision, Step, Turn, barred},
-        creation::{self, Order},
+        context::{Context, Decision, Step, barred},
+        creation::{self, CreateRequest},
         record::Phase,
     },
     support::clock,
@@ -30,83 +30,85 @@ const LONGEST_LEAD: Duration = Duration::from_hours(24);
 pub fn decide(
     spec: &ServiceBindingSpec,
     bound: &mut Bound,
-    world: &World,
-    turn: &mut Turn<'_>,
+    inputs: &Inputs,
+    context: &mut Context<'_>,
 ) -> Decision {
-    follow_adopted_credentials(spec, bound, world);
+    follow_adopted_credentials(spec, bound, inputs);
     // Saved now, since a forced deletion leaves no instance to ask.
-    world.follow_plan(&mut bound.issued.target);
-    let unpublishable = transform::apply(spec, &bound.issued.credentials, &world.secrets).err();
+    inputs.follow_plan(&mut bound.issued.target);
+    let unpublishable = transform::apply(spec, &bound.issued.credentials, &inputs.secrets).err();
     if unpublishable.is_none() {
-        begin_overlap(spec, bound, turn);
+        begin_overlap(spec, bound, context);
     }
-    let has_secret = unpublishable.is_none() || world.published.is_some();
+    let has_secret = unpublishable.is_none() || inputs.published.is_some();
     let mut decision = match unpublishable {
         Some(held) if bound.rotation.active().is_none() => held,
-        _ => rotate(spec, bound, world, turn),
+        _ => rotate(spec, bound, inputs, context),
     };
-    if turn.allows(ManagementPolicy::Delete) && !matches!(decision.step, Step::Ask(_)) {
+    if context.allows(ManagementPolicy::Delete) && !matches!(decision.step, Step::Call(_)) {
         bound
             .retiring
             .iter_mut()
             .filter(|it| it.attempts == 0)
-            .for_each(|it| world.follow_plan(&mut it.target));
-        let (step, unbinding) = unbind::advance(&mut bound.retiring, turn);
+            .for_each(|it| inputs.follow_plan(&mut it.target));
+        let (step, unbinding) = unbind::advance(&mut bound.retiring, context);
         decision.step = decision.step.or_sooner(step);
-        if let Some(unbinding) = unbinding.filter(|_| decision.verdict.up_to_date) {
-            decision.verdict = unbinding.up_to_date(true);
+        if let Some(unbinding) = unbinding.filter(|_| decision.summary.up_to_date) {
+            decision.summary = unbinding.up_to_date(true);
         }
     }
-    with_readiness(decision, spec, bound, has_secret, turn)
+    with_readiness(decision, spec, bound, has_secret, context)
 }
 
-pub fn absorb(bound: &mut Bound, exchange: &Exchange, turn: &mut Turn<'_>) {
-    let Exchange { inquiry, reply } = exchange;
-    if bound.rotation.id() != Some(inquiry.target.id()) {
-        return unbind::absorb(&mut bound.retiring, exchange, turn);
+pub fn apply_reply(bound: &mut Bound, exchange: &Exchange, context: &mut Context<'_>) {
+    let Exchange { request, reply } = exchange;
+    if bound.rotation.id() != Some(request.target.id()) {
+        return unbind::apply_reply(&mut bound.retiring, exchange, context);
     }
-    let Some(attempt) = creation::absorb(&mut bound.rotation, reply, turn) else {
+    let Some(attempt) = creation::apply_reply(&mut bound.rotation, reply, context) else {
         return;
     };
-    let occasion = attempt.wanted.occasion;
+    let cause = attempt.wanted.cause;
     let replaced = std::mem::replace(
         &mut bound.issued,
-        issue::issued_by(&attempt, exchange, turn),
+        issue::issued_by(&attempt, exchange, context),
     );
-    turn.note(
+    context.note(
         LifecycleReason::Rotated,
-        format!("{} replaces {}", inquiry.target.id(), replaced.target.id()),
+        format!("{} replaces {}", request.target.id(), replaced.target.id()),
     );
-    if occasion != Occasion::Request {
-        bound.last_automatic_rotation = Some(turn.now);
+    if cause != RotationCause::Request {
+        bound.last_automatic_rotation = Some(context.now);
     }
     match bound.superseded {
         // The Secret never held these.
         Some(_) => bound
             .retiring
-            .push(replaced.deletion(&turn.origin(), turn.now)),
-        None => bound.superseded = Some((replaced, occasion)),
+            .push(replaced.deletion(&context.origin(), context.now)),
+        None => bound.superseded = Some((replaced, cause)),
     }
 }
 
 /// Where the broker cannot be asked, the Secret that an admin named is the only source of truth.
-fn follow_adopted_credentials(spec: &ServiceBindingSpec, bound: &mut Bound, world: &World) {
+fn follow_adopted_credentials(spec: &ServiceBindingSpec, bound: &mut Bound, inputs: &Inputs) {
     let source = spec
         .credentials_from
         .as_ref()
         .filter(|_| spec.external_id == bound.issued.target.binding_id);
-    if let Some(credentials) = source.and_then(|source| world.secrets.get(&source.secret_ref.name))
+    if let Some(credentials) = source.and_then(|source| inputs.secrets.get(&source.secret_ref.name))
     {
         bound.issued.credentials.clone_from(credentials);
     }
 }
 
-fn begin_overlap(spec: &ServiceBindingSpec, bound: &mut Bound, turn: &Turn<'_>) {
-    if let Some((replaced, occasion)) = bound.superseded.take() {
-        let expiry = replaced.expires_at.filter(|_| occasion == Occasion::Expiry);
-        let mut deletion = replaced.deletion(&turn.origin(), turn.now);
+fn begin_overlap(spec: &ServiceBindingSpec, bound: &mut Bound, context: &Context<'_>) {
+    if let Some((replaced, cause)) = bound.superseded.take() {
+        let expiry = replaced
+            .expires_at
+            .filter(|_| cause == RotationCause::Expiry);
+        let mut deletion = replaced.deletion(&context.origin(), context.now);
         deletion.phase =
-            Phase::Due(expiry.unwrap_or_else(|| turn.after(spec.rotation_overlap.get())));
+            Phase::Due(expiry.unwrap_or_else(|| context.after(spec.rotation_overlap.get())));
         bound.retiring.push(deletion);
     }
 }
@@ -114,37 +116,37 @@ fn begin_overlap(spec: &ServiceBindingSpec, bound: &mut Bound, turn: &Turn<'_>) 
 fn rotate(
     spec: &ServiceBindingSpec,
     bound: &mut Bound,
-    world: &World,
-    turn: &mut Turn<'_>,
+    inputs: &Inputs,
+    context: &mut Context<'_>,
 ) -> Decision {
-    let automatic = next_automatic(spec, bound, turn);
+    let automatic = next_automatic(spec, bound, context);
     let issued = &bound.issued;
-    let order = |turn: &Turn<'_>| -> Result<Order<Purpose>, Decision> {
-        let current = Verdict::current(origin_of(spec, issued), "");
-        let occasion = match automatic {
-            _ if spec.rotation_requests != issued.rotation_requests => Occasion::Request,
-            Some((at, occasion)) if at <= turn.now => occasion,
+    let create_request = |context: &Context<'_>| -> Result<CreateRequest<Purpose>, Decision> {
+        let current = StatusSummary::current(origin_of(spec, issued), "");
+        let cause = match automatic {
+            _ if spec.rotation_requests != issued.rotation_requests => RotationCause::Request,
+            Some((at, cause)) if at <= context.now => cause,
             Some((at, _)) => {
                 return Err(Decision {
                     step: Step::WaitUntil(at),
-                    verdict: current,
+                    summary: current,
                 });
             }
-            None => return Err(Decision::rest(current)),
+            None => return Err(Decision::idle(current)),
         };
-        if !turn.allows(ManagementPolicy::Create) {
+        if !context.allows(ManagementPolicy::Create) {
             let message = barred("rotating", ManagementPolicy::Create);
-            return Err(Decision::rest(Verdict::idle(
+            return Err(Decision::idle(StatusSummary::idle(
                 true,
                 LifecycleReason::BarredByPolicy,
                 message,
             )));
         }
-        issue::order(spec, world, Some(issued), occasion, turn)
+        issue::create_request(spec, inputs, Some(issued), cause, context)
     };
-    let mut decision = creation::advance(&mut bound.rotation, order, turn);
-    if decision.verdict.reason == LifecycleReason::Binding.as_str() {
-        decision.verdict.reason = LifecycleReason::Rotating.as_str();
+    let mut decision = creation::advance(&mut bound.rotation, create_request, context);
+    if decision.summary.reason == LifecycleReason::Binding.as_str() {
+        decision.summary.reason = LifecycleReason::Rotating.as_str();
     }
     decision
 }
@@ -153,13 +155,13 @@ fn rotate(
 fn next_automatic(
     spec: &ServiceBindingSpec,
     bound: &Bound,
-    turn: &Turn<'_>,
-) -> Option<(Timestamp, Occasion)> {
+    context: &Context<'_>,
+) -> Option<(Timestamp, RotationCause)> {
     let issued = &bound.issued;
     let by_interval = (spec.rotation_interval.as_ref()).map(|interval| {
         (
             clock::after(issued.issued_at, interval.get()),
-            Occasion::Interval,
+            RotationCause::Interval,
         )
     });
     // The broker's dates are no wish of the spec's, so a binding that may not rotate is up to date without.
@@ -168,22 +170,22 @@ fn next_automatic(
         .into_iter()
         .chain(issued.expires_at)
         .min()
-        .filter(|_| turn.allows(ManagementPolicy::Create));
+        .filter(|_| context.allows(ManagementPolicy::Create));
     let by_expiry = limit.map(|limit| {
         let life = clock::between(issued.issued_at, limit);
         (
             clock::after(issued.issued_at, life - (life / 5).min(LONGEST_LEAD)),
-            Occasion::Expiry,
+            RotationCause::Expiry,
         )
     });
-    let (at, occasion) = by_expiry
+    let (at, cause) = by_expiry
         .into_iter()
         .chain(by_interval)
         .min_by_key(|(at, _)| *at)?;
     let earliest = bound
         .last_automatic_rotation
         .map(|last| clock::after(last, LEAST_GAP_BETWEEN_AUTOMATIC));
-    Some((earliest.map_or(at, |earliest| at.max(earliest)), occasion))
+    Some((earliest.map_or(at, |earliest| at.max(earliest)), cause))
 }
 
 /// It is ready for as long as its Secret holds credentials that work, whatever else is going on.
@@ -192,29 +194,29 @@ fn with_readiness(
     spec: &ServiceBindingSpec,
     bound: &Bound,
     has_secret: bool,
-    turn: &Turn<'_>,
+    context: &Context<'_>,
 ) -> Decision {
     let Decision {
         mut step,
-        mut verdict,
+        mut summary,
     } = decision;
     let in_secret = bound
         .superseded
         .as_ref()
         .map_or(&bound.issued, |(issued, _)| issued);
-    verdict.ready = has_secret && !in_secret.has_expired(turn.now);
+    summary.ready = has_secret && !in_secret.has_expired(context.now);
     match in_secret.expires_at {
-        Some(expiry) if expiry <= turn.now => {
+        Some(expiry) if expiry <= context.now => {
             let message = format!("the credentials expired at {expiry:.0}");
-            if verdict.up_to_date && verdict.activity == Activity::Idle {
-                verdict = if turn.allows(ManagementPolicy::Create) {
-                    Verdict::reconciling(
+            if summary.up_to_date && summary.activity == Activity::Idle {
+                summary = if context.allows(ManagementPolicy::Create) {
+                    StatusSummary::reconciling(
                         false,
                         LifecycleReason::Expired,
                         format!("{message}; the next rotation is due within a minute"),
                     )
                 } else {
-                    Verdict::stalled(
+                    StatusSummary::stalled(
                         false,
                         LifecycleReason::Expired,
                         format!(
@@ -224,15 +226,15 @@ fn with_readiness(
                     )
                 };
             }
-            verdict = verdict.ready_because(LifecycleReason::Expired, message);
+            summary = summary.ready_because(LifecycleReason::Expired, message);
         }
         Some(expiry) => step = step.or_sooner(Step::WaitUntil(expiry)),
         None => {}
     }
-    if verdict.ready {
-        verdict = verdict.ready_because(origin_of(spec, in_secret), "");
+    if summary.ready {
+        summary = summary.ready_because(origin_of(spec, in_secret), "");
     }
-    Decision { step, verdict }
+    Decision { step, summary }
 }
 
 fn origin_of(spec: &ServiceBindingSpec, issued: &Issued) -> LifecycleReason {

@@ -15,7 +15,7 @@ use crate::{
     },
     services::{
         instance::record::Live,
-        operation::rules::{Mandate, check_id_is_free},
+        operation::rules::{ManagementFields, check_id_is_free},
         orphan::rules::{forced_by, take_over},
         parameters::{Parameters, check_schema, missing_secret},
     },
@@ -27,12 +27,12 @@ impl Rules for ServiceBinding {
     const NEEDS_CLEANUP: bool = true;
 
     fn admin_only_changes(&self, old: Option<&Self>) -> Vec<&'static str> {
-        mandate(self).changes_from(old.map(mandate))
+        management_fields(self).changes_from(old.map(management_fields))
     }
 
     async fn apply_defaults(write: &mut Write<Self>) -> Result<()> {
         let binding = &mut write.new.object;
-        binding.spec.management_policies = mandate(binding).settled_policies();
+        binding.spec.management_policies = management_fields(binding).settled_policies();
         if binding.spec.secret_name.is_empty() {
             binding.spec.secret_name.clone_from(&binding.metadata.name);
         }
@@ -91,8 +91,8 @@ impl Rules for ServiceBinding {
     }
 }
 
-fn mandate(binding: &ServiceBinding) -> Mandate<'_> {
-    Mandate {
+fn management_fields(binding: &ServiceBinding) -> ManagementFields<'_> {
+    ManagementFields {
         external_id: &binding.spec.external_id,
         policies: &binding.spec.management_policies,
     }

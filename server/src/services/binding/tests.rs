@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use serde_json::{Value, json};
 use sutler_api::{Kind, ServiceBinding, ServiceBindingSpec};
 
-use super::{inputs::World, transform};
+use super::{inputs::Inputs, transform};
 use crate::{
     osb::Outcome,
     secrets::SecretValues,
@@ -13,47 +13,47 @@ use crate::{
         instance::tests::provisioned,
         operation::{
             context::Step,
-            harness::{Rig, answer},
+            harness::{Harness, answer},
         },
     },
     support::clock,
 };
 
-type Binding = Rig<ServiceBinding>;
+type Binding = Harness<ServiceBinding>;
 
 pub fn new() -> Binding {
     let spec = json!({"instanceRef": {"name": "orders"}, "secretName": "app", "managementPolicies": ["*"]});
-    let world = World {
+    let inputs = Inputs {
         instance: Some(Arc::new(provisioned(false).stored)),
         can_fetch: true,
-        ..World::default()
+        ..Inputs::default()
     };
-    Rig::new(
+    Harness::new(
         ServiceBinding::from_value(json!({"spec": spec})).unwrap(),
-        world,
+        inputs,
     )
 }
 
 /// Bound at midnight, with this `metadata` from the broker.
 pub fn bound(metadata: Value) -> Binding {
-    let mut rig = new();
-    rig.reply(
+    let mut harness = new();
+    harness.reply(
         "bind",
         answer(
             201,
             json!({"credentials": {"user": "first"}, "metadata": metadata}),
         ),
     );
-    rig.world.published = rig.stored.record.credentials().cloned();
-    rig
+    harness.inputs.published = harness.stored.record.credentials().cloned();
+    harness
 }
 
 fn credentials(user: &str) -> Outcome {
     answer(201, json!({"credentials": {user: user}}))
 }
 
-fn time_of_day(rig: &Binding) -> String {
-    rig.now.strftime("%H:%M").to_string()
+fn time_of_day(harness: &Binding) -> String {
+    harness.now.strftime("%H:%M").to_string()
 }
 
 #[test]
@@ -96,89 +96,93 @@ fn a_rotation_and_the_end_of_its_overlap_come_at_their_times() {
             "the interval comes first",
         ),
     ] {
-        let mut rig = bound(metadata);
-        let first = rig.status()["externalID"].take();
-        rig.edit(|binding| {
+        let mut harness = bound(metadata);
+        let first = harness.status()["externalID"].take();
+        harness.edit(|binding| {
             binding.spec.rotation_interval = interval.map(|text| text.parse().unwrap())
         });
-        rig.reply("bind", credentials("second"));
+        harness.reply("bind", credentials("second"));
         assert_eq!(
-            (time_of_day(&rig).as_str(), rig.lacks()),
+            (time_of_day(&harness).as_str(), harness.lacks()),
             (rotated, None),
             "{reason}"
         );
         assert_eq!(
-            rig.reply("unbind", answer(200, "")).target.id(),
+            harness.reply("unbind", answer(200, "")).target.id(),
             first,
             "{reason}"
         );
-        assert_eq!(time_of_day(&rig), unbound, "{reason}");
+        assert_eq!(time_of_day(&harness), unbound, "{reason}");
     }
 }
 
 #[test]
 fn automatic_rotations_are_a_minute_apart_and_requested_ones_need_not_be() {
-    let mut rig = bound(json!({}));
-    rig.edit(|binding| binding.spec.rotation_interval = Some("1s".parse().unwrap()));
-    rig.reply("bind", credentials("second"));
-    let second = rig.now;
-    rig.reply("bind", credentials("third"));
-    rig.edit(|binding| binding.spec.rotation_requests += 1);
-    rig.reply("bind", credentials("fourth"));
-    assert_eq!(clock::between(second, rig.now), Duration::from_mins(1));
+    let mut harness = bound(json!({}));
+    harness.edit(|binding| binding.spec.rotation_interval = Some("1s".parse().unwrap()));
+    harness.reply("bind", credentials("second"));
+    let second = harness.now;
+    harness.reply("bind", credentials("third"));
+    harness.edit(|binding| binding.spec.rotation_requests += 1);
+    harness.reply("bind", credentials("fourth"));
+    assert_eq!(clock::between(second, harness.now), Duration::from_mins(1));
 }
 
 #[test]
 fn credentials_that_expire_unrenewed_are_not_ready() {
-    let mut rig = bound(json!({"expires_at": "2030-01-01T01:00:00Z"}));
-    rig.reply("bind", answer(400, "{}"));
+    let mut harness = bound(json!({"expires_at": "2030-01-01T01:00:00Z"}));
+    harness.reply("bind", answer(400, "{}"));
     assert_eq!(
-        (rig.holds("Ready"), rig.holds("Stalled")),
+        (harness.holds("Ready"), harness.holds("Stalled")),
         (Some("Bound"), Some("BrokerRefused"))
     );
     assert_eq!(
-        rig.step,
+        harness.step,
         Step::WaitUntil("2030-01-01T01:00:00Z".parse().unwrap())
     );
-    rig.pass(Duration::from_mins(12));
-    assert_eq!(rig.holds("Ready"), None);
+    harness.pass(Duration::from_mins(12));
+    assert_eq!(harness.holds("Ready"), None);
 }
 
 #[test]
 fn a_rotation_that_brings_no_credentials_never_empties_the_secret() {
-    let mut rig = bound(json!({}));
-    rig.edit(|binding| binding.spec.rotation_requests += 1);
-    let empty = rig.reply("bind", answer(201, "{}")).target;
-    rig.reply("fetch", answer(200, "{}"));
-    assert_eq!(rig.reply("unbind", answer(200, "")).target, empty);
+    let mut harness = bound(json!({}));
+    harness.edit(|binding| binding.spec.rotation_requests += 1);
+    let empty = harness.reply("bind", answer(201, "{}")).target;
+    harness.reply("fetch", answer(200, "{}"));
+    assert_eq!(harness.reply("unbind", answer(200, "")).target, empty);
     assert_eq!(
-        rig.stored.record.credentials(),
-        rig.world.published.as_ref()
+        harness.stored.record.credentials(),
+        harness.inputs.published.as_ref()
     );
 }
 
 #[test]
 fn an_old_id_is_not_unbound_while_the_secret_still_holds_it() {
-    let mut rig = bound(json!({}));
+    let mut harness = bound(json!({}));
     let transforms =
         serde_json::from_value(json!([{"addKey": {"key": "name", "pointer": "/user"}}])).unwrap();
-    rig.edit(|binding| {
+    harness.edit(|binding| {
         (
             binding.spec.secret_transforms,
             binding.spec.rotation_requests,
         ) = (transforms, 1)
     });
-    rig.reply("bind", credentials("renamed"));
-    rig.pass(Duration::from_hours(1));
+    harness.reply("bind", credentials("renamed"));
+    harness.pass(Duration::from_hours(1));
     assert_eq!(
-        (&rig.step, rig.holds("Ready"), rig.holds("Stalled")),
-        (&Step::Rest, Some("Bound"), Some("TransformFailed"))
+        (
+            &harness.step,
+            harness.holds("Ready"),
+            harness.holds("Stalled")
+        ),
+        (&Step::Idle, Some("Bound"), Some("TransformFailed"))
     );
 
-    rig.edit(|binding| binding.spec.secret_transforms.clear());
-    rig.reply("unbind", answer(200, ""));
+    harness.edit(|binding| binding.spec.secret_transforms.clear());
+    harness.reply("unbind", answer(200, ""));
     assert_eq!(
-        time_of_day(&rig),
+        time_of_day(&harness),
         "01:10",
         "the overlap starts with the swap"
     );
@@ -186,15 +190,15 @@ fn an_old_id_is_not_unbound_while_the_secret_still_holds_it() {
 
 #[test]
 fn deleting_unbinds_every_id_though_one_keeps_failing_and_the_instance_is_gone() {
-    let mut rig = bound(json!({}));
-    rig.edit(|binding| binding.spec.rotation_requests += 1);
-    rig.reply("bind", credentials("second"));
-    rig.world.instance = None;
-    rig.delete();
-    let failing = rig.reply("unbind", answer(500, "")).target;
-    assert_ne!(rig.reply("unbind", answer(200, "")).target, failing);
-    assert_eq!(rig.reply("unbind", answer(410, "")).target, failing);
-    assert_eq!(rig.step, Step::Release);
+    let mut harness = bound(json!({}));
+    harness.edit(|binding| binding.spec.rotation_requests += 1);
+    harness.reply("bind", credentials("second"));
+    harness.inputs.instance = None;
+    harness.delete();
+    let failing = harness.reply("unbind", answer(500, "")).target;
+    assert_ne!(harness.reply("unbind", answer(200, "")).target, failing);
+    assert_eq!(harness.reply("unbind", answer(410, "")).target, failing);
+    assert_eq!(harness.step, Step::Release);
 }
 
 #[test]
@@ -202,34 +206,34 @@ fn an_unbind_names_the_plan_that_the_instance_was_last_on() {
     let mut instance = provisioned(false);
     instance.edit(|instance| instance.spec.resolved.plan_id = "large-id".to_owned());
     instance.reply("update", answer(200, "{}"));
-    let mut rig = bound(json!({}));
-    rig.world.instance = Some(Arc::new(instance.stored));
-    rig.pass(Duration::ZERO);
-    rig.world.instance = None;
-    rig.delete();
-    assert_eq!(rig.asks().target.plan_id, "large-id");
+    let mut harness = bound(json!({}));
+    harness.inputs.instance = Some(Arc::new(instance.stored));
+    harness.pass(Duration::ZERO);
+    harness.inputs.instance = None;
+    harness.delete();
+    assert_eq!(harness.next_request().target.plan_id, "large-id");
 }
 
 #[test]
 fn credentials_that_a_dead_process_may_have_fetched_are_made_anew() {
-    let mut rig = new();
-    rig.reply("bind", answer(202, "{}"));
-    rig.reply("poll", answer(200, json!({"state": "succeeded"})));
-    rig.restart();
-    rig.reply("fetch", answer(200, "{}"));
-    let lost = rig.reply("unbind", answer(200, "")).target;
-    assert_ne!(rig.reply("bind", credentials("second")).target, lost);
+    let mut harness = new();
+    harness.reply("bind", answer(202, "{}"));
+    harness.reply("poll", answer(200, json!({"state": "succeeded"})));
+    harness.restart();
+    harness.reply("fetch", answer(200, "{}"));
+    let lost = harness.reply("unbind", answer(200, "")).target;
+    assert_ne!(harness.reply("bind", credentials("second")).target, lost);
 }
 
 #[test]
 fn a_replay_that_meets_409_is_made_anew_if_its_credentials_cannot_be_fetched() {
-    let mut rig = new();
-    rig.restart();
-    let lost = rig.reply("bind", answer(409, "{}")).target;
-    rig.reply("poll", answer(200, json!({"state": "succeeded"})));
-    rig.reply("fetch", answer(404, "{}"));
-    assert_eq!(rig.reply("unbind", answer(200, "")).target, lost);
-    assert_ne!(rig.reply("bind", credentials("second")).target, lost);
+    let mut harness = new();
+    harness.restart();
+    let lost = harness.reply("bind", answer(409, "{}")).target;
+    harness.reply("poll", answer(200, json!({"state": "succeeded"})));
+    harness.reply("fetch", answer(404, "{}"));
+    assert_eq!(harness.reply("unbind", answer(200, "")).target, lost);
+    assert_ne!(harness.reply("bind", credentials("second")).target, lost);
 }
 
 #[test]
@@ -237,12 +241,12 @@ fn credentials_that_could_not_be_stored_and_read_again_are_malformed() {
     let deep = (0..70).fold(json!(0), |inner, _| json!({"a": inner}));
     let reserved = r#"{"a": 1, "$serde_json::private::RawValue": 2}"#;
     for credentials in [&deep.to_string(), reserved] {
-        let mut rig = new();
-        rig.reply(
+        let mut harness = new();
+        harness.reply(
             "bind",
             answer(201, format!(r#"{{"credentials": {credentials}}}"#)),
         );
-        assert_eq!(rig.next_call(), "unbind", "{credentials}");
+        assert_eq!(harness.next_call(), "unbind", "{credentials}");
     }
 }
 
@@ -263,7 +267,7 @@ fn transforms_cannot_grow_a_secret_past_the_limits() {
         let credentials = serde_json::from_value(json!({"user": "first"})).unwrap();
         let refusal = transform::apply(&spec, &credentials, &SecretValues::new())
             .unwrap_err()
-            .verdict
+            .summary
             .message;
         assert!(refusal.contains(limit), "{refusal}");
     }

@@ -3,10 +3,10 @@
 use sutler_api::LifecycleReason;
 
 use crate::{
-    core::controller::Verdict,
+    core::controller::StatusSummary,
     services::operation::{
         Exchange,
-        context::{Step, Turn},
+        context::{Context, Step},
         engine,
         record::Operation,
         report,
@@ -14,14 +14,17 @@ use crate::{
 };
 
 /// The soonest step of any of them, and what status says of the first that has begun.
-pub fn advance(deletions: &mut [Operation], turn: &mut Turn<'_>) -> (Step, Option<Verdict>) {
-    let mut step = Step::Rest;
+pub fn advance(
+    deletions: &mut [Operation],
+    context: &mut Context<'_>,
+) -> (Step, Option<StatusSummary>) {
+    let mut step = Step::Idle;
     // The one that was tried least goes first, so that a call that always times out starves no other.
     let mut by_attempts: Vec<_> = deletions.iter_mut().collect();
     by_attempts.sort_by_key(|deletion| deletion.attempts);
     for deletion in by_attempts {
-        step = step.or_sooner(engine::advance(deletion, turn));
-        if matches!(step, Step::Ask(_)) {
+        step = step.or_sooner(engine::advance(deletion, context));
+        if matches!(step, Step::Call(_)) {
             break;
         }
     }
@@ -35,13 +38,13 @@ pub fn advance(deletions: &mut [Operation], turn: &mut Turn<'_>) -> (Step, Optio
 }
 
 /// Takes a reply about one of them, and drops it if the broker has confirmed it.
-pub fn absorb(deletions: &mut Vec<Operation>, exchange: &Exchange, turn: &mut Turn<'_>) {
-    let id = exchange.inquiry.target.id();
+pub fn apply_reply(deletions: &mut Vec<Operation>, exchange: &Exchange, context: &mut Context<'_>) {
+    let id = exchange.request.target.id();
     deletions.retain_mut(|deletion| {
-        let is_confirmed =
-            deletion.target.id() == id && engine::absorb(deletion, &exchange.reply, turn).is_some();
+        let is_confirmed = deletion.target.id() == id
+            && engine::apply_reply(deletion, &exchange.reply, context).is_some();
         if is_confirmed {
-            turn.note(
+            context.note(
                 LifecycleReason::Unbound,
                 format!("the broker confirms that {id} is gone"),
             );

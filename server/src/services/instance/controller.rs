@@ -6,16 +6,16 @@ use sutler_api::{
     Timestamp,
 };
 
-use super::{decide, inputs::World, record::InstanceRecord, status};
+use super::{decide, inputs::Inputs, record::InstanceRecord, status};
 use crate::{
     catalog::record::{broker_use, plan_use},
     core::{
-        controller::{Trigger, Verdict, Wake},
+        controller::{StatusSummary, Trigger, Wake},
         objects::{Stored, Txn},
     },
     services::operation::{
         Exchange, Managed,
-        context::{Decision, Turn},
+        context::{Context, Decision},
         record::Operation,
         triggers,
     },
@@ -24,10 +24,10 @@ use crate::{
 
 #[async_trait]
 impl Managed for ServiceInstance {
-    type World = World;
+    type Inputs = Inputs;
 
-    async fn gather(txn: &Txn, stored: &Stored<Self>) -> Result<World> {
-        World::gather(txn, stored).await
+    async fn gather(txn: &Txn, stored: &Stored<Self>) -> Result<Inputs> {
+        Inputs::gather(txn, stored).await
     }
 
     fn triggers() -> Vec<Trigger> {
@@ -72,12 +72,12 @@ impl Managed for ServiceInstance {
         &self.spec.management_policies
     }
 
-    fn polled_plan(world: &World) -> Option<&ServicePlanSpec> {
-        world.plan(world.polled_plan_id.as_ref()?)
+    fn polled_plan(inputs: &Inputs) -> Option<&ServicePlanSpec> {
+        inputs.plan(inputs.polled_plan_id.as_ref()?)
     }
 
-    fn is_observed(world: &World) -> bool {
-        world.is_retrievable
+    fn is_observed(inputs: &Inputs) -> bool {
+        inputs.is_retrievable
     }
 
     fn operations(record: &mut InstanceRecord) -> Vec<&mut Operation> {
@@ -88,28 +88,33 @@ impl Managed for ServiceInstance {
         record.is_backing_off().then_some(&self.spec.broker)
     }
 
-    fn absorb(
+    fn apply_reply(
         &self,
         record: &mut InstanceRecord,
-        world: &World,
+        inputs: &Inputs,
         exchange: &Exchange,
-        turn: &mut Turn<'_>,
+        context: &mut Context<'_>,
     ) {
-        decide::absorb(&self.spec, record, world, exchange, turn);
+        decide::apply_reply(&self.spec, record, inputs, exchange, context);
     }
 
-    fn decide(&self, record: &mut InstanceRecord, world: &World, turn: &mut Turn<'_>) -> Decision {
-        decide::decide(&self.spec, record, world, turn)
+    fn decide(
+        &self,
+        record: &mut InstanceRecord,
+        inputs: &Inputs,
+        context: &mut Context<'_>,
+    ) -> Decision {
+        decide::decide(&self.spec, record, inputs, context)
     }
 
     fn mirror(
         &mut self,
         record: &InstanceRecord,
-        world: &World,
-        verdict: &Verdict,
+        inputs: &Inputs,
+        summary: &StatusSummary,
         now: Timestamp,
     ) {
-        verdict.apply(&mut self.status, self.metadata.generation, now);
-        status::mirror(self, record, world);
+        summary.apply(&mut self.status, self.metadata.generation, now);
+        status::mirror(self, record, inputs);
     }
 }

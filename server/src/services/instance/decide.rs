@@ -3,18 +3,18 @@
 use sutler_api::{LifecycleReason, ManagementPolicy, ServiceInstanceSpec};
 
 use super::{
-    inputs::World,
+    inputs::Inputs,
     observe,
     record::{Deletion, InstanceRecord, InstanceState, Live, Properties, target_of},
     update,
 };
 use crate::{
-    osb::{Confidences, Meaning, Question, Reply},
+    osb::{Meaning, Reply, RequestKind, SensitiveValues},
     services::operation::{
         Exchange, adoption,
         attempts::Creation,
-        context::{Decision, Turn, barred},
-        creation::{self, Order},
+        context::{Context, Decision, barred},
+        creation::{self, CreateRequest},
         engine,
         record::BindTerms,
     },
@@ -23,42 +23,44 @@ use crate::{
 pub fn decide(
     spec: &ServiceInstanceSpec,
     record: &mut InstanceRecord,
-    world: &World,
-    turn: &mut Turn<'_>,
+    inputs: &Inputs,
+    context: &mut Context<'_>,
 ) -> Decision {
-    if turn.metadata.is_deleting() {
-        if !world.dependants.is_empty() && record.is_held() {
-            return Decision::waiting_for_bindings(&world.dependants);
+    if context.metadata.is_deleting() {
+        if !inputs.dependants.is_empty() && record.is_held() {
+            return Decision::waiting_for_bindings(&inputs.dependants);
         }
-        begin_deletion(spec, record, turn);
+        begin_deletion(spec, record, context);
     }
     match &mut record.state {
         // Its request would only be thrown away.
-        InstanceState::Creating(Creation::NotStarted) if turn.metadata.is_paused() => {
+        InstanceState::Creating(Creation::NotStarted) if context.metadata.is_paused() => {
             Decision::waiting(LifecycleReason::Paused, "")
         }
-        InstanceState::Creating(creation) => {
-            creation::advance(creation, |turn| order(spec, world, turn), turn)
-        }
-        InstanceState::Adopting(setback) => match world.wanted(spec, None) {
+        InstanceState::Creating(creation) => creation::advance(
+            creation,
+            |context| create_request(spec, inputs, context),
+            context,
+        ),
+        InstanceState::Adopting(failure) => match inputs.wanted(spec, None) {
             Err(causes) => Decision::waiting_for_secrets(&causes),
-            Ok(wanted) if world.is_retrievable => adoption::advance(
+            Ok(wanted) if inputs.is_retrievable => adoption::advance(
                 &target_of(spec),
-                Confidences::of(&wanted.parameters.secret),
-                setback.as_ref(),
-                turn,
+                SensitiveValues::of(&wanted.parameters.secret),
+                failure.as_ref(),
+                context,
             ),
             Ok(wanted) => {
-                turn.note(
+                context.note(
                     LifecycleReason::Adopted,
                     "adopted on trust, since its class cannot be fetched",
                 );
                 record.state = InstanceState::Live(adopted(spec, wanted));
-                decide(spec, record, world, turn)
+                decide(spec, record, inputs, context)
             }
         },
-        InstanceState::Live(live) => update::decide(spec, live, world, turn),
-        InstanceState::Deleting(deletion) => engine::work_on(&mut deletion.operation, turn),
+        InstanceState::Live(live) => update::decide(spec, live, inputs, context),
+        InstanceState::Deleting(deletion) => engine::work_on(&mut deletion.operation, context),
         InstanceState::Released { .. } => Decision::released(
             LifecycleReason::Deprovisioned,
             "nothing more is to be done at the broker",
@@ -66,58 +68,62 @@ pub fn decide(
     }
 }
 
-pub fn absorb(
+pub fn apply_reply(
     spec: &ServiceInstanceSpec,
     record: &mut InstanceRecord,
-    world: &World,
+    inputs: &Inputs,
     exchange: &Exchange,
-    turn: &mut Turn<'_>,
+    context: &mut Context<'_>,
 ) {
-    let Exchange { inquiry, reply } = exchange;
-    let is_fetch = inquiry.question == Question::Fetch;
+    let Exchange { request, reply } = exchange;
+    let is_fetch = request.kind == RequestKind::Fetch;
     if reply.dashboard_url.is_some() && (!is_fetch || record.dashboard_url.is_none()) {
         // A fetch only fills a gap: a URL that is signed afresh each time would cost a write each time.
         record.dashboard_url.clone_from(&reply.dashboard_url);
     }
     match &mut record.state {
-        InstanceState::Adopting(setback) if reply.meaning != Meaning::Done => {
-            adoption::absorb_failure(setback, &inquiry.target, reply, turn);
+        InstanceState::Adopting(failure) if reply.meaning != Meaning::Done => {
+            adoption::apply_failure(failure, &request.target, reply, context);
         }
         InstanceState::Adopting(_) => {
-            if let Ok(wanted) = world.wanted(spec, None) {
+            if let Ok(wanted) = inputs.wanted(spec, None) {
                 record.state =
-                    InstanceState::Live(adopt_as_fetched(spec, wanted, world, reply, turn));
+                    InstanceState::Live(adopt_as_fetched(spec, wanted, inputs, reply, context));
             }
         }
-        InstanceState::Live(live) if is_fetch => observe::absorb(spec, live, world, reply, turn),
+        InstanceState::Live(live) if is_fetch => {
+            observe::apply_reply(spec, live, inputs, reply, context)
+        }
         _ if is_fetch => {}
-        InstanceState::Live(live) => update::absorb(live, reply, turn),
-        InstanceState::Creating(creation) => match creation::absorb(creation, reply, turn) {
-            Some(attempt) => {
-                let late_create_until = engine::late_create_until(&attempt.operation, turn);
-                let target = attempt.operation.target;
-                turn.note(
-                    LifecycleReason::Provisioned,
-                    format!("broker {} has it as {}", target.broker, target.id()),
-                );
-                let mut live = Live {
-                    target,
-                    applied: attempt.wanted,
-                    provisioned_at: Some(turn.now),
-                    late_create_until,
-                    ..Live::default()
-                };
-                observe::expect_provision(&mut live, turn);
-                record.state = InstanceState::Live(Box::new(live));
+        InstanceState::Live(live) => update::apply_reply(live, reply, context),
+        InstanceState::Creating(creation) => {
+            match creation::apply_reply(creation, reply, context) {
+                Some(attempt) => {
+                    let late_create_until = engine::late_create_until(&attempt.operation, context);
+                    let target = attempt.operation.target;
+                    context.note(
+                        LifecycleReason::Provisioned,
+                        format!("broker {} has it as {}", target.broker, target.id()),
+                    );
+                    let mut live = Live {
+                        target,
+                        applied: attempt.wanted,
+                        provisioned_at: Some(context.now),
+                        late_create_until,
+                        ..Live::default()
+                    };
+                    observe::expect_provision(&mut live, context);
+                    record.state = InstanceState::Live(Box::new(live));
+                }
+                None if creation.attempt().is_none() => record.dashboard_url = None,
+                None => {}
             }
-            None if creation.attempt().is_none() => record.dashboard_url = None,
-            None => {}
-        },
+        }
         InstanceState::Deleting(deletion) => {
-            if engine::absorb(&mut deletion.operation, reply, turn).is_some() {
-                turn.note(
+            if engine::apply_reply(&mut deletion.operation, reply, context).is_some() {
+                context.note(
                     LifecycleReason::Deprovisioned,
-                    format!("the broker confirms that {} is gone", inquiry.target.id()),
+                    format!("the broker confirms that {} is gone", request.target.id()),
                 );
                 *record = InstanceRecord::released(true);
             }
@@ -126,30 +132,30 @@ pub fn absorb(
     }
 }
 
-fn order(
+fn create_request(
     spec: &ServiceInstanceSpec,
-    world: &World,
-    turn: &Turn<'_>,
-) -> Result<Order<Properties>, Decision> {
-    if !turn.allows(ManagementPolicy::Create) {
+    inputs: &Inputs,
+    context: &Context<'_>,
+) -> Result<CreateRequest<Properties>, Decision> {
+    if !context.allows(ManagementPolicy::Create) {
         return Err(Decision::stalled(
             LifecycleReason::BarredByPolicy,
             barred("provisioning", ManagementPolicy::Create),
         ));
     }
-    let wanted = world
+    let wanted = inputs
         .wanted(spec, None)
         .map_err(|causes| Decision::waiting_for_secrets(&causes))?;
     let target = target_of(spec);
-    let body = turn.sender().provision(
+    let body = context.bodies().provision(
         &target,
         wanted.parameters.revealed(),
         wanted.maintenance_version.as_deref(),
     );
-    Ok(Order {
+    Ok(CreateRequest {
         target,
         body,
-        confidences: Confidences::of(&wanted.parameters.secret),
+        sensitive_values: SensitiveValues::of(&wanted.parameters.secret),
         bind_terms: BindTerms::default(),
         wanted,
     })
@@ -171,31 +177,35 @@ fn adopted(spec: &ServiceInstanceSpec, wanted: Properties) -> Box<Live> {
 fn adopt_as_fetched(
     spec: &ServiceInstanceSpec,
     wanted: Properties,
-    world: &World,
+    inputs: &Inputs,
     reply: &Reply,
-    turn: &mut Turn<'_>,
+    context: &mut Context<'_>,
 ) -> Box<Live> {
     let mut live = adopted(spec, wanted);
     if live.applied.maintenance_version.is_none() {
         live.applied.maintenance_version = reply.maintenance_version().map(str::to_owned);
     }
-    turn.note(
+    context.note(
         LifecycleReason::Adopted,
         format!("broker {} has it as {}", spec.broker, live.target.id()),
     );
-    observe::absorb(spec, &mut live, world, reply, turn);
+    observe::apply_reply(spec, &mut live, inputs, reply, context);
     live
 }
 
 /// Moves a record of any state to `Deleting` or `Released`.
-fn begin_deletion(spec: &ServiceInstanceSpec, record: &mut InstanceRecord, turn: &mut Turn<'_>) {
-    let may_delete = turn.allows(ManagementPolicy::Delete);
+fn begin_deletion(
+    spec: &ServiceInstanceSpec,
+    record: &mut InstanceRecord,
+    context: &mut Context<'_>,
+) {
+    let may_delete = context.allows(ManagementPolicy::Delete);
     if !record.is_held() || may_delete && matches!(record.state, InstanceState::Deleting(_)) {
         return;
     }
-    match record.deletion(spec, &turn.origin(), turn.now) {
+    match record.deletion(spec, &context.origin(), context.now) {
         Some(operation) if may_delete => {
-            turn.memory.forget_pace();
+            context.transient.clear_schedules();
             let plan_ids = record.plan_ids().into_iter().map(str::to_owned).collect();
             record.state = InstanceState::Deleting(Box::new(Deletion {
                 operation,
@@ -205,7 +215,7 @@ fn begin_deletion(spec: &ServiceInstanceSpec, record: &mut InstanceRecord, turn:
         }
         left => {
             if let Some(operation) = left {
-                turn.note_left_at_broker(&operation.target);
+                context.note_left_at_broker(&operation.target);
             }
             *record = InstanceRecord::released(false);
         }

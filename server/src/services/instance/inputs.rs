@@ -16,7 +16,7 @@ use crate::{
 };
 
 #[derive(Clone, Default)]
-pub struct World {
+pub struct Inputs {
     pub is_retrievable: bool,
     /// The plans that it wants or may be on, and once it is fetched, any that the broker may show.
     pub plans: Vec<Arc<Stored<ServicePlan>>>,
@@ -27,7 +27,7 @@ pub struct World {
     pub dependants: Vec<ObjectRef>,
 }
 
-impl World {
+impl Inputs {
     pub async fn gather(txn: &Txn, stored: &Stored<ServiceInstance>) -> Result<Self> {
         let Stored { object, record, .. } = stored;
         let (spec, class_id) = (&object.spec, &object.spec.resolved.class_id);
@@ -37,7 +37,7 @@ impl World {
             .parameters_from
             .iter()
             .map(|source| source.secret_ref.name.as_str());
-        let mut world = Self {
+        let mut inputs = Self {
             is_retrievable: class.is_some_and(|class| class.object.spec.instances_retrievable),
             polled_plan_id: polled
                 .or(record
@@ -49,35 +49,35 @@ impl World {
                 .await?,
             ..Self::default()
         };
-        if world.is_retrievable && !matches!(record.state, InstanceState::Creating(_)) {
-            world.plans = txn.plans_of(&spec.broker, class_id).await?;
+        if inputs.is_retrievable && !matches!(record.state, InstanceState::Creating(_)) {
+            inputs.plans = txn.plans_of(&spec.broker, class_id).await?;
         }
         for plan_id in record
             .plan_ids()
             .into_iter()
             .chain([spec.resolved.plan_id.as_str()])
         {
-            if world.plan(plan_id).is_none() {
-                world
+            if inputs.plan(plan_id).is_none() {
+                inputs
                     .plans
                     .extend(txn.plan_by_id(&spec.broker, class_id, plan_id).await?);
             }
         }
         if object.metadata.is_deleting() {
-            world.dependants = txn
+            inputs.dependants = txn
                 .lookup(&bindings_of(&object.key()), MOST_NAMED + 1)
                 .await?;
             let is_deleted_at_broker =
                 ManagementPolicy::Delete.is_allowed_by(&spec.management_policies);
             if let Some(id) = record
                 .external_id(spec)
-                .filter(|_| is_deleted_at_broker && world.dependants.is_empty())
+                .filter(|_| is_deleted_at_broker && inputs.dependants.is_empty())
             {
                 let term = target_of(spec).with_id(id.to_owned()).instance_dependants();
-                world.dependants = txn.lookup(&term, MOST_NAMED + 1).await?;
+                inputs.dependants = txn.lookup(&term, MOST_NAMED + 1).await?;
             }
         }
-        Ok(world)
+        Ok(inputs)
     }
 
     pub fn plan(&self, id: &str) -> Option<&ServicePlanSpec> {

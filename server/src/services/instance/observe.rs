@@ -9,14 +9,14 @@ use serde_json::Value;
 use sutler_api::{LifecycleReason, ManagementPolicy, ServiceInstanceSpec, Timestamp};
 
 use super::{
-    inputs::World,
-    record::{Activity, Fields, Finding, Live, Sight, Update},
+    inputs::Inputs,
+    record::{Activity, Fields, Finding, Live, Observation, Update},
 };
 use crate::{
-    osb::{Inquiry, Meaning, Reply, Shown},
+    osb::{BrokerRequest, Meaning, Observed, Reply},
     services::operation::{
-        context::{Pace, Step, Turn, some_of},
-        record::Setback,
+        context::{Context, Schedule, Step, some_of},
+        record::Failure,
     },
     support::clock,
 };
@@ -35,23 +35,29 @@ const MOST_CORRECTION_DOUBLINGS: u32 = 5;
 const MOST_REPLACED: usize = 8;
 
 pub fn fetch(live: &Live) -> Step {
-    Step::ask(Inquiry::fetch(live.target.clone(), live.confidences()))
+    Step::call(BrokerRequest::fetch(
+        live.target.clone(),
+        live.sensitive_values(),
+    ))
 }
 
-pub fn next_look(live: &Live, turn: &mut Turn<'_>) -> Step {
-    let interval = turn.settings.observe_interval;
-    let pace = match turn.memory.look {
-        Some(pace) => pace,
+pub fn next_fetch_step(live: &Live, context: &mut Context<'_>) -> Step {
+    let interval = context.settings.observe_interval;
+    let schedule = match context.transient.next_fetch {
+        Some(schedule) => schedule,
         None if matches!(live.activity, Activity::Confirming(_)) => return fetch(live),
-        None if interval.is_zero() => return Step::Rest,
+        None if interval.is_zero() => return Step::Idle,
         // After a restart, so that not all instances are fetched at once.
-        None => *turn.memory.look.insert(Pace::first(clock::after(
-            turn.now,
-            interval / 1000 * fastrand::u32(1..=1000),
-        ))),
+        None => *context
+            .transient
+            .next_fetch
+            .insert(Schedule::first(clock::after(
+                context.now,
+                interval / 1000 * fastrand::u32(1..=1000),
+            ))),
     };
-    if turn.now < pace.at {
-        Step::WaitUntil(pace.at)
+    if context.now < schedule.at {
+        Step::WaitUntil(schedule.at)
     } else {
         fetch(live)
     }
@@ -59,7 +65,7 @@ pub fn next_look(live: &Live, turn: &mut Turn<'_>) -> Step {
 
 /// For a class that cannot be fetched.
 pub fn forget(live: &mut Live) {
-    live.sight = Sight::default();
+    live.observation = Observation::default();
     if matches!(
         live.activity,
         Activity::Confirming(_) | Activity::NotApplied(_)
@@ -68,21 +74,21 @@ pub fn forget(live: &mut Live) {
     }
 }
 
-pub fn expect_provision(live: &mut Live, turn: &mut Turn<'_>) {
-    live.sight.unseen.plan = true;
+pub fn expect_provision(live: &mut Live, context: &mut Context<'_>) {
+    live.observation.unseen.plan = true;
     live.applied
         .parameters
         .plain
         .keys()
-        .for_each(|key| live.sight.unseen.add_key(key));
-    turn.memory.look = Some(Pace::first(turn.now));
+        .for_each(|key| live.observation.unseen.add_key(key));
+    context.transient.next_fetch = Some(Schedule::first(context.now));
 }
 
 /// To be called while `live.applied` is still what the update replaces.
-pub fn expect_update(live: &mut Live, update: &Update, turn: &mut Turn<'_>) {
-    let sight = &mut live.sight;
+pub fn expect_update(live: &mut Live, update: &Update, context: &mut Context<'_>) {
+    let observation = &mut live.observation;
     let (old, new) = (&live.applied, &update.properties);
-    let mut normalised = sight.baseline.clone();
+    let mut normalised = observation.baseline.clone();
     normalised.parameters.retain(|key, shown| {
         new.parameters.get(key).is_some_and(|value| {
             Some(value) != old.parameters.get(key)
@@ -90,44 +96,44 @@ pub fn expect_update(live: &mut Live, update: &Update, turn: &mut Turn<'_>) {
                 && !agree(value, shown)
         })
     });
-    note_replaced(sight, Shown::of(old), &update.fields);
+    note_replaced(observation, Observed::of(old), &update.fields);
     note_replaced(
-        sight,
-        Shown {
+        observation,
+        Observed {
             plan_id: None,
             ..normalised
         },
         &update.fields,
     );
-    if let Finding::Drifted(drift) = std::mem::take(&mut sight.finding) {
-        note_replaced(sight, drift, &update.fields);
+    if let Finding::Drifted(drift) = std::mem::take(&mut observation.finding) {
+        note_replaced(observation, drift, &update.fields);
     }
-    sight.unseen.add(&update.fields);
-    live.activity = Activity::Confirming(turn.now);
-    turn.memory.look = Some(Pace::first(turn.now));
+    observation.unseen.add(&update.fields);
+    live.activity = Activity::Confirming(context.now);
+    context.transient.next_fetch = Some(Schedule::first(context.now));
 }
 
 /// Remembers `fields` of `old` as values that the broker must stop showing.
-pub fn note_replaced(sight: &mut Sight, mut old: Shown, fields: &Fields) {
+pub fn note_replaced(observation: &mut Observation, mut old: Observed, fields: &Fields) {
     old.plan_id.take_if(|_| !fields.plan);
     old.parameters.retain(|key, _| fields.has_key(key));
-    if !old.is_empty() && !sight.replaced.contains(&old) {
-        sight.replaced.insert(0, old);
-        sight.replaced.truncate(MOST_REPLACED);
+    if !old.is_empty() && !observation.replaced.contains(&old) {
+        observation.replaced.insert(0, old);
+        observation.replaced.truncate(MOST_REPLACED);
     }
 }
 
 /// The drift that was last found, less what the spec now ignores.
-pub fn drift(spec: &ServiceInstanceSpec, live: &Live) -> Shown {
-    match &live.sight.finding {
+pub fn drift(spec: &ServiceInstanceSpec, live: &Live) -> Observed {
+    match &live.observation.finding {
         Finding::Drifted(drift) => differing(spec, live, drift.clone()),
-        Finding::Matches | Finding::Missing => Shown::default(),
+        Finding::Matches | Finding::Missing => Observed::default(),
     }
 }
 
 /// Names what differs. The values are the broker's, and may be anything, so none is quoted.
-pub fn describe(shown: &Shown, world: &World) -> String {
-    let plan = shown.plan_id.iter().map(|id| match world.plan(id) {
+pub fn describe(shown: &Observed, inputs: &Inputs) -> String {
+    let plan = shown.plan_id.iter().map(|id| match inputs.plan(id) {
         Some(plan) => format!("the plan (it has {:?})", plan.external_name),
         None => "the plan (it has one that is not in the catalog)".to_owned(),
     });
@@ -142,51 +148,59 @@ pub fn describe(shown: &Shown, world: &World) -> String {
 }
 
 /// How many corrections came in a row, and when the next may be sent. A long quiet spell starts the count anew.
-pub fn next_correction(sight: &Sight, turn: &Turn<'_>) -> (u32, Timestamp) {
-    let Some((count, last)) = sight.corrections else {
-        return (0, turn.now);
+pub fn next_correction(observation: &Observation, context: &Context<'_>) -> (u32, Timestamp) {
+    let Some((count, last)) = observation.corrections else {
+        return (0, context.now);
     };
-    let unit = turn.settings.observe_interval.max(turn.settings.retry.min);
+    let unit = context
+        .settings
+        .observe_interval
+        .max(context.settings.retry.min);
     let wait = unit.saturating_mul(1 << count.min(MOST_CORRECTION_DOUBLINGS));
-    let was_quiet = turn.now > clock::after(last, wait.saturating_mul(2));
+    let was_quiet = context.now > clock::after(last, wait.saturating_mul(2));
     (if was_quiet { 0 } else { count }, clock::after(last, wait))
 }
 
 /// Takes the reply to a fetch.
-pub fn absorb(
+pub fn apply_reply(
     spec: &ServiceInstanceSpec,
     live: &mut Live,
-    world: &World,
+    inputs: &Inputs,
     reply: &Reply,
-    turn: &mut Turn<'_>,
+    context: &mut Context<'_>,
 ) {
     if live.update().is_some() {
         return;
     }
-    live.sight.generation = turn.generation();
-    let last = turn.memory.look.unwrap_or(Pace::first(turn.now));
-    turn.memory.look = turn.next_routine_look();
+    live.observation.generation = context.generation();
+    let last = context
+        .transient
+        .next_fetch
+        .unwrap_or(Schedule::first(context.now));
+    context.transient.next_fetch = context.next_periodic_fetch();
     let grace_end = live
         .provisioned_at
         .map(|time| clock::after(time, TIME_TO_SHOW_PROVISION));
-    match (reply.meaning, grace_end.filter(|end| turn.now < *end)) {
+    match (reply.meaning, grace_end.filter(|end| context.now < *end)) {
         (Meaning::Done, _) => {
-            see(spec, live, world, &reply.shown(), turn);
+            compare_with_broker(spec, live, inputs, &reply.shown(), context);
             if let Activity::Confirming(since) = live.activity {
-                look_again(
-                    Pace {
+                fetch_again(
+                    Schedule {
                         failures: 0,
                         ..last
                     },
                     clock::after(since, TIME_TO_SHOW_UPDATE),
                     reply,
-                    turn,
+                    context,
                 );
             }
         }
         (Meaning::NotFound | Meaning::Gone, None) => {
-            if std::mem::replace(&mut live.sight.finding, Finding::Missing) != Finding::Missing {
-                turn.warn(
+            if std::mem::replace(&mut live.observation.finding, Finding::Missing)
+                != Finding::Missing
+            {
+                context.warn(
                     LifecycleReason::NotFoundAtBroker,
                     format!("{} ({MISSING})", reply.words),
                 );
@@ -196,24 +210,29 @@ pub fn absorb(
             }
         }
         (meaning, grace_end) => {
-            if let (Meaning::NotFound | Meaning::Gone, Some(end), Some(look)) =
-                (meaning, grace_end, &mut turn.memory.look)
+            if let (Meaning::NotFound | Meaning::Gone, Some(end), Some(next_fetch)) =
+                (meaning, grace_end, &mut context.transient.next_fetch)
             {
-                look.at = look.at.min(end);
+                next_fetch.at = next_fetch.at.min(end);
             }
-            fetch_failed(live, last, reply, turn);
+            fetch_failed(live, last, reply, context);
         }
     }
 }
 
-fn fetch_failed(live: &mut Live, last: Pace, reply: &Reply, turn: &mut Turn<'_>) {
+fn fetch_failed(live: &mut Live, last: Schedule, reply: &Reply, context: &mut Context<'_>) {
     let is_confirming = matches!(live.activity, Activity::Confirming(_));
     let failures = last.failures.saturating_add(1);
-    if (is_confirming || !live.sight.unseen.is_empty()) && failures < MOST_FAILED_FETCHES {
-        return look_again(Pace { failures, ..last }, Timestamp::MAX, reply, turn);
+    if (is_confirming || !live.observation.unseen.is_empty()) && failures < MOST_FAILED_FETCHES {
+        return fetch_again(
+            Schedule { failures, ..last },
+            Timestamp::MAX,
+            reply,
+            context,
+        );
     }
-    if let Some(look) = &mut turn.memory.look {
-        look.failures = failures;
+    if let Some(next_fetch) = &mut context.transient.next_fetch {
+        next_fetch.failures = failures;
     }
     if is_confirming {
         live.activity = Activity::Idle;
@@ -221,42 +240,42 @@ fn fetch_failed(live: &mut Live, last: Pace, reply: &Reply, turn: &mut Turn<'_>)
             "cannot fetch the instance, so the broker's word is taken for the update; {}",
             reply.words
         );
-        turn.warn(LifecycleReason::UpdateUnconfirmed, message);
+        context.warn(LifecycleReason::UpdateUnconfirmed, message);
     }
 }
 
-fn look_again(last: Pace, latest: Timestamp, reply: &Reply, turn: &mut Turn<'_>) {
-    let delay = turn
+fn fetch_again(last: Schedule, latest: Timestamp, reply: &Reply, context: &mut Context<'_>) {
+    let delay = context
         .settings
         .poll
         .plain(last.count)
         .max(reply.retry_after.unwrap_or_default());
-    turn.memory.look = Some(Pace {
-        at: turn.after(delay).min(latest),
+    context.transient.next_fetch = Some(Schedule {
+        at: context.after(delay).min(latest),
         count: last.count.saturating_add(1),
         ..last
     });
 }
 
-fn see(
+fn compare_with_broker(
     spec: &ServiceInstanceSpec,
     live: &mut Live,
-    world: &World,
-    shown: &Shown,
-    turn: &mut Turn<'_>,
+    inputs: &Inputs,
+    shown: &Observed,
+    context: &mut Context<'_>,
 ) {
-    if !turn.allows(ManagementPolicy::Update) {
-        accept_change_made_elsewhere(spec, live, world, shown);
+    if !context.allows(ManagementPolicy::Update) {
+        accept_change_made_elsewhere(spec, live, inputs, shown);
     }
     let differing = differing(spec, live, shown.clone());
     let lagging = lagging(live, &differing);
     if lagging.is_empty() {
         confirm(live, shown);
     } else {
-        wait_for(live, &lagging, world, turn);
+        wait_for(live, &lagging, inputs, context);
     }
     let drift = drifted(live, differing);
-    let is_news = match &live.sight.finding {
+    let is_news = match &live.observation.finding {
         // Values that keep changing are no news, and so cost no write.
         Finding::Drifted(known) => {
             known.plan_id != drift.plan_id || !known.parameters.keys().eq(drift.parameters.keys())
@@ -265,14 +284,14 @@ fn see(
         Finding::Missing => true,
     };
     if is_news && drift.is_empty() {
-        turn.note(
+        context.note(
             LifecycleReason::Observing,
             "the broker shows the instance as it should be again",
         );
-        live.sight.finding = Finding::Matches;
+        live.observation.finding = Finding::Matches;
     } else if is_news {
-        turn.warn(LifecycleReason::Drifted, describe(&drift, world));
-        live.sight.finding = Finding::Drifted(drift);
+        context.warn(LifecycleReason::Drifted, describe(&drift, inputs));
+        live.observation.finding = Finding::Drifted(drift);
     }
 }
 
@@ -280,10 +299,10 @@ fn see(
 fn accept_change_made_elsewhere(
     spec: &ServiceInstanceSpec,
     live: &mut Live,
-    world: &World,
-    shown: &Shown,
+    inputs: &Inputs,
+    shown: &Observed,
 ) {
-    let Ok(wanted) = world.wanted(spec, Some(&live.applied)) else {
+    let Ok(wanted) = inputs.wanted(spec, Some(&live.applied)) else {
         return;
     };
     let fields = live.fields_to_reach(&wanted);
@@ -303,30 +322,31 @@ fn accept_change_made_elsewhere(
 }
 
 /// What `shown` has of the compared fields that is not as it was sent.
-fn differing(spec: &ServiceInstanceSpec, live: &Live, mut shown: Shown) -> Shown {
+fn differing(spec: &ServiceInstanceSpec, live: &Live, mut shown: Observed) -> Observed {
     shown.plan_id.take_if(|id| *id == live.applied.plan_id);
     let ignored: BTreeSet<_> = spec.ignore_drift.iter().collect();
     shown.parameters.retain(|key, value| {
         let sent = live.applied.parameters.plain.get(key);
         !ignored.contains(key)
             && sent.is_some_and(|sent| {
-                !agree(sent, value) || omits(value, sent) && was_replaced(&live.sight, key, value)
+                !agree(sent, value)
+                    || omits(value, sent) && was_replaced(&live.observation, key, value)
             })
     });
     shown
 }
 
 /// Whether `value` is exactly what an unconfirmed update of `key` replaced.
-fn was_replaced(sight: &Sight, key: &str, value: &Value) -> bool {
-    let is_old = |old: &Shown| old.parameters.get(key) == Some(value);
-    sight.unseen.has_key(key) && sight.replaced.iter().any(is_old)
+fn was_replaced(observation: &Observation, key: &str, value: &Value) -> bool {
+    let is_old = |old: &Observed| old.parameters.get(key) == Some(value);
+    observation.unseen.has_key(key) && observation.replaced.iter().any(is_old)
 }
 
 /// The part of `differing` that is what an update replaced.
-fn lagging(live: &Live, differing: &Shown) -> Shown {
-    let Sight {
+fn lagging(live: &Live, differing: &Observed) -> Observed {
+    let Observation {
         unseen, replaced, ..
-    } = &live.sight;
+    } = &live.observation;
     let mut lagging = differing.clone();
     lagging
         .plan_id
@@ -342,10 +362,10 @@ fn lagging(live: &Live, differing: &Shown) -> Shown {
 }
 
 /// The part of `differing` that neither the baseline nor an unfinished update explains.
-fn drifted(live: &Live, mut differing: Shown) -> Shown {
-    let Sight {
+fn drifted(live: &Live, mut differing: Observed) -> Observed {
+    let Observation {
         unseen, baseline, ..
-    } = &live.sight;
+    } = &live.observation;
     differing
         .plan_id
         .take_if(|id| unseen.plan || live.unsure.plan || baseline.plan_id.as_ref() == Some(id));
@@ -360,47 +380,53 @@ fn drifted(live: &Live, mut differing: Shown) -> Shown {
 }
 
 /// The broker shows nothing old, so what it shows is the baseline of what was last sent.
-fn confirm(live: &mut Live, shown: &Shown) {
+fn confirm(live: &mut Live, shown: &Observed) {
     match live.activity {
         Activity::Confirming(_) => live.activity = Activity::Idle,
         Activity::NotApplied(_) => (live.activity, live.unsure) = Default::default(),
         _ => {}
     }
-    let (sight, sent) = (&mut live.sight, &live.applied);
-    let unseen = std::mem::take(&mut sight.unseen);
+    let (observation, sent) = (&mut live.observation, &live.applied);
+    let unseen = std::mem::take(&mut observation.unseen);
     if unseen.is_empty() {
         return;
     }
-    sight.replaced.clear();
+    observation.replaced.clear();
     if unseen.plan {
-        sight.baseline.plan_id = shown.plan_id.clone().filter(|id| *id != sent.plan_id);
+        observation.baseline.plan_id = shown.plan_id.clone().filter(|id| *id != sent.plan_id);
     }
     // The broker's own defaults are kept too: each is the old value of a key that an update may add.
     let is_renewed = |key: &str| unseen.has_key(key) || sent.parameters.get(key).is_none();
-    sight.baseline.parameters.retain(|key, _| !is_renewed(key));
+    observation
+        .baseline
+        .parameters
+        .retain(|key, _| !is_renewed(key));
     for (key, value) in &shown.parameters {
         if is_renewed(key)
             && !sent.parameters.secret.contains_key(key)
             && sent.parameters.get(key) != Some(value)
         {
-            sight.baseline.parameters.insert(key.clone(), value.clone());
+            observation
+                .baseline
+                .parameters
+                .insert(key.clone(), value.clone());
         }
     }
 }
 
-fn wait_for(live: &mut Live, lagging: &Shown, world: &World, turn: &mut Turn<'_>) {
+fn wait_for(live: &mut Live, lagging: &Observed, inputs: &Inputs, context: &mut Context<'_>) {
     match live.activity {
-        Activity::Idle => live.activity = Activity::Confirming(turn.now),
-        Activity::Confirming(since) if turn.now >= clock::after(since, TIME_TO_SHOW_UPDATE) => {
+        Activity::Idle => live.activity = Activity::Confirming(context.now),
+        Activity::Confirming(since) if context.now >= clock::after(since, TIME_TO_SHOW_UPDATE) => {
             let words = format!(
                 "5 minutes after it accepted the update, {}",
-                describe(lagging, world)
+                describe(lagging, inputs)
             );
-            turn.warn(LifecycleReason::UpdateNotApplied, &words);
-            live.activity = Activity::NotApplied(Setback {
+            context.warn(LifecycleReason::UpdateNotApplied, &words);
+            live.activity = Activity::NotApplied(Failure {
                 reason: LifecycleReason::UpdateNotApplied,
                 words,
-                generation: turn.generation(),
+                generation: context.generation(),
             });
             // Its outcome is in doubt after all, so the next generation sends these again.
             live.unsure.plan |= lagging.plan_id.is_some();

@@ -3,12 +3,12 @@
 use sutler_api::{InstanceProperties, ServiceInstance, names};
 
 use super::{
-    inputs::World,
+    inputs::Inputs,
     record::{InstanceRecord, InstanceState, Properties},
 };
 use crate::services::operation::report;
 
-pub fn mirror(instance: &mut ServiceInstance, record: &InstanceRecord, world: &World) {
+pub fn mirror(instance: &mut ServiceInstance, record: &InstanceRecord, inputs: &Inputs) {
     let ServiceInstance {
         metadata,
         spec,
@@ -35,7 +35,7 @@ pub fn mirror(instance: &mut ServiceInstance, record: &InstanceRecord, world: &W
     status.deprovision_status = report::cleanup_status(record.owes_delete(), was_deprovisioned);
     status.dashboard_url.clone_from(&record.dashboard_url);
     status.available_maintenance_version = record.applied().and_then(|applied| {
-        let offered = &world
+        let offered = &inputs
             .plan(&applied.plan_id)?
             .maintenance_info
             .as_ref()?

@@ -5,33 +5,33 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use sutler_api::{Kind, ManagementPolicy, ServiceInstance};
 
-use super::inputs::World;
+use super::inputs::Inputs;
 use crate::{
     osb::Outcome,
-    services::operation::harness::{Rig, answer, timeout},
+    services::operation::harness::{Harness, answer, timeout},
     support::clock,
 };
 
-type Instance = Rig<ServiceInstance>;
+type Instance = Harness<ServiceInstance>;
 
 pub fn new(is_retrievable: bool) -> Instance {
     let spec = json!({
         "class": "kv", "plan": "small", "broker": "acme", "managementPolicies": ["*"],
         "parameters": {"size": 1, "zone": "a"}, "resolved": {"classID": "kv-id", "planID": "small-id"},
     });
-    Rig::new(
+    Harness::new(
         ServiceInstance::from_value(json!({"spec": spec})).unwrap(),
-        World {
+        Inputs {
             is_retrievable,
-            ..World::default()
+            ..Inputs::default()
         },
     )
 }
 
 pub fn provisioned(is_retrievable: bool) -> Instance {
-    let mut rig = new(is_retrievable);
-    rig.reply("provision", answer(201, "{}"));
-    rig
+    let mut harness = new(is_retrievable);
+    harness.reply("provision", answer(201, "{}"));
+    harness
 }
 
 fn shows(parameters: Value) -> Outcome {
@@ -39,18 +39,19 @@ fn shows(parameters: Value) -> Outcome {
 }
 
 fn observed(first: Value) -> Instance {
-    let mut rig = provisioned(true);
-    rig.reply("fetch", shows(first));
-    rig
+    let mut harness = provisioned(true);
+    harness.reply("fetch", shows(first));
+    harness
 }
 
-fn set(rig: &mut Instance, key: &str, value: Value) {
-    rig.edit(|instance| drop(instance.spec.parameters.insert(key.to_owned(), value)));
+fn set(harness: &mut Instance, key: &str, value: Value) {
+    harness.edit(|instance| drop(instance.spec.parameters.insert(key.to_owned(), value)));
 }
 
 /// Accepts the next update, and gives its body.
-fn accept_update(rig: &mut Instance) -> Value {
-    rig.reply("update", answer(200, "{}"))
+fn accept_update(harness: &mut Instance) -> Value {
+    harness
+        .reply("update", answer(200, "{}"))
         .to_call()
         .body
         .unwrap()
@@ -68,11 +69,11 @@ fn drift_is_only_what_differs_from_both_the_sent_and_the_first_shown() {
         (json!({"zone": "b"}), true, "another value"),
         (json!({"size": null}), true, "unset at the broker"),
     ] {
-        let mut rig = observed(first.clone());
-        let writes = rig.writes;
-        rig.reply("fetch", shows(later));
+        let mut harness = observed(first.clone());
+        let writes = harness.writes;
+        harness.reply("fetch", shows(later));
         assert_eq!(
-            (rig.next_call() == "update", rig.writes > writes),
+            (harness.next_call() == "update", harness.writes > writes),
             (is_drift, is_drift),
             "{reason}"
         );
@@ -81,19 +82,19 @@ fn drift_is_only_what_differs_from_both_the_sent_and_the_first_shown() {
 
 #[test]
 fn a_correction_is_confirmed_by_the_normalised_value_and_backs_off_if_drift_returns() {
-    let mut rig = observed(json!({"zone": "A"}));
+    let mut harness = observed(json!({"zone": "A"}));
     let mut times = Vec::new();
     for _ in 0..4 {
-        while rig.next_call() == "fetch" {
-            rig.reply("fetch", shows(json!({"zone": "b"})));
+        while harness.next_call() == "fetch" {
+            harness.reply("fetch", shows(json!({"zone": "b"})));
         }
         assert_eq!(
-            accept_update(&mut rig)["parameters"],
+            accept_update(&mut harness)["parameters"],
             json!({"size": 1, "zone": "a"})
         );
-        times.push(rig.now);
-        rig.reply("fetch", shows(json!({"zone": "A"})));
-        assert_eq!(rig.lacks(), None);
+        times.push(harness.now);
+        harness.reply("fetch", shows(json!({"zone": "A"})));
+        assert_eq!(harness.lacks(), None);
     }
     let gaps: Vec<_> = times
         .windows(2)
@@ -104,62 +105,65 @@ fn a_correction_is_confirmed_by_the_normalised_value_and_backs_off_if_drift_retu
 
 #[test]
 fn an_update_that_never_shows_stalls_after_five_minutes_and_is_not_resent() {
-    let mut rig = observed(json!({"size": "1"}));
-    set(&mut rig, "size", json!(2));
-    accept_update(&mut rig);
-    let accepted = rig.now;
-    while rig.holds("Stalled").is_none() {
+    let mut harness = observed(json!({"size": "1"}));
+    set(&mut harness, "size", json!(2));
+    accept_update(&mut harness);
+    let accepted = harness.now;
+    while harness.holds("Stalled").is_none() {
         assert_eq!(
-            (rig.lacks(), rig.holds("Ready").is_some()),
+            (harness.lacks(), harness.holds("Ready").is_some()),
             (Some("Updating"), true)
         );
-        rig.reply("fetch", shows(json!({"size": "1"})));
+        harness.reply("fetch", shows(json!({"size": "1"})));
     }
-    assert_eq!(clock::between(accepted, rig.now), Duration::from_mins(5));
-    assert_eq!(rig.holds("Stalled"), Some("UpdateNotApplied"));
+    assert_eq!(
+        clock::between(accepted, harness.now),
+        Duration::from_mins(5)
+    );
+    assert_eq!(harness.holds("Stalled"), Some("UpdateNotApplied"));
 
-    rig.reply("fetch", shows(json!({"size": "2"})));
-    assert_eq!(rig.next_call(), "fetch");
-    assert_eq!(rig.lacks(), None);
+    harness.reply("fetch", shows(json!({"size": "2"})));
+    assert_eq!(harness.next_call(), "fetch");
+    assert_eq!(harness.lacks(), None);
 }
 
 #[test]
 fn an_object_that_gains_a_key_is_not_up_to_date_while_the_broker_shows_the_old_one() {
-    let mut rig = observed(json!({}));
+    let mut harness = observed(json!({}));
     let (old, new) = (json!({"a": 1}), json!({"a": 1, "b": 2}));
-    set(&mut rig, "tags", old.clone());
-    accept_update(&mut rig);
-    rig.reply("fetch", shows(json!({"tags": old})));
+    set(&mut harness, "tags", old.clone());
+    accept_update(&mut harness);
+    harness.reply("fetch", shows(json!({"tags": old})));
 
-    set(&mut rig, "tags", new.clone());
-    accept_update(&mut rig);
-    rig.reply("fetch", shows(json!({"tags": old})));
-    assert_eq!(rig.lacks(), Some("Updating"));
-    rig.reply("fetch", shows(json!({"tags": new})));
-    assert_eq!(rig.lacks(), None);
+    set(&mut harness, "tags", new.clone());
+    accept_update(&mut harness);
+    harness.reply("fetch", shows(json!({"tags": old})));
+    assert_eq!(harness.lacks(), Some("Updating"));
+    harness.reply("fetch", shows(json!({"tags": new})));
+    assert_eq!(harness.lacks(), None);
 }
 
 #[test]
 fn retrying_a_plan_change_that_never_showed_sends_the_plan_again() {
-    let mut rig = observed(json!({}));
-    rig.edit(|instance| instance.spec.resolved.plan_id = "large-id".to_owned());
-    accept_update(&mut rig);
-    while rig.holds("Stalled").is_none() {
-        rig.reply("fetch", answer(200, json!({"plan_id": "small-id"})));
+    let mut harness = observed(json!({}));
+    harness.edit(|instance| instance.spec.resolved.plan_id = "large-id".to_owned());
+    accept_update(&mut harness);
+    while harness.holds("Stalled").is_none() {
+        harness.reply("fetch", answer(200, json!({"plan_id": "small-id"})));
     }
-    rig.edit(|instance| instance.spec.update_requests += 1);
-    assert_eq!(accept_update(&mut rig)["plan_id"], "large-id");
-    rig.reply("fetch", answer(200, json!({"plan_id": "small-id"})));
-    assert_eq!(rig.lacks(), Some("Updating"));
+    harness.edit(|instance| instance.spec.update_requests += 1);
+    assert_eq!(accept_update(&mut harness)["plan_id"], "large-id");
+    harness.reply("fetch", answer(200, json!({"plan_id": "small-id"})));
+    assert_eq!(harness.lacks(), Some("Updating"));
 }
 
 #[test]
 fn an_update_does_not_hide_the_drift_of_a_key_that_it_left_alone() {
-    let mut rig = observed(json!({"size": 1, "zone": "a"}));
-    rig.edit(|instance| instance.spec.resolved.plan_id = "large-id".to_owned());
-    assert_eq!(accept_update(&mut rig).get("parameters"), None);
-    rig.reply("fetch", shows(json!({"size": 1, "zone": "b"})));
-    assert_eq!(accept_update(&mut rig)["parameters"]["zone"], "a");
+    let mut harness = observed(json!({"size": 1, "zone": "a"}));
+    harness.edit(|instance| instance.spec.resolved.plan_id = "large-id".to_owned());
+    assert_eq!(accept_update(&mut harness).get("parameters"), None);
+    harness.reply("fetch", shows(json!({"size": 1, "zone": "b"})));
+    assert_eq!(accept_update(&mut harness)["parameters"]["zone"], "a");
 }
 
 #[test]
@@ -170,38 +174,42 @@ fn a_revert_is_sent_only_if_the_update_may_have_acted() {
         (answer(400, "{}"), false, "refused"),
         (answer(429, "{}"), false, "turned away"),
     ] {
-        let mut rig = provisioned(false);
-        set(&mut rig, "size", json!(2));
-        rig.reply("update", outcome);
-        set(&mut rig, "size", json!(1));
-        assert_eq!(rig.lacks().is_some(), is_sent, "{reason}");
+        let mut harness = provisioned(false);
+        set(&mut harness, "size", json!(2));
+        harness.reply("update", outcome);
+        set(&mut harness, "size", json!(1));
+        assert_eq!(harness.lacks().is_some(), is_sent, "{reason}");
         if is_sent {
-            assert_eq!(accept_update(&mut rig)["parameters"]["size"], 1, "{reason}");
+            assert_eq!(
+                accept_update(&mut harness)["parameters"]["size"],
+                1,
+                "{reason}"
+            );
         }
     }
 }
 
 #[test]
 fn a_new_instance_has_thirty_seconds_to_show_and_is_never_replaced() {
-    let mut rig = provisioned(true);
-    let provisioned = rig.now;
-    while rig.holds("Stalled").is_none() {
-        rig.reply("fetch", answer(404, "{}"));
+    let mut harness = provisioned(true);
+    let provisioned = harness.now;
+    while harness.holds("Stalled").is_none() {
+        harness.reply("fetch", answer(404, "{}"));
     }
     assert_eq!(
-        clock::between(provisioned, rig.now),
+        clock::between(provisioned, harness.now),
         Duration::from_secs(30)
     );
     assert_eq!(
-        (rig.holds("Stalled"), rig.holds("Ready")),
+        (harness.holds("Stalled"), harness.holds("Ready")),
         (Some("NotFoundAtBroker"), None)
     );
 
-    set(&mut rig, "size", json!(2));
-    rig.reply("fetch", answer(404, "{}"));
-    rig.reply("fetch", shows(json!({"size": 1})));
+    set(&mut harness, "size", json!(2));
+    harness.reply("fetch", answer(404, "{}"));
+    harness.reply("fetch", shows(json!({"size": 1})));
     assert_eq!(
-        rig.next_call(),
+        harness.next_call(),
         "update",
         "the edit waited until the instance was found"
     );
@@ -209,16 +217,16 @@ fn a_new_instance_has_thirty_seconds_to_show_and_is_never_replaced() {
 
 #[test]
 fn a_barred_edit_is_up_to_date_once_the_broker_shows_it() {
-    let mut rig = observed(json!({"size": 1}));
-    rig.edit(|instance| instance.spec.management_policies = vec![ManagementPolicy::Observe]);
-    set(&mut rig, "size", json!(2));
-    rig.reply("fetch", shows(json!({"size": 1})));
-    assert_eq!(rig.lacks(), Some("BarredByPolicy"));
-    rig.reply("fetch", shows(json!({"size": 2})));
+    let mut harness = observed(json!({"size": 1}));
+    harness.edit(|instance| instance.spec.management_policies = vec![ManagementPolicy::Observe]);
+    set(&mut harness, "size", json!(2));
+    harness.reply("fetch", shows(json!({"size": 1})));
+    assert_eq!(harness.lacks(), Some("BarredByPolicy"));
+    harness.reply("fetch", shows(json!({"size": 2})));
     assert_eq!(
         (
-            rig.lacks(),
-            &rig.status()["externalProperties"]["parameters"]["size"]
+            harness.lacks(),
+            &harness.status()["externalProperties"]["parameters"]["size"]
         ),
         (None, &json!(2))
     );
@@ -229,12 +237,12 @@ fn after_a_restart_the_first_fetches_are_spread_over_the_interval() {
     fastrand::seed(1);
     let mut tenths = [0; 10];
     for _ in 0..100 {
-        let mut rig = observed(json!({}));
-        let (restarted, writes) = (rig.now, rig.writes);
-        rig.restart();
-        rig.reply("fetch", shows(json!({})));
-        assert_eq!(rig.writes, writes);
-        tenths[(clock::between(restarted, rig.now).as_millis() as usize - 1) / 60_000] += 1;
+        let mut harness = observed(json!({}));
+        let (restarted, writes) = (harness.now, harness.writes);
+        harness.restart();
+        harness.reply("fetch", shows(json!({})));
+        assert_eq!(harness.writes, writes);
+        tenths[(clock::between(restarted, harness.now).as_millis() as usize - 1) / 60_000] += 1;
     }
     assert!(
         tenths.iter().all(|count| (1..25).contains(count)),
@@ -244,28 +252,28 @@ fn after_a_restart_the_first_fetches_are_spread_over_the_interval() {
 
 #[test]
 fn a_secret_is_reread_only_on_request_and_is_never_quoted() {
-    let password = |rig: &mut Instance, password: &str| {
+    let password = |harness: &mut Instance, password: &str| {
         let values = serde_json::from_value(json!({"password": password})).unwrap();
-        rig.world.secrets.insert("login".to_owned(), values);
+        harness.inputs.secrets.insert("login".to_owned(), values);
     };
-    let mut rig = provisioned(false);
-    password(&mut rig, "first \"secret\"");
+    let mut harness = provisioned(false);
+    password(&mut harness, "first \"secret\"");
     let sources = serde_json::from_value(json!([{"secretRef": {"name": "login"}}])).unwrap();
-    rig.edit(|instance| instance.spec.parameters_from = sources);
-    accept_update(&mut rig);
-    password(&mut rig, "second-secret");
-    rig.edit(|instance| instance.spec.ignore_drift.push("size".to_owned()));
-    assert_eq!(rig.lacks(), None);
+    harness.edit(|instance| instance.spec.parameters_from = sources);
+    accept_update(&mut harness);
+    password(&mut harness, "second-secret");
+    harness.edit(|instance| instance.spec.ignore_drift.push("size".to_owned()));
+    assert_eq!(harness.lacks(), None);
 
-    rig.edit(|instance| instance.spec.update_requests += 1);
+    harness.edit(|instance| instance.spec.update_requests += 1);
     let echo = r#"{"trace": "was first \u0022secret\u0022, got second\u002dsecret"}"#;
-    let sent = rig
+    let sent = harness
         .reply("update", answer(400, echo))
         .to_call()
         .body
         .unwrap();
     assert_eq!(sent["parameters"]["password"], "second-secret");
-    let status = rig.status().to_string();
+    let status = harness.status().to_string();
     assert!(
         status.contains("was <redacted>, got <redacted>") && !status.contains("secret"),
         "{status}"

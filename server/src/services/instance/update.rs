@@ -3,17 +3,17 @@
 use sutler_api::{LifecycleReason, ManagementPolicy, ServiceInstanceSpec};
 
 use super::{
-    inputs::World,
+    inputs::Inputs,
     observe,
     record::{Activity, Fields, Finding, Live, Properties, Update},
 };
 use crate::{
-    core::controller::Verdict,
-    osb::{Changes, Confidences, Reply, Shown},
+    core::controller::StatusSummary,
+    osb::{Changes, Observed, Reply, SensitiveValues},
     services::operation::{
-        context::{Decision, Step, Turn, barred, some_of},
+        context::{Context, Decision, Step, barred, some_of},
         engine::{self, Ending},
-        record::{Action, Operation, Phase, Setback},
+        record::{Action, Failure, Operation, Phase},
     },
 };
 
@@ -23,62 +23,62 @@ const RETRY: &str = "to try again, change the spec or raise spec.updateRequests"
 pub fn decide(
     spec: &ServiceInstanceSpec,
     live: &mut Live,
-    world: &World,
-    turn: &mut Turn<'_>,
+    inputs: &Inputs,
+    context: &mut Context<'_>,
 ) -> Decision {
-    if !world.is_retrievable {
+    if !inputs.is_retrievable {
         observe::forget(live);
     }
-    let Decision { step, mut verdict } = match carry_on(live, turn) {
+    let Decision { step, mut summary } = match continue_update(live, context) {
         Some(decision) => decision,
         None => {
-            let Decision { step, verdict } = choose(spec, live, world, turn);
-            let looks = world.is_retrievable && live.update().is_none();
-            let step = if looks {
-                step.or_sooner(observe::next_look(live, turn))
+            let Decision { step, summary } = choose(spec, live, inputs, context);
+            let fetches = inputs.is_retrievable && live.update().is_none();
+            let step = if fetches {
+                step.or_sooner(observe::next_fetch_step(live, context))
             } else {
                 step
             };
-            Decision { step, verdict }
+            Decision { step, summary }
         }
     };
-    verdict.ready = live.is_ready();
-    if verdict.ready {
-        verdict = verdict.ready_because(origin_of(live), "");
-    } else if live.sight.finding != Finding::Missing {
-        verdict = verdict.ready_because(LifecycleReason::InstanceUnusable, UNUSABLE);
+    summary.ready = live.is_ready();
+    if summary.ready {
+        summary = summary.ready_because(origin_of(live), "");
+    } else if live.observation.finding != Finding::Missing {
+        summary = summary.ready_because(LifecycleReason::InstanceUnusable, UNUSABLE);
     }
-    Decision { step, verdict }
+    Decision { step, summary }
 }
 
 /// Takes a reply about the running update.
-pub fn absorb(live: &mut Live, reply: &Reply, turn: &mut Turn<'_>) {
+pub fn apply_reply(live: &mut Live, reply: &Reply, context: &mut Context<'_>) {
     let Activity::Updating(update) = &mut live.activity else {
         return;
     };
     live.is_broken |= reply.says_unusable();
-    let Some(ending) = engine::absorb(&mut update.operation, reply, turn) else {
+    let Some(ending) = engine::apply_reply(&mut update.operation, reply, context) else {
         return;
     };
     let Activity::Updating(update) = std::mem::take(&mut live.activity) else {
         return;
     };
     if ending == Ending::Succeeded {
-        turn.note(
+        context.note(
             LifecycleReason::Updated,
             format!(
                 "the broker accepted the update of {}",
                 in_words(&update.fields)
             ),
         );
-        observe::expect_update(live, &update, turn);
+        observe::expect_update(live, &update, context);
         live.is_broken = false;
         live.apply(update.properties);
     } else {
         let words = update.operation.failure.clone().unwrap_or_default();
-        turn.warn(ending.reason(), format!("Update: {words}"));
+        context.warn(ending.reason(), format!("Update: {words}"));
         let generation = update.operation.origin.generation;
-        live.activity = Activity::UpdateFailed(Setback {
+        live.activity = Activity::UpdateFailed(Failure {
             reason: ending.reason(),
             words,
             generation,
@@ -88,15 +88,15 @@ pub fn absorb(live: &mut Live, reply: &Reply, turn: &mut Turn<'_>) {
 }
 
 /// Goes on with the running update, unless an edit replaces it.
-fn carry_on(live: &mut Live, turn: &mut Turn<'_>) -> Option<Decision> {
+fn continue_update(live: &mut Live, context: &mut Context<'_>) -> Option<Decision> {
     let Activity::Updating(update) = &mut live.activity else {
         return None;
     };
     let operation = &mut update.operation;
-    let is_replaced = operation.is_due() && operation.origin.generation != turn.generation();
-    let is_barred = operation.phase == Phase::Sent && !turn.allows(ManagementPolicy::Update);
+    let is_replaced = operation.is_due() && operation.origin.generation != context.generation();
+    let is_barred = operation.phase == Phase::Sent && !context.allows(ManagementPolicy::Update);
     if !is_replaced && !is_barred {
-        return Some(engine::work_on(operation, turn));
+        return Some(engine::work_on(operation, context));
     }
     if let Activity::Updating(update) = std::mem::take(&mut live.activity) {
         remember_doubt(live, &update);
@@ -114,8 +114,8 @@ fn remember_doubt(live: &mut Live, update: &Update) {
         live.unsure_plan_ids.push(update.properties.plan_id.clone());
     }
     observe::note_replaced(
-        &mut live.sight,
-        Shown::of(&update.properties),
+        &mut live.observation,
+        Observed::of(&update.properties),
         &update.fields,
     );
 }
@@ -124,10 +124,10 @@ fn remember_doubt(live: &mut Live, update: &Update) {
 fn choose(
     spec: &ServiceInstanceSpec,
     live: &mut Live,
-    world: &World,
-    turn: &mut Turn<'_>,
+    inputs: &Inputs,
+    context: &mut Context<'_>,
 ) -> Decision {
-    let wanted = match world.wanted(spec, Some(&live.applied)) {
+    let wanted = match inputs.wanted(spec, Some(&live.applied)) {
         Ok(wanted) => wanted,
         Err(causes) => return Decision::waiting_for_secrets(&causes),
     };
@@ -136,46 +136,49 @@ fn choose(
         live.applied.clone_from(&wanted);
     }
     let drift = observe::drift(spec, live);
-    let may_update = turn.allows(ManagementPolicy::Update);
-    let is_missing = live.sight.finding == Finding::Missing;
+    let may_update = context.allows(ManagementPolicy::Update);
+    let is_missing = live.observation.finding == Finding::Missing;
     lift_stall(
         live,
         !asked.is_empty() || !drift.parameters.is_empty(),
-        turn,
+        context,
     );
 
-    // A verdict of the broker's state must not be carried over to a new generation unchecked.
-    let rests_on_sight = is_missing
+    // An observation of the broker's state must not be carried over to a new generation unchecked.
+    let rests_on_observation = is_missing
         || if asked.is_empty() {
             !drift.is_empty()
         } else {
             !may_update
         };
-    if world.is_retrievable && rests_on_sight && live.sight.generation != turn.generation() {
-        let verdict = Verdict::reconciling(
+    if inputs.is_retrievable
+        && rests_on_observation
+        && live.observation.generation != context.generation()
+    {
+        let summary = StatusSummary::reconciling(
             false,
             LifecycleReason::Observing,
             "asking the broker what it has",
         );
         return Decision {
             step: observe::fetch(live),
-            verdict,
+            summary,
         };
     }
-    live.sight.generation = turn.generation();
+    live.observation.generation = context.generation();
 
     match &live.activity {
         _ if is_missing => Decision::stalled(LifecycleReason::NotFoundAtBroker, observe::MISSING),
-        Activity::UpdateFailed(setback) | Activity::NotApplied(setback) => {
-            Decision::stalled(setback.reason, format!("{} ({RETRY})", setback.words))
+        Activity::UpdateFailed(failure) | Activity::NotApplied(failure) => {
+            Decision::stalled(failure.reason, format!("{} ({RETRY})", failure.words))
         }
-        _ if !asked.is_empty() && may_update => start(live, wanted, asked, &drift, world, turn),
+        _ if !asked.is_empty() && may_update => start(live, wanted, asked, &drift, inputs, context),
         _ if !asked.is_empty() => {
             let message = barred(
                 &format!("updating {}", in_words(&asked)),
                 ManagementPolicy::Update,
             );
-            Decision::rest(Verdict::idle(
+            Decision::idle(StatusSummary::idle(
                 false,
                 LifecycleReason::BarredByPolicy,
                 message,
@@ -190,7 +193,7 @@ fn choose(
             format!("{UNUSABLE}; {RETRY}"),
         ),
         _ if may_update && !drift.parameters.is_empty() => {
-            correct(live, wanted, &drift, world, turn)
+            correct(live, wanted, &drift, inputs, context)
         }
         _ if !drift.is_empty() => {
             let cure = if drift.parameters.is_empty() {
@@ -198,20 +201,26 @@ fn choose(
             } else {
                 barred("correcting it", ManagementPolicy::Update)
             };
-            let message = format!("{}; {cure}", observe::describe(&drift, world));
-            Decision::rest(Verdict::idle(false, LifecycleReason::Drifted, message))
+            let message = format!("{}; {cure}", observe::describe(&drift, inputs));
+            Decision::idle(StatusSummary::idle(
+                false,
+                LifecycleReason::Drifted,
+                message,
+            ))
         }
-        _ => Decision::rest(Verdict::current(origin_of(live), "")),
+        _ => Decision::idle(StatusSummary::current(origin_of(live), "")),
     }
 }
 
 /// A new generation lifts a stall, and so does having nothing left to send.
-fn lift_stall(live: &mut Live, has_work: bool, turn: &Turn<'_>) {
+fn lift_stall(live: &mut Live, has_work: bool, context: &Context<'_>) {
     match &live.activity {
-        Activity::UpdateFailed(setback) if setback.generation != turn.generation() || !has_work => {
+        Activity::UpdateFailed(failure)
+            if failure.generation != context.generation() || !has_work =>
+        {
             live.activity = Activity::Idle
         }
-        Activity::NotApplied(setback) if setback.generation != turn.generation() => {
+        Activity::NotApplied(failure) if failure.generation != context.generation() => {
             live.activity = Activity::Idle
         }
         _ => {}
@@ -222,57 +231,57 @@ fn lift_stall(live: &mut Live, has_work: bool, turn: &Turn<'_>) {
 fn correct(
     live: &mut Live,
     wanted: Properties,
-    drift: &Shown,
-    world: &World,
-    turn: &mut Turn<'_>,
+    drift: &Observed,
+    inputs: &Inputs,
+    context: &mut Context<'_>,
 ) -> Decision {
-    let (in_a_row, due) = observe::next_correction(&live.sight, turn);
-    if turn.now < due {
+    let (in_a_row, due) = observe::next_correction(&live.observation, context);
+    if context.now < due {
         let message = format!(
             "{} again; the next correction is at {due:.0}",
-            observe::describe(drift, world)
+            observe::describe(drift, inputs)
         );
         return Decision {
             step: Step::WaitUntil(due),
-            verdict: Verdict::reconciling(false, LifecycleReason::Drifted, message),
+            summary: StatusSummary::reconciling(false, LifecycleReason::Drifted, message),
         };
     }
-    live.sight.corrections = Some((in_a_row.saturating_add(1), turn.now));
-    start(live, wanted, Fields::default(), drift, world, turn)
+    live.observation.corrections = Some((in_a_row.saturating_add(1), context.now));
+    start(live, wanted, Fields::default(), drift, inputs, context)
 }
 
 fn start(
     live: &mut Live,
     properties: Properties,
     mut fields: Fields,
-    drift: &Shown,
-    world: &World,
-    turn: &mut Turn<'_>,
+    drift: &Observed,
+    inputs: &Inputs,
+    context: &mut Context<'_>,
 ) -> Decision {
     drift.parameters.keys().for_each(|key| fields.add_key(key));
     let changes = Changes {
         plan_id: fields.plan.then_some(&properties.plan_id),
-        parameters: properties.parameters_of_update(&fields, world.plan(&properties.plan_id)),
+        parameters: properties.parameters_of_update(&fields, inputs.plan(&properties.plan_id)),
         maintenance_version: properties
             .maintenance_version
             .as_deref()
             .filter(|_| fields.maintenance),
     };
-    let confidences =
-        Confidences::of(&properties.parameters.secret).and(&live.applied.parameters.secret);
+    let sensitive_values =
+        SensitiveValues::of(&properties.parameters.secret).and(&live.applied.parameters.secret);
     let mut operation = Operation::new(
         Action::Update,
         live.target.clone(),
-        confidences,
-        turn.origin(),
-        turn.now,
+        sensitive_values,
+        context.origin(),
+        context.now,
     );
-    operation.body = Some(turn.sender().update(
+    operation.body = Some(context.bodies().update(
         &live.target,
         live.applied.maintenance_version.as_deref(),
         changes,
     ));
-    let decision = engine::work_on(&mut operation, turn);
+    let decision = engine::work_on(&mut operation, context);
     live.activity = Activity::Updating(Box::new(Update {
         operation,
         properties,

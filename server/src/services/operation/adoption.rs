@@ -3,52 +3,52 @@
 use sutler_api::LifecycleReason;
 
 use super::{
-    context::{Decision, Pace, Step, Turn},
-    record::Setback,
+    context::{Context, Decision, Schedule, Step},
+    record::Failure,
 };
 use crate::{
-    core::controller::Verdict,
-    osb::{Confidences, Inquiry, Meaning, Reply, Target},
+    core::controller::StatusSummary,
+    osb::{BrokerRequest, Meaning, Reply, SensitiveValues, Target},
 };
 
-/// `setback` is why the last fetch failed.
+/// `failure` is why the last fetch failed.
 pub fn advance(
     target: &Target,
-    confidences: Confidences,
-    setback: Option<&Setback>,
-    turn: &Turn<'_>,
+    sensitive_values: SensitiveValues,
+    failure: Option<&Failure>,
+    context: &Context<'_>,
 ) -> Decision {
-    let fetch = Step::ask(Inquiry::fetch(target.clone(), confidences));
-    let Some(setback) = setback.filter(|setback| setback.generation == turn.generation()) else {
+    let fetch = Step::call(BrokerRequest::fetch(target.clone(), sensitive_values));
+    let Some(failure) = failure.filter(|failure| failure.generation == context.generation()) else {
         let message = format!("asking broker {} for {}", target.broker, target.id());
         return Decision {
             step: fetch,
-            verdict: Verdict::reconciling(false, LifecycleReason::Adopting, message),
+            summary: StatusSummary::reconciling(false, LifecycleReason::Adopting, message),
         };
     };
-    let is_retried = setback.reason == LifecycleReason::Adopting;
-    let step = match turn.memory.look {
-        Some(pace) if turn.now < pace.at => Step::WaitUntil(pace.at),
-        None if !is_retried && turn.settings.observe_interval.is_zero() => Step::Rest,
+    let is_retried = failure.reason == LifecycleReason::Adopting;
+    let step = match context.transient.next_fetch {
+        Some(schedule) if context.now < schedule.at => Step::WaitUntil(schedule.at),
+        None if !is_retried && context.settings.observe_interval.is_zero() => Step::Idle,
         _ => fetch,
     };
-    let verdict = if is_retried {
-        Verdict::reconciling
+    let summary = if is_retried {
+        StatusSummary::reconciling
     } else {
-        Verdict::stalled
+        StatusSummary::stalled
     };
     Decision {
         step,
-        verdict: verdict(false, setback.reason, setback.words.clone()),
+        summary: summary(false, failure.reason, failure.words.clone()),
     }
 }
 
 /// Takes a reply that does not show what is to be adopted, and plans the next fetch.
-pub fn absorb_failure(
-    setback: &mut Option<Setback>,
+pub fn apply_failure(
+    failure: &mut Option<Failure>,
     target: &Target,
     reply: &Reply,
-    turn: &mut Turn<'_>,
+    context: &mut Context<'_>,
 ) {
     let id = target.id();
     let (reason, words) = match reply.meaning {
@@ -68,28 +68,31 @@ pub fn absorb_failure(
             format!("cannot fetch {id:?} yet: {}", reply.words),
         ),
     };
-    turn.memory.look = if reason == LifecycleReason::Adopting {
-        let count = turn.memory.look.map_or(0, |pace| pace.count);
-        let delay = turn
+    context.transient.next_fetch = if reason == LifecycleReason::Adopting {
+        let count = context
+            .transient
+            .next_fetch
+            .map_or(0, |schedule| schedule.count);
+        let delay = context
             .settings
             .retry
             .delay(count)
             .max(reply.retry_after.unwrap_or_default());
-        Some(Pace {
+        Some(Schedule {
             count: count.saturating_add(1),
-            ..Pace::first(turn.after(delay))
+            ..Schedule::first(context.after(delay))
         })
     } else {
-        turn.next_routine_look()
+        context.next_periodic_fetch()
     };
-    let latest = Some(Setback {
+    let latest = Some(Failure {
         reason,
         words: words.clone(),
-        generation: turn.generation(),
+        generation: context.generation(),
     });
-    if *setback != latest {
-        turn.warn(reason, words);
-        *setback = latest;
+    if *failure != latest {
+        context.warn(reason, words);
+        *failure = latest;
     }
 }
 

@@ -5,7 +5,7 @@
 use serde::{Deserialize, Serialize};
 use sutler_api::Timestamp;
 
-use super::record::{Operation, Setback};
+use super::record::{Failure, Operation};
 use crate::osb::Target;
 
 /// `T` is what its owner must remember of the request in order to use the result.
@@ -15,16 +15,17 @@ pub enum Creation<T> {
     NotStarted,
     Running(Box<Attempt<T>>),
     /// Deleting what an attempt may have left.
-    CleaningUp(Box<Operation>, Sequel),
+    CleaningUp(Box<Operation>, AfterCleanup),
     /// The last id is clean, and another is to be tried.
-    Retrying(Losses),
+    Retrying(FailedAttempts),
     /// Given up, with nothing left at the broker under this id.
     Stalled {
-        setback: Setback,
+        #[serde(rename = "setback")]
+        failure: Failure,
         target: Target,
     },
     /// Given up on a malformed 200. The id may exist, and only its owner's wish deletes it.
-    StalledInDoubt(Box<Attempt<T>>, Setback),
+    StalledInDoubt(Box<Attempt<T>>, Failure),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,18 +38,18 @@ pub struct Attempt<T> {
 
 /// What follows a clean-up.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Sequel {
+pub enum AfterCleanup {
     /// An edit replaced the attempt.
     StartOver,
-    Retry(Losses),
-    Stall(Setback),
+    Retry(FailedAttempts),
+    Stall(Failure),
 }
 
 /// The attempts so far whose outcome was unknown.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Losses {
+pub struct FailedAttempts {
     pub count: u32,
-    pub last: Setback,
+    pub last: Failure,
     /// The end of the `Retry-After` that came with the last of them.
     pub not_before: Option<Timestamp>,
 }

@@ -10,10 +10,10 @@ use uuid::Uuid;
 use super::record::{Operation, Origin};
 use crate::{
     core::{
-        controller::{Settings, Verdict, jitter},
+        controller::{Settings, StatusSummary, jitter},
         objects::{Authors, ObjectRef},
     },
-    osb::{Inquiry, Sender, Target},
+    osb::{BrokerRequest, RequestBodies, Target},
     support::clock,
 };
 
@@ -26,25 +26,25 @@ const TIMEOUTS_TO_LAND: u32 = 10;
 ///
 /// The times of polls and fetches live here, so that one which brings no news writes nothing.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Memory {
+pub struct TransientState {
     /// The id and attempt whose intent is recorded, but which has surely not left.
     pub unsent: Option<(String, u32)>,
     /// When each id is next polled.
-    pub polls: BTreeMap<String, Pace>,
+    pub polls: BTreeMap<String, Schedule>,
     /// When the object is next fetched.
-    pub look: Option<Pace>,
+    pub next_fetch: Option<Schedule>,
 }
 
-impl Memory {
+impl TransientState {
     /// For when a deletion takes over from whatever went before.
-    pub fn forget_pace(&mut self) {
+    pub fn clear_schedules(&mut self) {
         self.polls.clear();
-        self.look = None;
+        self.next_fetch = None;
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Pace {
+pub struct Schedule {
     pub at: Timestamp,
     /// How many came before in a row without the hoped-for answer.
     pub count: u32,
@@ -52,7 +52,7 @@ pub struct Pace {
     pub failures: u32,
 }
 
-impl Pace {
+impl Schedule {
     pub fn first(at: Timestamp) -> Self {
         Self {
             at,
@@ -64,7 +64,7 @@ impl Pace {
 
 /// An Event to record.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Notice {
+pub struct PendingEvent {
     pub type_: EventType,
     pub reason: LifecycleReason,
     pub message: String,
@@ -72,7 +72,7 @@ pub struct Notice {
 
 /// One moment in an object's life: the facts that hold for all its operations, and what they give rise to.
 #[derive(Clone)]
-pub struct Turn<'a> {
+pub struct Context<'a> {
     pub now: Timestamp,
     pub settings: &'a Settings,
     pub organization: Uuid,
@@ -81,13 +81,13 @@ pub struct Turn<'a> {
     pub policies: &'a [ManagementPolicy],
     /// The plan whose `maximum_polling_duration` applies.
     pub plan: Option<&'a ServicePlanSpec>,
-    pub memory: Memory,
-    pub notices: Vec<Notice>,
+    pub transient: TransientState,
+    pub events: Vec<PendingEvent>,
     /// The DELETEs that Orphans are to repeat.
     pub repeats: Vec<Operation>,
 }
 
-impl<'a> Turn<'a> {
+impl<'a> Context<'a> {
     pub fn generation(&self) -> u64 {
         self.metadata.generation
     }
@@ -101,8 +101,8 @@ impl<'a> Turn<'a> {
         }
     }
 
-    pub fn sender(&self) -> Sender<'a> {
-        Sender {
+    pub fn bodies(&self) -> RequestBodies<'a> {
+        RequestBodies {
             organization: self.organization,
             metadata: self.metadata,
         }
@@ -136,9 +136,9 @@ impl<'a> Turn<'a> {
     }
 
     /// The next fetch that nothing but time calls for.
-    pub fn next_routine_look(&self) -> Option<Pace> {
+    pub fn next_periodic_fetch(&self) -> Option<Schedule> {
         let interval = self.settings.observe_interval;
-        (!interval.is_zero()).then(|| Pace::first(self.after(jitter(interval))))
+        (!interval.is_zero()).then(|| Schedule::first(self.after(jitter(interval))))
     }
 
     /// `target` under an id that was never used. The uid makes it unique, and the time keeps it so when
@@ -155,7 +155,7 @@ impl<'a> Turn<'a> {
     }
 
     pub fn note(&mut self, reason: LifecycleReason, message: impl Into<String>) {
-        self.notices.push(Notice {
+        self.events.push(PendingEvent {
             type_: EventType::Normal,
             reason,
             message: message.into(),
@@ -172,7 +172,7 @@ impl<'a> Turn<'a> {
     }
 
     pub fn warn(&mut self, reason: LifecycleReason, message: impl Into<String>) {
-        self.notices.push(Notice {
+        self.events.push(PendingEvent {
             type_: EventType::Warning,
             reason,
             message: message.into(),
@@ -184,24 +184,24 @@ impl<'a> Turn<'a> {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
     /// Nothing, until something changes.
-    Rest,
+    Idle,
     WaitUntil(Timestamp),
-    Ask(Box<Inquiry>),
+    Call(Box<BrokerRequest>),
     /// Take `sutler/cleanup` off.
     Release,
 }
 
 impl Step {
-    pub fn ask(inquiry: Inquiry) -> Self {
-        Self::Ask(Box::new(inquiry))
+    pub fn call(request: BrokerRequest) -> Self {
+        Self::Call(Box::new(request))
     }
 
     /// Whichever of the two is needed first.
     pub fn or_sooner(self, other: Self) -> Self {
         match (self, other) {
             (Self::WaitUntil(one), Self::WaitUntil(other)) => Self::WaitUntil(one.min(other)),
-            (Self::Rest, step)
-            | (Self::WaitUntil(_), step @ (Self::Ask(_) | Self::Release))
+            (Self::Idle, step)
+            | (Self::WaitUntil(_), step @ (Self::Call(_) | Self::Release))
             | (step, _) => step,
         }
     }
@@ -211,29 +211,29 @@ impl Step {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Decision {
     pub step: Step,
-    pub verdict: Verdict,
+    pub summary: StatusSummary,
 }
 
 impl Decision {
-    pub fn rest(verdict: Verdict) -> Self {
+    pub fn idle(summary: StatusSummary) -> Self {
         Self {
-            step: Step::Rest,
-            verdict,
+            step: Step::Idle,
+            summary,
         }
     }
 
     pub fn waiting(reason: LifecycleReason, message: impl Into<String>) -> Self {
-        Self::rest(Verdict::reconciling(false, reason, message))
+        Self::idle(StatusSummary::reconciling(false, reason, message))
     }
 
     pub fn stalled(reason: LifecycleReason, message: impl Into<String>) -> Self {
-        Self::rest(Verdict::stalled(false, reason, message))
+        Self::idle(StatusSummary::stalled(false, reason, message))
     }
 
     pub fn released(reason: LifecycleReason, message: &str) -> Self {
         Self {
             step: Step::Release,
-            verdict: Verdict::idle(false, reason, message),
+            summary: StatusSummary::idle(false, reason, message),
         }
     }
 

@@ -3,30 +3,30 @@
 use sutler_api::{JsonObject, LifecycleReason, ManagementPolicy};
 
 use super::{
-    attempts::{Attempt, Creation, Losses, Sequel},
-    context::{Decision, Turn, barred},
+    attempts::{AfterCleanup, Attempt, Creation, FailedAttempts},
+    context::{Context, Decision, barred},
     engine::{self, Ending},
-    record::{Action, BindTerms, Operation, Phase, Setback},
+    record::{Action, BindTerms, Failure, Operation, Phase},
     report,
 };
 use crate::{
-    core::controller::Verdict,
-    osb::{Confidences, Reply, Target},
+    core::controller::StatusSummary,
+    osb::{Reply, SensitiveValues, Target},
 };
 
 /// How many creates may end in an unknown outcome before the server stops.
-const MOST_LOST_IDS: u32 = 3;
+const MOST_UNKNOWN_OUTCOMES: u32 = 3;
 
 /// What the spec asks to have created. The id in its target is yet to be replaced by a new one.
-pub struct Order<T> {
+pub struct CreateRequest<T> {
     pub target: Target,
     pub body: JsonObject,
-    pub confidences: Confidences,
+    pub sensitive_values: SensitiveValues,
     pub bind_terms: BindTerms,
     pub wanted: T,
 }
 
-impl<T> Order<T> {
+impl<T> CreateRequest<T> {
     fn is_same_request(&self, operation: &Operation) -> bool {
         operation.body.as_ref() == Some(&self.body)
             && self
@@ -37,48 +37,50 @@ impl<T> Order<T> {
     }
 }
 
-/// The next step. `order` gives what the spec asks for now, or what to report if nothing is to be created.
+/// The next step. `create_request` gives what the spec asks for now, or what to report if nothing is to be created.
 pub fn advance<T>(
     creation: &mut Creation<T>,
-    order: impl Fn(&Turn<'_>) -> Result<Order<T>, Decision>,
-    turn: &mut Turn<'_>,
+    create_request: impl Fn(&Context<'_>) -> Result<CreateRequest<T>, Decision>,
+    context: &mut Context<'_>,
 ) -> Decision {
-    follow_edit(creation, &order, turn);
-    let losses = match creation {
+    follow_edit(creation, &create_request, context);
+    let failed_attempts = match creation {
         Creation::NotStarted => None,
-        Creation::Retrying(losses) => Some(&*losses),
-        Creation::Running(attempt) => return engine::work_on(&mut attempt.operation, turn),
-        Creation::CleaningUp(deletion, sequel) => return advance_clean_up(deletion, sequel, turn),
-        Creation::Stalled { setback, target } => return stalled(setback, target),
-        Creation::StalledInDoubt(attempt, setback) => {
-            return stalled(setback, &attempt.operation.target);
+        Creation::Retrying(failed_attempts) => Some(&*failed_attempts),
+        Creation::Running(attempt) => return engine::work_on(&mut attempt.operation, context),
+        Creation::CleaningUp(deletion, after_cleanup) => {
+            return advance_clean_up(deletion, after_cleanup, context);
+        }
+        Creation::Stalled { failure, target } => return stalled(failure, target),
+        Creation::StalledInDoubt(attempt, failure) => {
+            return stalled(failure, &attempt.operation.target);
         }
     };
-    let mut attempt = match order(turn) {
-        Ok(order) => start(order, losses, turn),
+    let mut attempt = match create_request(context) {
+        Ok(create_request) => start(create_request, failed_attempts, context),
         Err(decision) => return decision,
     };
-    let decision = engine::work_on(&mut attempt.operation, turn);
+    let decision = engine::work_on(&mut attempt.operation, context);
     *creation = Creation::Running(Box::new(attempt));
     decision
 }
 
 /// Takes a reply about the id in play. Gives the attempt back if it has succeeded.
-pub fn absorb<T>(
+pub fn apply_reply<T>(
     creation: &mut Creation<T>,
     reply: &Reply,
-    turn: &mut Turn<'_>,
+    context: &mut Context<'_>,
 ) -> Option<Attempt<T>> {
-    let ending = engine::absorb(creation.active_mut()?, reply, turn)?;
+    let ending = engine::apply_reply(creation.active_mut()?, reply, context)?;
     *creation = match std::mem::take(creation) {
         Creation::Running(attempt) if ending == Ending::Succeeded => return Some(*attempt),
-        Creation::Running(attempt) => fail(attempt, ending, reply, turn),
-        Creation::CleaningUp(deletion, sequel) => {
-            turn.note(
+        Creation::Running(attempt) => fail(attempt, ending, reply, context),
+        Creation::CleaningUp(deletion, after_cleanup) => {
+            context.note(
                 LifecycleReason::CleanedUp,
                 format!("the broker confirms that {} is gone", deletion.target.id()),
             );
-            go_on(sequel, deletion.target)
+            go_on(after_cleanup, deletion.target)
         }
         settled => settled,
     };
@@ -88,63 +90,74 @@ pub fn absorb<T>(
 /// An edit lifts a stall, and replaces an attempt that the broker is not working on.
 fn follow_edit<T>(
     creation: &mut Creation<T>,
-    order: impl Fn(&Turn<'_>) -> Result<Order<T>, Decision>,
-    turn: &Turn<'_>,
+    create_request: impl Fn(&Context<'_>) -> Result<CreateRequest<T>, Decision>,
+    context: &Context<'_>,
 ) {
-    let is_old = |generation| generation != turn.generation();
+    let is_old = |generation| generation != context.generation();
     *creation = match std::mem::take(creation) {
-        Creation::Stalled { setback, .. } | Creation::Retrying(Losses { last: setback, .. })
-            if is_old(setback.generation) =>
+        Creation::Stalled { failure, .. }
+        | Creation::Retrying(FailedAttempts { last: failure, .. })
+            if is_old(failure.generation) =>
         {
             Creation::NotStarted
         }
-        Creation::StalledInDoubt(attempt, setback) if is_old(setback.generation) => {
-            renew(attempt, order(turn).ok(), turn)
+        Creation::StalledInDoubt(attempt, failure) if is_old(failure.generation) => {
+            renew(attempt, create_request(context).ok(), context)
         }
         Creation::Running(attempt)
             if is_old(attempt.operation.origin.generation) && attempt.operation.is_due()
                 || attempt.operation.phase == Phase::Sent
-                    && !turn.allows(ManagementPolicy::Create) =>
+                    && !context.allows(ManagementPolicy::Create) =>
         {
-            renew(attempt, order(turn).ok(), turn)
+            renew(attempt, create_request(context).ok(), context)
         }
         unchanged => unchanged,
     };
 }
 
-fn renew<T>(mut attempt: Box<Attempt<T>>, order: Option<Order<T>>, turn: &Turn<'_>) -> Creation<T> {
-    let Some(order) = order.filter(|order| order.is_same_request(&attempt.operation)) else {
-        return clean_up(&attempt.operation, Sequel::StartOver, turn);
+fn renew<T>(
+    mut attempt: Box<Attempt<T>>,
+    create_request: Option<CreateRequest<T>>,
+    context: &Context<'_>,
+) -> Creation<T> {
+    let Some(create_request) =
+        create_request.filter(|create_request| create_request.is_same_request(&attempt.operation))
+    else {
+        return clean_up(&attempt.operation, AfterCleanup::StartOver, context);
     };
-    attempt.wanted = order.wanted;
+    attempt.wanted = create_request.wanted;
     attempt.lost_ids = 0;
-    attempt.operation.origin = turn.origin();
-    attempt.operation.started_at = turn.now;
-    attempt.operation.phase = Phase::Due(turn.now);
+    attempt.operation.origin = context.origin();
+    attempt.operation.started_at = context.now;
+    attempt.operation.phase = Phase::Due(context.now);
     Creation::Running(attempt)
 }
 
-fn start<T>(order: Order<T>, losses: Option<&Losses>, turn: &Turn<'_>) -> Attempt<T> {
-    let lost_ids = losses.map_or(0, |losses| losses.count);
-    let target = turn.with_new_id(order.target, lost_ids);
+fn start<T>(
+    create_request: CreateRequest<T>,
+    failed_attempts: Option<&FailedAttempts>,
+    context: &Context<'_>,
+) -> Attempt<T> {
+    let lost_ids = failed_attempts.map_or(0, |failed_attempts| failed_attempts.count);
+    let target = context.with_new_id(create_request.target, lost_ids);
     let mut operation = Operation::new(
         Action::Create,
         target,
-        order.confidences,
-        turn.origin(),
-        turn.now,
+        create_request.sensitive_values,
+        context.origin(),
+        context.now,
     );
-    operation.body = Some(order.body);
-    operation.bind_terms = order.bind_terms;
-    if let Some(losses) = losses {
+    operation.body = Some(create_request.body);
+    operation.bind_terms = create_request.bind_terms;
+    if let Some(failed_attempts) = failed_attempts {
         operation.attempts = lost_ids;
-        operation.failure = Some(losses.last.words.clone());
-        let due = turn.after(turn.settings.retry.delay(lost_ids.saturating_sub(1)));
-        operation.phase = Phase::Due(due.max(losses.not_before.unwrap_or(due)));
+        operation.failure = Some(failed_attempts.last.words.clone());
+        let due = context.after(context.settings.retry.delay(lost_ids.saturating_sub(1)));
+        operation.phase = Phase::Due(due.max(failed_attempts.not_before.unwrap_or(due)));
     }
     Attempt {
         operation,
-        wanted: order.wanted,
+        wanted: create_request.wanted,
         lost_ids,
     }
 }
@@ -153,85 +166,94 @@ fn fail<T>(
     attempt: Box<Attempt<T>>,
     ending: Ending,
     reply: &Reply,
-    turn: &mut Turn<'_>,
+    context: &mut Context<'_>,
 ) -> Creation<T> {
     let operation = &attempt.operation;
     let words = operation.failure.clone().unwrap_or_default();
-    turn.warn(
+    context.warn(
         ending.reason(),
         format!("{}: {words}", report::type_of(operation)),
     );
-    let mut setback = Setback {
+    let mut failure = Failure {
         reason: ending.reason(),
         words,
         generation: operation.origin.generation,
     };
     let count = attempt.lost_ids + 1;
-    let sequel = match ending {
-        Ending::Unreadable => return Creation::StalledInDoubt(attempt, setback),
-        Ending::Unknown if count < MOST_LOST_IDS => Sequel::Retry(Losses {
+    let after_cleanup = match ending {
+        Ending::Unreadable => return Creation::StalledInDoubt(attempt, failure),
+        Ending::Unknown if count < MOST_UNKNOWN_OUTCOMES => AfterCleanup::Retry(FailedAttempts {
             count,
-            last: setback,
-            not_before: reply.retry_after.map(|delay| turn.after(delay)),
+            last: failure,
+            not_before: reply.retry_after.map(|delay| context.after(delay)),
         }),
         Ending::Unknown => {
-            setback.words = format!(
+            failure.words = format!(
                 "{count} attempts ended with an unknown outcome; last time, {}",
-                setback.words
+                failure.words
             );
-            Sequel::Stall(setback)
+            AfterCleanup::Stall(failure)
         }
-        _ => Sequel::Stall(setback),
+        _ => AfterCleanup::Stall(failure),
     };
-    clean_up(operation, sequel, turn)
+    clean_up(operation, after_cleanup, context)
 }
 
-fn clean_up<T>(create: &Operation, sequel: Sequel, turn: &Turn<'_>) -> Creation<T> {
-    match create.deletion(&create.origin, turn.now) {
-        Some(deletion) => Creation::CleaningUp(Box::new(deletion), sequel),
-        None => go_on(sequel, create.target.clone()),
+fn clean_up<T>(
+    create: &Operation,
+    after_cleanup: AfterCleanup,
+    context: &Context<'_>,
+) -> Creation<T> {
+    match create.deletion(&create.origin, context.now) {
+        Some(deletion) => Creation::CleaningUp(Box::new(deletion), after_cleanup),
+        None => go_on(after_cleanup, create.target.clone()),
     }
 }
 
-fn go_on<T>(sequel: Sequel, target: Target) -> Creation<T> {
-    match sequel {
-        Sequel::StartOver => Creation::NotStarted,
-        Sequel::Retry(losses) => Creation::Retrying(losses),
-        Sequel::Stall(setback) => Creation::Stalled { setback, target },
+fn go_on<T>(after_cleanup: AfterCleanup, target: Target) -> Creation<T> {
+    match after_cleanup {
+        AfterCleanup::StartOver => Creation::NotStarted,
+        AfterCleanup::Retry(failed_attempts) => Creation::Retrying(failed_attempts),
+        AfterCleanup::Stall(failure) => Creation::Stalled { failure, target },
     }
 }
 
-fn advance_clean_up(deletion: &mut Operation, sequel: &Sequel, turn: &mut Turn<'_>) -> Decision {
-    let why = match sequel {
-        Sequel::StartOver => "an edit replaced a create that may have arrived",
-        Sequel::Retry(Losses { last: setback, .. }) | Sequel::Stall(setback) => &setback.words,
+fn advance_clean_up(
+    deletion: &mut Operation,
+    after_cleanup: &AfterCleanup,
+    context: &mut Context<'_>,
+) -> Decision {
+    let why = match after_cleanup {
+        AfterCleanup::StartOver => "an edit replaced a create that may have arrived",
+        AfterCleanup::Retry(FailedAttempts { last: failure, .. })
+        | AfterCleanup::Stall(failure) => &failure.words,
     };
-    if !turn.allows(ManagementPolicy::Delete) {
+    if !context.allows(ManagementPolicy::Delete) {
         let barred = barred(
             &format!("cleaning up {}", deletion.target.id()),
             ManagementPolicy::Delete,
         );
         return Decision::stalled(LifecycleReason::BarredByPolicy, format!("{why}; {barred}"));
     }
-    let step = engine::advance(deletion, turn);
+    let step = engine::advance(deletion, context);
     let message = format!(
         "{why}; deleting what that may have left: {}",
         report::progress_of(deletion)
     );
     Decision {
         step,
-        verdict: Verdict::reconciling(false, LifecycleReason::CleaningUp, message),
+        summary: StatusSummary::reconciling(false, LifecycleReason::CleaningUp, message),
     }
 }
 
-fn stalled(setback: &Setback, target: &Target) -> Decision {
+fn stalled(failure: &Failure, target: &Target) -> Decision {
     let cure = if target.is_binding() {
         "raise spec.rotationRequests"
     } else {
         "change the spec or raise spec.updateRequests"
     };
     Decision::stalled(
-        setback.reason,
-        format!("{} (to try again, {cure})", setback.words),
+        failure.reason,
+        format!("{} (to try again, {cure})", failure.words),
     )
 }

@@ -1,4 +1,4 @@
-//! Drives one operation: `advance` says what it needs next, and `absorb` takes the broker's reply.
+//! Drives one operation: `advance` says what it needs next, and `apply_reply` takes the broker's reply.
 //!
 //! Limits are judged only when a reply comes. So after a long pause or outage the broker is always asked once
 //! more, and something that succeeded meanwhile is never cleaned up as a failure.
@@ -6,12 +6,12 @@
 use sutler_api::{LifecycleReason, Timestamp};
 
 use super::{
-    context::{Decision, Pace, Step, Turn},
-    record::{Action, Doubt, Operation, Phase, Ticket},
+    context::{Context, Decision, Schedule, Step},
+    record::{Action, Doubt, Operation, PendingOperation, Phase},
     report,
 };
 use crate::{
-    osb::{Inquiry, Meaning, Question, Reply},
+    osb::{BrokerRequest, Meaning, Reply, RequestKind},
     support::clock,
 };
 
@@ -42,20 +42,20 @@ impl Ending {
 }
 
 /// Squares a stored operation with what this process knows of it. A restart and a wake-up differ only here.
-pub fn recall(operation: &mut Operation, turn: &Turn<'_>) {
+pub fn resume(operation: &mut Operation, context: &Context<'_>) {
     let id = operation.target.id();
-    let is_unsent = (turn.memory.unsent.as_ref())
+    let is_unsent = (context.transient.unsent.as_ref())
         .is_some_and(|(unsent, attempt)| unsent == id && *attempt == operation.attempts);
     match operation.phase {
         Phase::Sent if is_unsent => {
-            operation.phase = Phase::Due(turn.now);
+            operation.phase = Phase::Due(context.now);
             operation.attempts = operation.attempts.saturating_sub(1);
         }
         Phase::Sent if operation.action != Action::Delete => {
             operation.doubt = Doubt::MayStillArrive
         }
         // An earlier process may have been shown the credentials, once.
-        Phase::Fetching(_) if !turn.memory.polls.contains_key(id) => {
+        Phase::Fetching(_) if !context.transient.polls.contains_key(id) => {
             raise_doubt(operation, Doubt::MayHaveActed)
         }
         _ => {}
@@ -63,74 +63,78 @@ pub fn recall(operation: &mut Operation, turn: &Turn<'_>) {
 }
 
 /// The operation's next step. If that is to send it, the record now says so, and must be saved first.
-pub fn advance(operation: &mut Operation, turn: &mut Turn<'_>) -> Step {
-    let question = match &operation.phase {
-        Phase::Due(at) if turn.now < *at => return Step::WaitUntil(*at),
+pub fn advance(operation: &mut Operation, context: &mut Context<'_>) -> Step {
+    let kind = match &operation.phase {
+        Phase::Due(at) if context.now < *at => return Step::WaitUntil(*at),
         Phase::Due(_) | Phase::Sent => {
             operation.phase = Phase::Sent;
             operation.attempts = operation.attempts.saturating_add(1);
-            turn.memory.unsent = Some((operation.target.id().to_owned(), operation.attempts));
+            context.transient.unsent = Some((operation.target.id().to_owned(), operation.attempts));
             let body = operation.body.clone().unwrap_or_default();
             match operation.action {
-                Action::Create => Question::Create(body),
-                Action::Update => Question::Update(body),
-                Action::Delete => Question::Delete,
+                Action::Create => RequestKind::Create(body),
+                Action::Update => RequestKind::Update(body),
+                Action::Delete => RequestKind::Delete,
             }
         }
-        _ if let Some(pace) = turn.memory.polls.get(operation.target.id())
-            && turn.now < pace.at =>
+        _ if let Some(schedule) = context.transient.polls.get(operation.target.id())
+            && context.now < schedule.at =>
         {
-            return Step::WaitUntil(pace.at);
+            return Step::WaitUntil(schedule.at);
         }
-        Phase::Polling(ticket) | Phase::Probing(ticket) | Phase::AwaitingCreate(ticket) => {
-            Question::Poll(ticket.token.clone())
+        Phase::Polling(pending) | Phase::Probing(pending) | Phase::AwaitingCreate(pending) => {
+            RequestKind::Poll(pending.token.clone())
         }
-        Phase::Fetching(_) | Phase::Recovering(_) => Question::Fetch,
+        Phase::Fetching(_) | Phase::Recovering(_) => RequestKind::Fetch,
     };
-    Step::ask(Inquiry {
-        question,
+    Step::call(BrokerRequest {
+        kind,
         target: operation.target.clone(),
         author: Some(operation.origin.author.clone()),
-        confidences: operation.confidences.clone(),
+        sensitive_values: operation.sensitive_values.clone(),
     })
 }
 
 /// Advances an operation that is all that its object is doing.
-pub fn work_on(operation: &mut Operation, turn: &mut Turn<'_>) -> Decision {
-    let step = advance(operation, turn);
+pub fn work_on(operation: &mut Operation, context: &mut Context<'_>) -> Decision {
+    let step = advance(operation, context);
     Decision {
         step,
-        verdict: report::working_on(operation),
+        summary: report::working_on(operation),
     }
 }
 
 /// For a create that a replay has just completed: until when the unanswered original may still land,
 /// and bring back what has been deleted by then.
-pub fn late_create_until(create: &Operation, turn: &Turn<'_>) -> Option<Timestamp> {
-    (create.doubt == Doubt::MayStillArrive).then(|| turn.after_calls_have_landed())
+pub fn late_create_until(create: &Operation, context: &Context<'_>) -> Option<Timestamp> {
+    (create.doubt == Doubt::MayStillArrive).then(|| context.after_calls_have_landed())
 }
 
 /// Takes the reply to what `advance` asked.
-pub fn absorb(operation: &mut Operation, reply: &Reply, turn: &mut Turn<'_>) -> Option<Ending> {
+pub fn apply_reply(
+    operation: &mut Operation,
+    reply: &Reply,
+    context: &mut Context<'_>,
+) -> Option<Ending> {
     let mut engine = Engine {
         operation,
         reply,
-        turn,
+        context,
     };
     let ending = match (engine.operation.phase.clone(), engine.operation.action) {
         (Phase::Due(_), _) => None,
         (Phase::Sent, Action::Create) => engine.create_answered(),
         (Phase::Sent, Action::Update) => engine.update_answered(),
         (Phase::Sent, Action::Delete) => engine.delete_answered(),
-        (Phase::Polling(ticket), Action::Delete) => engine.delete_polled(&ticket),
-        (Phase::Polling(ticket), _) => engine.polled(&ticket),
-        (Phase::Probing(ticket), _) => engine.probed(&ticket),
-        (Phase::AwaitingCreate(ticket), _) => engine.interrupted_create_polled(&ticket),
-        (Phase::Fetching(ticket), _) => engine.fetched(&ticket),
+        (Phase::Polling(pending), Action::Delete) => engine.delete_polled(&pending),
+        (Phase::Polling(pending), _) => engine.polled(&pending),
+        (Phase::Probing(pending), _) => engine.probed(&pending),
+        (Phase::AwaitingCreate(pending), _) => engine.interrupted_create_polled(&pending),
+        (Phase::Fetching(pending), _) => engine.fetched(&pending),
         (Phase::Recovering(failures), _) => engine.recovered(failures),
     };
     if ending.is_some() || operation.is_due() {
-        turn.memory.polls.remove(operation.target.id());
+        context.transient.polls.remove(operation.target.id());
     }
     ending
 }
@@ -139,10 +143,10 @@ fn raise_doubt(operation: &mut Operation, doubt: Doubt) {
     operation.doubt = operation.doubt.max(doubt);
 }
 
-struct Engine<'a, 'turn> {
+struct Engine<'a, 'context> {
     operation: &'a mut Operation,
     reply: &'a Reply,
-    turn: &'a mut Turn<'turn>,
+    context: &'a mut Context<'context>,
 }
 
 impl Engine<'_, '_> {
@@ -153,9 +157,9 @@ impl Engine<'_, '_> {
             Meaning::Done => Some(Ending::Succeeded),
             Meaning::Working => self.accepted(),
             Meaning::TryLater => self.retry_until_deadline(),
-            Meaning::Taken if is_replay => self.ask_at_once(Phase::Probing(Ticket {
+            Meaning::Taken if is_replay => self.poll_at_once(Phase::Probing(PendingOperation {
                 token: None,
-                since: self.turn.now,
+                since: self.context.now,
             })),
             Meaning::Taken | Meaning::Refused => self.end(Ending::Refused, Doubt::None),
             Meaning::Unreadable => self.end(Ending::Unreadable, Doubt::MayHaveActed),
@@ -185,7 +189,7 @@ impl Engine<'_, '_> {
             (Meaning::Working, _) => self.accepted(),
             (Meaning::Gone | Meaning::Blocked, Some(create)) => {
                 self.operation.failure = Some(self.reply.words.clone());
-                self.ask_at_once(Phase::AwaitingCreate(create))
+                self.poll_at_once(Phase::AwaitingCreate(create))
             }
             (Meaning::Gone, None) => self.deleted(Doubt::MayStillFinish),
             _ => self.retry(self.reply.words.clone(), Timestamp::MAX),
@@ -193,13 +197,13 @@ impl Engine<'_, '_> {
     }
 
     /// A poll of a create or an update.
-    fn polled(&mut self, ticket: &Ticket) -> Option<Ending> {
+    fn polled(&mut self, pending: &PendingOperation) -> Option<Ending> {
         let is_create = self.operation.action == Action::Create;
         match self.reply.meaning {
             Meaning::Done if self.operation.target.is_binding() => {
-                self.ask_at_once(Phase::Fetching(Ticket {
+                self.poll_at_once(Phase::Fetching(PendingOperation {
                     token: None,
-                    since: self.turn.now,
+                    since: self.context.now,
                 }))
             }
             Meaning::Done => Some(Ending::Succeeded),
@@ -212,21 +216,21 @@ impl Engine<'_, '_> {
                 self.end_with(Ending::Failed, doubt, self.reported_failure())
             }
             // The broker may be working on it still, and finish after the clean-up.
-            _ if self.is_past_limit(ticket) => {
+            _ if self.is_past_limit(pending) => {
                 self.end_with(Ending::Expired, Doubt::MayStillFinish, self.limit_passed())
             }
-            _ => self.ask_again(ticket),
+            _ => self.poll_again(pending),
         }
     }
 
-    fn probed(&mut self, ticket: &Ticket) -> Option<Ending> {
+    fn probed(&mut self, pending: &PendingOperation) -> Option<Ending> {
         match self.reply.meaning {
-            Meaning::TryLater => self.polled(ticket),
+            Meaning::TryLater => self.polled(pending),
             // The first bind may have been synchronous, so the broker owes no fetch.
             Meaning::Done if self.operation.target.is_binding() => self.recover(),
             Meaning::Done | Meaning::Working | Meaning::Failed => {
-                self.operation.phase = Phase::Polling(ticket.clone());
-                self.polled(ticket)
+                self.operation.phase = Phase::Polling(pending.clone());
+                self.polled(pending)
             }
             _ => {
                 let words = format!(
@@ -238,49 +242,49 @@ impl Engine<'_, '_> {
         }
     }
 
-    fn delete_polled(&mut self, ticket: &Ticket) -> Option<Ending> {
+    fn delete_polled(&mut self, pending: &PendingOperation) -> Option<Ending> {
         let failure = match self.reply.meaning {
             Meaning::Done | Meaning::Gone => return self.deleted(Doubt::MayStillArrive),
             Meaning::Failed => self.reported_failure(),
             Meaning::Refused | Meaning::NotFound => self.reply.words.clone(),
-            _ if self.is_past_limit(ticket) => self.limit_passed(),
-            _ => return self.ask_again(ticket),
+            _ if self.is_past_limit(pending) => self.limit_passed(),
+            _ => return self.poll_again(pending),
         };
         self.retry(failure, Timestamp::MAX)
     }
 
-    fn interrupted_create_polled(&mut self, ticket: &Ticket) -> Option<Ending> {
+    fn interrupted_create_polled(&mut self, pending: &PendingOperation) -> Option<Ending> {
         match self.reply.meaning {
             Meaning::Done | Meaning::Failed | Meaning::NotFound | Meaning::Gone => {}
-            _ if self.is_past_limit(ticket) => raise_doubt(self.operation, Doubt::MayStillFinish),
-            _ => return self.ask_again(ticket),
+            _ if self.is_past_limit(pending) => raise_doubt(self.operation, Doubt::MayStillFinish),
+            _ => return self.poll_again(pending),
         }
         self.operation.running_create = None;
         self.operation.progress = None;
-        self.operation.phase = Phase::Due(self.turn.now);
+        self.operation.phase = Phase::Due(self.context.now);
         None
     }
 
-    fn fetched(&mut self, ticket: &Ticket) -> Option<Ending> {
+    fn fetched(&mut self, pending: &PendingOperation) -> Option<Ending> {
         match self.reply.meaning {
             Meaning::Done if self.lacks_credentials() => self.credentials_lost(),
             Meaning::Done => Some(Ending::Succeeded),
-            _ if self.is_past_limit(ticket) => {
+            _ if self.is_past_limit(pending) => {
                 self.end_with(Ending::Expired, Doubt::MayHaveActed, self.limit_passed())
             }
             Meaning::Unanswered | Meaning::Unclear => {
                 // That may have been the one time that the credentials were shown.
                 raise_doubt(self.operation, Doubt::MayHaveActed);
-                self.ask_again(ticket)
+                self.poll_again(pending)
             }
-            _ => self.ask_again(ticket),
+            _ => self.poll_again(pending),
         }
     }
 
     /// The binding exists, but its credentials did not come.
     fn recover(&mut self) -> Option<Ending> {
         if self.operation.bind_terms.can_fetch {
-            self.ask_at_once(Phase::Recovering(0))
+            self.poll_at_once(Phase::Recovering(0))
         } else {
             self.credentials_lost()
         }
@@ -293,7 +297,7 @@ impl Engine<'_, '_> {
                 if failures + 1 < MOST_RECOVERY_FETCHES =>
             {
                 self.operation.phase = Phase::Recovering(failures + 1);
-                self.pace(Timestamp::MAX)
+                self.schedule(Timestamp::MAX)
             }
             _ => self.credentials_lost(),
         }
@@ -304,15 +308,21 @@ impl Engine<'_, '_> {
     /// and many brokers give it for an id that they have not seen.
     fn deleted(&mut self, leaves_open: Doubt) -> Option<Ending> {
         if self.operation.doubt >= leaves_open {
-            let at = self.turn.after_calls_have_landed();
+            let at = self.context.after_calls_have_landed();
             let Operation {
                 target,
-                confidences,
+                sensitive_values,
                 origin,
                 ..
             } = self.operation.clone();
-            let repeat = Operation::new(Action::Delete, target, confidences, origin, self.turn.now);
-            self.turn.repeats.push(Operation {
+            let repeat = Operation::new(
+                Action::Delete,
+                target,
+                sensitive_values,
+                origin,
+                self.context.now,
+            );
+            self.context.repeats.push(Operation {
                 phase: Phase::Due(at),
                 ..repeat
             });
@@ -321,12 +331,12 @@ impl Engine<'_, '_> {
     }
 
     fn accepted(&mut self) -> Option<Ending> {
-        let ticket = Ticket {
+        let pending = PendingOperation {
             token: self.reply.token(),
-            since: self.turn.now,
+            since: self.context.now,
         };
-        let limit = self.limit_of(&ticket);
-        self.operation.phase = Phase::Polling(ticket);
+        let limit = self.limit_of(&pending);
+        self.operation.phase = Phase::Polling(pending);
         if self.operation.action != Action::Delete {
             self.operation.failure = None;
         }
@@ -335,48 +345,48 @@ impl Engine<'_, '_> {
             self.operation.target.broker,
             self.operation.target.id()
         );
-        self.turn.note(report::doing(self.operation), message);
-        self.pace(limit)
+        self.context.note(report::doing(self.operation), message);
+        self.schedule(limit)
     }
 
-    fn ask_at_once(&mut self, phase: Phase) -> Option<Ending> {
+    fn poll_at_once(&mut self, phase: Phase) -> Option<Ending> {
         self.operation.phase = phase;
-        self.turn.memory.polls.insert(
+        self.context.transient.polls.insert(
             self.operation.target.id().to_owned(),
-            Pace::first(self.turn.now),
+            Schedule::first(self.context.now),
         );
         None
     }
 
-    fn ask_again(&mut self, ticket: &Ticket) -> Option<Ending> {
+    fn poll_again(&mut self, pending: &PendingOperation) -> Option<Ending> {
         self.operation.progress = Some(self.reply.words.clone()).filter(|words| !words.is_empty());
-        self.pace(self.limit_of(ticket))
+        self.schedule(self.limit_of(pending))
     }
 
-    fn pace(&mut self, limit: Timestamp) -> Option<Ending> {
-        let (now, backoff) = (self.turn.now, self.turn.settings.poll);
-        let pace = self
-            .turn
-            .memory
+    fn schedule(&mut self, limit: Timestamp) -> Option<Ending> {
+        let (now, backoff) = (self.context.now, self.context.settings.poll);
+        let schedule = self
+            .context
+            .transient
             .polls
             .entry(self.operation.target.id().to_owned())
-            .or_insert(Pace::first(now));
+            .or_insert(Schedule::first(now));
         // `Retry-After: 0` must not make a tight loop.
         let delay = self
             .reply
             .retry_after
-            .map_or(backoff.plain(pace.count), |asked| {
+            .map_or(backoff.plain(schedule.count), |asked| {
                 asked.max(backoff.plain(0))
             });
-        pace.at = clock::after(now, delay).min(limit);
-        pace.count = pace.count.saturating_add(1);
+        schedule.at = clock::after(now, delay).min(limit);
+        schedule.count = schedule.count.saturating_add(1);
         None
     }
 
     fn retry_until_deadline(&mut self) -> Option<Ending> {
-        let length = self.turn.settings.operation_deadline;
+        let length = self.context.settings.operation_deadline;
         let deadline = clock::after(self.operation.started_at, length);
-        if self.turn.now >= deadline {
+        if self.context.now >= deadline {
             let words = format!(
                 "gave up after retrying for {length:?}; {}",
                 self.reply.words
@@ -388,14 +398,14 @@ impl Engine<'_, '_> {
 
     fn retry(&mut self, failure: String, latest: Timestamp) -> Option<Ending> {
         let backoff = self
-            .turn
+            .context
             .settings
             .retry
             .delay(self.operation.attempts.saturating_sub(1));
         let at = self
-            .turn
+            .context
             .after(backoff.max(self.reply.retry_after.unwrap_or_default()));
-        self.turn.warn(
+        self.context.warn(
             LifecycleReason::Retrying,
             format!("{}: {failure}", report::type_of(self.operation)),
         );
@@ -424,23 +434,23 @@ impl Engine<'_, '_> {
     /// Leaves the operation off the wire, so that its doubt alone says whether clean-up is owed.
     fn end_with(&mut self, ending: Ending, doubt: Doubt, failure: String) -> Option<Ending> {
         raise_doubt(self.operation, doubt);
-        self.operation.phase = Phase::Due(self.turn.now);
+        self.operation.phase = Phase::Due(self.context.now);
         self.operation.failure = Some(failure);
         Some(ending)
     }
 
-    fn limit_of(&self, ticket: &Ticket) -> Timestamp {
-        clock::after(ticket.since, self.turn.polling_limit())
+    fn limit_of(&self, pending: &PendingOperation) -> Timestamp {
+        clock::after(pending.since, self.context.polling_limit())
     }
 
-    fn is_past_limit(&self, ticket: &Ticket) -> bool {
-        self.turn.now >= self.limit_of(ticket)
+    fn is_past_limit(&self, pending: &PendingOperation) -> bool {
+        self.context.now >= self.limit_of(pending)
     }
 
     fn limit_passed(&self) -> String {
         let passed = format!(
             "the polling limit of {:?} passed",
-            self.turn.polling_limit()
+            self.context.polling_limit()
         );
         match self.reply.words.as_str() {
             "" => passed,

@@ -7,7 +7,7 @@ use sutler_api::{LifecycleReason, Reason, Timestamp};
 use uuid::Uuid;
 
 use super::{
-    context::{Decision, Memory, Notice, Step, Turn},
+    context::{Context, Decision, PendingEvent, Step, TransientState},
     engine,
     managed::{Exchange, Managed},
     record::{Operation, Phase},
@@ -17,7 +17,7 @@ use crate::core::{
     objects::Stored,
 };
 
-pub struct Circumstances<'a> {
+pub struct Environment<'a> {
     pub now: Timestamp,
     pub settings: &'a Settings,
     pub organization: Uuid,
@@ -25,75 +25,75 @@ pub struct Circumstances<'a> {
     pub skips_backoff: bool,
 }
 
-pub struct Thought<K: Managed> {
+pub struct Evaluation<K: Managed> {
     /// To be saved before `step` is taken.
     pub stored: Stored<K>,
     pub step: Step,
-    pub memory: Memory,
-    pub notices: Vec<Notice>,
+    pub transient: TransientState,
+    pub events: Vec<PendingEvent>,
     pub repeats: Vec<Operation>,
 }
 
-pub fn think<K: Managed>(
+pub fn evaluate<K: Managed>(
     old: &Stored<K>,
-    world: &K::World,
+    inputs: &K::Inputs,
     exchanges: &[Exchange],
-    memory: Memory,
-    circumstances: &Circumstances<'_>,
-) -> Thought<K> {
-    let now = circumstances.now;
-    let mut turn = Turn {
+    transient: TransientState,
+    environment: &Environment<'_>,
+) -> Evaluation<K> {
+    let now = environment.now;
+    let mut context = Context {
         now,
-        settings: circumstances.settings,
-        organization: circumstances.organization,
+        settings: environment.settings,
+        organization: environment.organization,
         metadata: old.object.metadata(),
         authors: &old.authors,
         policies: old.object.policies(),
-        plan: K::polled_plan(world),
-        memory,
-        notices: Vec::new(),
+        plan: K::polled_plan(inputs),
+        transient,
+        events: Vec::new(),
         repeats: Vec::new(),
     };
     let mut stored = old.clone();
     for exchange in exchanges {
         old.object
-            .absorb(&mut stored.record, world, exchange, &mut turn);
+            .apply_reply(&mut stored.record, inputs, exchange, &mut context);
     }
     for operation in K::operations(&mut stored.record) {
-        engine::recall(operation, &turn);
-        if circumstances.skips_backoff && operation.is_backing_off() {
+        engine::resume(operation, &context);
+        if environment.skips_backoff && operation.is_backing_off() {
             operation.phase = Phase::Due(now);
         }
     }
-    turn.memory.unsent = None;
-    if let Some(look) = turn
-        .memory
-        .look
+    context.transient.unsent = None;
+    if let Some(next_fetch) = context
+        .transient
+        .next_fetch
         .as_mut()
-        .filter(|_| circumstances.skips_backoff)
+        .filter(|_| environment.skips_backoff)
     {
-        look.at = now;
+        next_fetch.at = now;
     }
 
-    let decision = if turn.metadata.is_paused() {
-        hold(&old.object, stored.record.clone(), world, turn.clone())
+    let decision = if context.metadata.is_paused() {
+        hold(&old.object, stored.record.clone(), inputs, context.clone())
     } else {
-        old.object.decide(&mut stored.record, world, &mut turn)
+        old.object.decide(&mut stored.record, inputs, &mut context)
     };
     stored
         .object
-        .mirror(&stored.record, world, &decision.verdict, now);
+        .mirror(&stored.record, inputs, &decision.summary, now);
     if decision.step == Step::Release {
         let metadata = stored.object.metadata_mut();
         metadata.set_deleting(now);
         metadata.finish_cleanup();
     }
-    Thought {
+    Evaluation {
         stored,
         step: decision.step,
-        memory: turn.memory,
-        notices: turn.notices,
-        repeats: turn.repeats,
+        transient: context.transient,
+        events: context.events,
+        repeats: context.repeats,
     }
 }
 
@@ -101,17 +101,17 @@ pub fn think<K: Managed>(
 fn hold<K: Managed>(
     object: &K,
     mut record: K::Record,
-    world: &K::World,
-    mut turn: Turn<'_>,
+    inputs: &K::Inputs,
+    mut context: Context<'_>,
 ) -> Decision {
-    let mut verdict = object.decide(&mut record, world, &mut turn).verdict;
-    let held = if turn.metadata.is_deleting() {
+    let mut summary = object.decide(&mut record, inputs, &mut context).summary;
+    let held = if context.metadata.is_deleting() {
         "its deletion"
     } else {
         "all calls"
     };
-    verdict.activity = Activity::Idle;
-    verdict.reason = LifecycleReason::Paused.as_str();
-    verdict.message = format!("sutler/paused holds {held}; remove the annotation to go on");
-    Decision::rest(verdict)
+    summary.activity = Activity::Idle;
+    summary.reason = LifecycleReason::Paused.as_str();
+    summary.message = format!("sutler/paused holds {held}; remove the annotation to go on");
+    Decision::idle(summary)
 }

@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use sutler_api::ObjectKey;
 
 use super::{
-    context::{Memory, Pace, Step},
-    evaluation::{Circumstances, Thought, think},
+    context::{Schedule, Step, TransientState},
+    evaluation::{Environment, Evaluation, evaluate},
     managed::{Exchange, Managed},
 };
 use crate::{
@@ -18,62 +18,62 @@ use crate::{
     core::{
         access::Actor,
         admission::Writer,
-        controller::{Controller, Next, Pass, Trigger},
+        controller::{Controller, Pass, Requeue, Trigger},
         objects::{Stored, Txn, keys},
     },
-    osb::{Inquiry, Meaning, Question, Reply},
+    osb::{BrokerRequest, Meaning, Reply, RequestKind},
     services::orphan::record::OrphanRecord,
     support::error::Result,
 };
 
 /// How long a result waits for the fetch that follows it, so that both fit in one commit.
-const PATIENCE_WITH_FETCH: Duration = Duration::from_millis(250);
+const WAIT_FOR_FETCH: Duration = Duration::from_millis(250);
 
 /// The controller of one kind.
 #[derive(Default)]
 pub struct Executor<K: Managed> {
-    shelf: Mutex<Shelf<K>>,
+    cache: Mutex<Cache<K>>,
 }
 
-/// The desks of the objects that no pass is working on.
+/// What is kept about the objects that no pass is working on.
 #[derive(Default)]
-struct Shelf<K: Managed> {
-    busy: HashMap<ObjectKey, Desk<K>>,
+struct Cache<K: Managed> {
+    busy: HashMap<ObjectKey, CacheEntry<K>>,
     /// A settled object needs only the time of its next fetch, so it is kept small, under its key's hash.
     /// A clash would make one fetch early or late.
-    settled: HashMap<u64, Pace>,
+    settled: HashMap<u64, Schedule>,
 }
 
-impl<K: Managed> Shelf<K> {
-    fn take(&mut self, key: &ObjectKey) -> Desk<K> {
+impl<K: Managed> Cache<K> {
+    fn take(&mut self, key: &ObjectKey) -> CacheEntry<K> {
         self.busy.remove(key).unwrap_or_else(|| {
-            let look = self.settled.remove(&self.settled.hasher().hash_one(key));
-            Desk {
-                memory: Memory {
-                    look,
-                    ..Memory::default()
+            let next_fetch = self.settled.remove(&self.settled.hasher().hash_one(key));
+            CacheEntry {
+                transient: TransientState {
+                    next_fetch,
+                    ..TransientState::default()
                 },
-                ..Desk::default()
+                ..CacheEntry::default()
             }
         })
     }
 
-    fn put(&mut self, key: &ObjectKey, desk: Desk<K>) {
-        if desk.is_busy() {
-            self.busy.insert(key.clone(), desk);
-        } else if let Some(look) = desk.memory.look {
+    fn put(&mut self, key: &ObjectKey, entry: CacheEntry<K>) {
+        if entry.is_busy() {
+            self.busy.insert(key.clone(), entry);
+        } else if let Some(next_fetch) = entry.transient.next_fetch {
             self.settled
-                .insert(self.settled.hasher().hash_one(key), look);
+                .insert(self.settled.hasher().hash_one(key), next_fetch);
         }
     }
 }
 
 /// What is kept about an object between passes.
 #[derive(Default)]
-struct Desk<K: Managed> {
-    /// Whose desk it is, where that matters: a name can pass to another object between two passes.
+struct CacheEntry<K: Managed> {
+    /// Which object it is about, where that matters: a name can pass to another object between two passes.
     uid: Option<String>,
-    memory: Memory,
+    transient: TransientState,
     /// The record that the last call was decided from. Its reply fits no other.
     basis: Option<Box<K::Record>>,
     /// Replies that are not saved yet. They outlive a failed commit, since credentials may be shown only once.
@@ -98,36 +98,36 @@ impl<K: Managed> Controller for Executor<K> {
         K::triggers()
     }
 
-    async fn reconcile(&self, pass: &Pass) -> Result<Next> {
-        let mut desk = self.shelf.lock().take(pass.key());
-        let next = desk.work(pass).await;
-        self.shelf.lock().put(pass.key(), desk);
+    async fn reconcile(&self, pass: &Pass) -> Result<Requeue> {
+        let mut entry = self.cache.lock().take(pass.key());
+        let next = entry.work(pass).await;
+        self.cache.lock().put(pass.key(), entry);
         next
     }
 }
 
-impl<K: Managed> Desk<K> {
+impl<K: Managed> CacheEntry<K> {
     fn is_busy(&self) -> bool {
-        let Memory { unsent, polls, .. } = &self.memory;
+        let TransientState { unsent, polls, .. } = &self.transient;
         unsent.is_some()
             || !polls.is_empty()
             || !self.unsaved.is_empty()
             || self.access_version.is_some()
     }
 
-    async fn work(&mut self, pass: &Pass) -> Result<Next> {
+    async fn work(&mut self, pass: &Pass) -> Result<Requeue> {
         while let Some(saved) = self.save(pass).await? {
             let next = match saved.step {
-                Step::Ask(inquiry) => {
-                    let Some(client) = pass.broker(&inquiry.target.broker).await? else {
+                Step::Call(request) => {
+                    let Some(client) = pass.broker(&request.target.broker).await? else {
                         self.basis = None;
-                        return Ok(Next::Rest);
+                        return Ok(Requeue::OnChange);
                     };
-                    self.ask(pass, client, *inquiry, saved.is_observed).await?;
+                    self.call(pass, client, *request, saved.is_observed).await?;
                     continue;
                 }
-                Step::WaitUntil(time) => Next::At(time),
-                Step::Rest | Step::Release => Next::Rest,
+                Step::WaitUntil(time) => Requeue::At(time),
+                Step::Idle | Step::Release => Requeue::OnChange,
             };
             let access_version = match saved.backing_off_at {
                 Some(broker) => Some(pass.unlimited_client(&broker).await?.access_version()),
@@ -142,21 +142,21 @@ impl<K: Managed> Desk<K> {
             }
         }
         *self = Self::default();
-        Ok(Next::Rest)
+        Ok(Requeue::OnChange)
     }
 
-    async fn ask(
+    async fn call(
         &mut self,
         pass: &Pass,
         client: BrokerClient,
-        inquiry: Inquiry,
+        request: BrokerRequest,
         is_observed: bool,
     ) -> Result<()> {
-        self.memory.unsent = None;
+        self.transient.unsent = None;
         self.access_version = Some(client.access_version());
-        let exchange = send(pass, &client, inquiry).await?;
+        let exchange = send(pass, &client, request).await?;
         let has_finished =
-            exchange.reply.meaning == Meaning::Done && exchange.inquiry.question != Question::Fetch;
+            exchange.reply.meaning == Meaning::Done && exchange.request.kind != RequestKind::Fetch;
         self.unsaved.push(exchange);
         if !(is_observed && has_finished) {
             return Ok(());
@@ -165,7 +165,7 @@ impl<K: Managed> Desk<K> {
             return Ok(());
         };
         let mut fetching = pin!(send(pass, &client, fetch));
-        let fetched = match tokio::time::timeout(PATIENCE_WITH_FETCH, &mut fetching).await {
+        let fetched = match tokio::time::timeout(WAIT_FOR_FETCH, &mut fetching).await {
             Ok(fetched) => fetched,
             Err(_) => {
                 let (saved, fetched) = tokio::join!(self.save(pass), fetching);
@@ -178,58 +178,59 @@ impl<K: Managed> Desk<K> {
     }
 
     /// The fetch that would follow the unsaved replies. Changing nothing, it needs no saved intent.
-    async fn next_fetch(&self, pass: &Pass) -> Result<Option<Inquiry>> {
-        let thought = self.think(pass, &pass.registry().view().await?).await?;
-        Ok(match thought.map(|(thought, _)| thought.step) {
-            Some(Step::Ask(inquiry)) if inquiry.question == Question::Fetch => Some(*inquiry),
+    async fn next_fetch(&self, pass: &Pass) -> Result<Option<BrokerRequest>> {
+        let evaluation = self.evaluate(pass, &pass.registry().view().await?).await?;
+        Ok(match evaluation.map(|(evaluation, _)| evaluation.step) {
+            Some(Step::Call(request)) if request.kind == RequestKind::Fetch => Some(*request),
             _ => None,
         })
     }
 
     /// Decides and commits. `None` if the object is gone.
     async fn save(&mut self, pass: &Pass) -> Result<Option<Saved>> {
-        let desk = &*self;
+        let entry = &*self;
         let committed = pass
             .registry()
             .transact(&Actor::server(), |writer| async move {
-                let Some((thought, world)) = desk.think(pass, &writer).await? else {
+                let Some((evaluation, inputs)) = entry.evaluate(pass, &writer).await? else {
                     return Ok(None);
                 };
-                let Stored { object, record, .. } = &thought.stored;
-                let desk = Self {
+                let Stored { object, record, .. } = &evaluation.stored;
+                let entry = Self {
                     uid: Some(object.metadata().uid.clone()),
-                    memory: thought.memory.clone(),
-                    basis: matches!(thought.step, Step::Ask(_)).then(|| Box::new(record.clone())),
-                    access_version: desk.access_version,
+                    transient: evaluation.transient.clone(),
+                    basis: matches!(evaluation.step, Step::Call(_))
+                        .then(|| Box::new(record.clone())),
+                    access_version: entry.access_version,
                     ..Self::default()
                 };
                 let saved = Saved {
                     backing_off_at: object.backing_off_at(record).map(str::to_owned),
-                    is_observed: K::is_observed(&world),
-                    step: stage(&writer, thought, &world).await?,
+                    is_observed: K::is_observed(&inputs),
+                    step: stage(&writer, evaluation, &inputs).await?,
                 };
-                Ok(Some((desk, saved)))
+                Ok(Some((entry, saved)))
             })
             .await?;
-        Ok(committed.map(|(desk, saved)| {
-            *self = desk;
+        Ok(committed.map(|(entry, saved)| {
+            *self = entry;
             saved
         }))
     }
 
-    async fn think(&self, pass: &Pass, txn: &Txn) -> Result<Option<(Thought<K>, K::World)>> {
+    async fn evaluate(&self, pass: &Pass, txn: &Txn) -> Result<Option<(Evaluation<K>, K::Inputs)>> {
         let Some(old) = txn.get::<K>(pass.key()).await? else {
             return Ok(None);
         };
-        let world = K::gather(txn, &old).await?;
+        let inputs = K::gather(txn, &old).await?;
         let is_same_object = self
             .uid
             .as_ref()
             .is_none_or(|uid| *uid == old.object.metadata().uid);
-        let memory = if is_same_object {
-            self.memory.clone()
+        let transient = if is_same_object {
+            self.transient.clone()
         } else {
-            Memory::default()
+            TransientState::default()
         };
         // It differs after a forced deletion, a spell of another replica, or a commit that seemed to fail.
         let is_as_left = is_same_object && self.basis.as_deref() == Some(&old.record);
@@ -238,47 +239,51 @@ impl<K: Managed> Desk<K> {
         } else {
             &[]
         };
-        let circumstances = Circumstances {
+        let environment = Environment {
             now: txn.now(),
             settings: pass.settings(),
             organization: pass.organization_guid(),
             skips_backoff: self.skips_backoff,
         };
         Ok(Some((
-            think(&old, &world, exchanges, memory, &circumstances),
-            world,
+            evaluate(&old, &inputs, exchanges, transient, &environment),
+            inputs,
         )))
     }
 }
 
-async fn send(pass: &Pass, client: &BrokerClient, inquiry: Inquiry) -> Result<Exchange> {
-    let outcome = client.call(&inquiry.to_call()).await?;
-    let reply = Reply::of(&inquiry, &outcome, client.redactor(), pass.now());
-    Ok(Exchange { inquiry, reply })
+async fn send(pass: &Pass, client: &BrokerClient, request: BrokerRequest) -> Result<Exchange> {
+    let outcome = client.call(&request.to_call()).await?;
+    let reply = Reply::of(&request, &outcome, client.redactor(), pass.now());
+    Ok(Exchange { request, reply })
 }
 
-/// Writes what a thought changes, and gives the step that is to follow the commit.
-async fn stage<K: Managed>(writer: &Writer, thought: Thought<K>, world: &K::World) -> Result<Step> {
-    let object = &thought.stored.object;
-    K::publish(writer, &thought.stored, world).await?;
-    for repeat in &thought.repeats {
+/// Writes what an evaluation changes, and gives the step that is to follow the commit.
+async fn stage<K: Managed>(
+    writer: &Writer,
+    evaluation: Evaluation<K>,
+    inputs: &K::Inputs,
+) -> Result<Step> {
+    let object = &evaluation.stored.object;
+    K::publish(writer, &evaluation.stored, inputs).await?;
+    for repeat in &evaluation.repeats {
         writer
             .leave_orphan(object, OrphanRecord::Repeating(Box::new(repeat.clone())))
             .await?;
     }
-    for notice in &thought.notices {
+    for event in &evaluation.events {
         writer
-            .record_event(object, notice.type_, notice.reason, &notice.message)
+            .record_event(object, event.type_, event.reason, &event.message)
             .await?;
     }
     let key = object.key();
     let old = writer.require::<K>(&key).await?;
-    if *old != thought.stored {
+    if *old != evaluation.stored {
         // Status is never read back, and a call is followed by another decision anyway.
-        if old.record == thought.stored.record || matches!(thought.step, Step::Ask(_)) {
+        if old.record == evaluation.stored.record || matches!(evaluation.step, Step::Call(_)) {
             writer.raw().mark_echo(keys::object(K::INFO, &key));
         }
-        writer.save(thought.stored).await?;
+        writer.save(evaluation.stored).await?;
     }
-    Ok(thought.step)
+    Ok(evaluation.step)
 }

@@ -7,14 +7,14 @@ use sutler_api::{Condition, ObjectKey, ObjectMeta, Timestamp, names};
 use uuid::Uuid;
 
 use super::{
-    context::{Memory, Step},
-    evaluation::{Circumstances, think},
+    context::{Step, TransientState},
+    evaluation::{Environment, evaluate},
     managed::{Exchange, Managed},
     record::Operation,
 };
 use crate::{
     core::{controller::Settings, objects::Stored},
-    osb::{Answer, Inquiry, Outcome, Redactor, Reply},
+    osb::{Answer, BrokerRequest, Outcome, Redactor, Reply},
     support::clock,
 };
 
@@ -31,9 +31,9 @@ pub fn timeout() -> Outcome {
     Outcome::NoAnswer("timed out".to_owned())
 }
 
-pub struct Rig<K: Managed> {
+pub struct Harness<K: Managed> {
     pub stored: Stored<K>,
-    pub world: K::World,
+    pub inputs: K::Inputs,
     pub settings: Settings,
     pub now: Timestamp,
     pub step: Step,
@@ -41,36 +41,36 @@ pub struct Rig<K: Managed> {
     pub repeats: Vec<Operation>,
     /// How many decisions changed what is stored.
     pub writes: usize,
-    memory: Memory,
+    transient: TransientState,
 }
 
-impl<K: Managed> Rig<K> {
-    pub fn new(mut object: K, world: K::World) -> Self {
+impl<K: Managed> Harness<K> {
+    pub fn new(mut object: K, inputs: K::Inputs) -> Self {
         *object.metadata_mut() = ObjectMeta {
             uid: "uid".to_owned(),
             generation: 1,
             finalizers: vec![names::CLEANUP_FINALIZER.to_owned()],
             ..ObjectMeta::named(&ObjectKey::new("shop", "orders"))
         };
-        let mut rig = Self {
+        let mut harness = Self {
             stored: Stored::new(object, K::Record::default()),
-            world,
+            inputs,
             settings: Settings::default(),
             now: "2030-01-01T00:00:00Z".parse().unwrap(),
-            step: Step::Rest,
+            step: Step::Idle,
             repeats: Vec::new(),
             writes: 0,
-            memory: Memory::default(),
+            transient: TransientState::default(),
         };
-        rig.think(&[]);
-        rig
+        harness.evaluate(&[]);
+        harness
     }
 
     /// Lets time pass until a call is due, and gives that call.
-    pub fn asks(&mut self) -> Inquiry {
+    pub fn next_request(&mut self) -> BrokerRequest {
         loop {
             match &self.step {
-                Step::Ask(inquiry) => return Inquiry::clone(inquiry),
+                Step::Call(request) => return BrokerRequest::clone(request),
                 Step::WaitUntil(time) => self.pass(clock::between(self.now, *time)),
                 step => panic!(
                     "no call is coming: {step:?}, {:?}",
@@ -82,50 +82,50 @@ impl<K: Managed> Rig<K> {
 
     /// The purpose of the next call, such as `provision` or `poll`.
     pub fn next_call(&mut self) -> &'static str {
-        self.asks().to_call().purpose
+        self.next_request().to_call().purpose
     }
 
     /// Answers the next call, which must have this purpose, and gives it.
     #[track_caller]
-    pub fn reply(&mut self, purpose: &str, outcome: Outcome) -> Inquiry {
+    pub fn reply(&mut self, purpose: &str, outcome: Outcome) -> BrokerRequest {
         assert_eq!(self.next_call(), purpose);
-        let inquiry = self.asks();
-        self.memory.unsent = None;
-        let reply = Reply::of(&inquiry, &outcome, Redactor::default(), self.now);
-        self.think(&[Exchange {
-            inquiry: inquiry.clone(),
+        let request = self.next_request();
+        self.transient.unsent = None;
+        let reply = Reply::of(&request, &outcome, Redactor::default(), self.now);
+        self.evaluate(&[Exchange {
+            request: request.clone(),
             reply,
         }]);
-        inquiry
+        request
     }
 
     pub fn pass(&mut self, time: Duration) {
         self.now = clock::after(self.now, time);
-        self.think(&[]);
+        self.evaluate(&[]);
     }
 
     /// The process dies with whatever call was due on the wire, and another takes over.
     pub fn restart(&mut self) {
-        self.memory = Memory::default();
-        self.think(&[]);
+        self.transient = TransientState::default();
+        self.evaluate(&[]);
     }
 
     /// Makes a new generation.
     pub fn edit(&mut self, change: impl FnOnce(&mut K)) {
         change(&mut self.stored.object);
         self.stored.object.metadata_mut().generation += 1;
-        self.think(&[]);
+        self.evaluate(&[]);
     }
 
     pub fn delete(&mut self) {
         self.stored.object.metadata_mut().set_deleting(self.now);
-        self.think(&[]);
+        self.evaluate(&[]);
     }
 
     pub fn pause(&mut self, is_paused: bool) {
         let annotations = &mut self.stored.object.metadata_mut().annotations;
         annotations.insert(names::PAUSED_ANNOTATION.to_owned(), is_paused.to_string());
-        self.think(&[]);
+        self.evaluate(&[]);
     }
 
     /// The reason of a condition, if it is true.
@@ -151,27 +151,28 @@ impl<K: Managed> Rig<K> {
         self.stored.object.to_value()["status"].take()
     }
 
-    fn think(&mut self, exchanges: &[Exchange]) {
-        let circumstances = Circumstances {
+    fn evaluate(&mut self, exchanges: &[Exchange]) {
+        let environment = Environment {
             now: self.now,
             settings: &self.settings,
             organization: Uuid::nil(),
             skips_backoff: false,
         };
-        let thought = think(
+        let evaluation = evaluate(
             &self.stored,
-            &self.world,
+            &self.inputs,
             exchanges,
-            self.memory.clone(),
-            &circumstances,
+            self.transient.clone(),
+            &environment,
         );
-        let as_stored = serde_json::to_vec(&thought.stored.record).unwrap();
+        let as_stored = serde_json::to_vec(&evaluation.stored.record).unwrap();
         assert_eq!(
             serde_json::from_slice::<K::Record>(&as_stored).unwrap(),
-            thought.stored.record
+            evaluation.stored.record
         );
-        self.writes += usize::from(self.stored != thought.stored);
-        self.repeats.extend(thought.repeats);
-        (self.stored, self.step, self.memory) = (thought.stored, thought.step, thought.memory);
+        self.writes += usize::from(self.stored != evaluation.stored);
+        self.repeats.extend(evaluation.repeats);
+        (self.stored, self.step, self.transient) =
+            (evaluation.stored, evaluation.step, evaluation.transient);
     }
 }

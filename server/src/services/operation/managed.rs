@@ -4,43 +4,43 @@ use async_trait::async_trait;
 use sutler_api::{ManagementPolicy, ServicePlanSpec, Timestamp};
 
 use super::{
-    context::{Decision, Turn},
+    context::{Context, Decision},
     record::Operation,
 };
 use crate::{
     core::{
         admission::{Rules, Writer},
-        controller::{Trigger, Verdict},
+        controller::{StatusSummary, Trigger},
         objects::{Stored, Txn},
     },
-    osb::{Inquiry, Reply},
+    osb::{BrokerRequest, Reply},
     support::error::Result,
 };
 
 /// A call that was made, and what came of it.
 #[derive(Clone, Debug)]
 pub struct Exchange {
-    pub inquiry: Inquiry,
+    pub request: BrokerRequest,
     pub reply: Reply,
 }
 
 #[async_trait]
 pub trait Managed: Rules {
     /// All that its decisions need to know of other objects.
-    type World: Send + Sync;
+    type Inputs: Send + Sync;
 
-    async fn gather(txn: &Txn, stored: &Stored<Self>) -> Result<Self::World>;
+    async fn gather(txn: &Txn, stored: &Stored<Self>) -> Result<Self::Inputs>;
 
-    /// The changes to other objects that alter its world.
+    /// The changes to other objects that alter its inputs.
     fn triggers() -> Vec<Trigger>;
 
     fn policies(&self) -> &[ManagementPolicy];
 
     /// The plan whose polling limit applies.
-    fn polled_plan(world: &Self::World) -> Option<&ServicePlanSpec>;
+    fn polled_plan(inputs: &Self::Inputs) -> Option<&ServicePlanSpec>;
 
     /// Whether a create or update is followed at once by a fetch.
-    fn is_observed(_world: &Self::World) -> bool {
+    fn is_observed(_inputs: &Self::Inputs) -> bool {
         false
     }
 
@@ -50,33 +50,37 @@ pub trait Managed: Rules {
     fn backing_off_at<'a>(&'a self, record: &'a Self::Record) -> Option<&'a str>;
 
     /// Moves the record on by the reply to what `decide` last asked. Pure.
-    fn absorb(
+    fn apply_reply(
         &self,
         record: &mut Self::Record,
-        world: &Self::World,
+        inputs: &Self::Inputs,
         exchange: &Exchange,
-        turn: &mut Turn<'_>,
+        context: &mut Context<'_>,
     );
 
     /// Chooses the next step, and puts its intent into the record. Pure.
     fn decide(
         &self,
         record: &mut Self::Record,
-        world: &Self::World,
-        turn: &mut Turn<'_>,
+        inputs: &Self::Inputs,
+        context: &mut Context<'_>,
     ) -> Decision;
 
     /// Mirrors the record in status and labels, which are never read back.
     fn mirror(
         &mut self,
         record: &Self::Record,
-        world: &Self::World,
-        verdict: &Verdict,
+        inputs: &Self::Inputs,
+        summary: &StatusSummary,
         now: Timestamp,
     );
 
     /// Writes the other objects that must change together with the record.
-    async fn publish(_writer: &Writer, _stored: &Stored<Self>, _world: &Self::World) -> Result<()> {
+    async fn publish(
+        _writer: &Writer,
+        _stored: &Stored<Self>,
+        _inputs: &Self::Inputs,
+    ) -> Result<()> {
         Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! The one operation engine for instances, bindings and Orphans.
 //!
-//! All but `executor` is pure. A kind says how its record moves ([`Managed`]); `thought` puts one replayable
+//! All but `executor` is pure. A kind says how its record moves ([`Managed`]); `evaluation` puts one replayable
 //! decision together from that; the executor saves the result and only then makes the call.
 
 pub mod adoption;

@@ -6,8 +6,8 @@ use sutler_api::{Condition, PreviewCall};
 use uuid::Uuid;
 
 use super::{
-    context::{Memory, Step},
-    evaluation::{Circumstances, think},
+    context::{Step, TransientState},
+    evaluation::{Environment, evaluate},
     managed::{Exchange, Managed},
     record::Phase,
 };
@@ -16,7 +16,7 @@ use crate::{
         controller::Settings,
         objects::{Stored, Txn},
     },
-    osb::{Answer, Inquiry, Outcome, Redactor, Reply},
+    osb::{Answer, BrokerRequest, Outcome, Redactor, Reply},
     services::parameters::REDACTED,
     support::error::Result,
 };
@@ -31,9 +31,9 @@ pub async fn calls_to_come<K: Managed>(
     stored: &Stored<K>,
     organization: Uuid,
 ) -> Result<Vec<PreviewCall>> {
-    let world = K::gather(txn, stored).await?;
+    let inputs = K::gather(txn, stored).await?;
     let settings = Settings::default();
-    let mut circumstances = Circumstances {
+    let mut environment = Environment {
         now: txn.now(),
         settings: &settings,
         organization,
@@ -44,31 +44,31 @@ pub async fn calls_to_come<K: Managed>(
         .filter(|operation| operation.phase == Phase::Sent)
         .map(|operation| operation.target.clone())
         .collect();
-    let (mut memory, mut exchange, mut calls) = (Memory::default(), None, Vec::new());
+    let (mut transient, mut exchange, mut calls) = (TransientState::default(), None, Vec::new());
     for _ in 0..MOST_STEPS {
-        let thought = think(
+        let evaluation = evaluate(
             &stored,
-            &world,
+            &inputs,
             exchange.take().as_slice(),
-            memory,
-            &circumstances,
+            transient,
+            &environment,
         );
-        (stored, memory) = (thought.stored, thought.memory);
+        (stored, transient) = (evaluation.stored, evaluation.transient);
         let is_working = stored
             .object
             .progress()
             .is_some_and(|it| it.conditions.is_true(Condition::RECONCILING));
-        match thought.step {
-            Step::Ask(inquiry) => {
+        match evaluation.step {
+            Step::Call(request) => {
                 if let Some(place) = under_way
                     .iter()
-                    .position(|target| *target == inquiry.target)
+                    .position(|target| *target == request.target)
                 {
                     under_way.remove(place);
-                } else if inquiry.changes_something() {
-                    calls.push(redacted(&inquiry));
+                } else if request.changes_something() {
+                    calls.push(redacted(&request));
                 }
-                memory.unsent = None;
+                transient.unsent = None;
                 let answer = Answer {
                     status: 200,
                     body: Ok(Bytes::from_static(AGREEMENT.as_bytes())),
@@ -76,25 +76,25 @@ pub async fn calls_to_come<K: Managed>(
                     location: None,
                 };
                 let reply = Reply::of(
-                    &inquiry,
+                    &request,
                     &Outcome::Answer(answer),
                     Redactor::default(),
-                    circumstances.now,
+                    environment.now,
                 );
                 exchange = Some(Exchange {
-                    inquiry: *inquiry,
+                    request: *request,
                     reply,
                 });
             }
-            Step::WaitUntil(time) if is_working => circumstances.now = time,
+            Step::WaitUntil(time) if is_working => environment.now = time,
             _ => break,
         }
     }
     Ok(calls)
 }
 
-fn redacted(inquiry: &Inquiry) -> PreviewCall {
-    let mut call = inquiry.to_call();
+fn redacted(request: &BrokerRequest) -> PreviewCall {
+    let mut call = request.to_call();
     let parameters = call
         .body
         .as_mut()
@@ -104,7 +104,7 @@ fn redacted(inquiry: &Inquiry) -> PreviewCall {
         .into_iter()
         .flatten()
     {
-        if inquiry.confidences.parameters.contains_key(key) {
+        if request.sensitive_values.parameters.contains_key(key) {
             *value = REDACTED.into();
         }
     }

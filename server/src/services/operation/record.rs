@@ -1,14 +1,14 @@
 //! One create, update or delete of one id at a broker, as a private record keeps it.
 //!
 //! It holds the whole request, so a restart resends exactly what was sent, and an Orphan can take it over
-//! from an object that is gone. `reconcile::operation` moves it from phase to phase.
+//! from an object that is gone. `engine` moves it from phase to phase.
 
 use serde::{Deserialize, Serialize};
 use sutler_api::{JsonObject, LifecycleReason, Timestamp};
 use sutler_store::Term;
 
 use crate::{
-    osb::{Confidences, Target},
+    osb::{SensitiveValues, Target},
     support::author::Author,
 };
 
@@ -71,7 +71,7 @@ impl Doubt {
 
 /// An operation that the broker accepted with a 202.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Ticket {
+pub struct PendingOperation {
     pub token: Option<String>,
     pub since: Timestamp,
 }
@@ -82,13 +82,13 @@ pub enum Phase {
     Due(Timestamp),
     /// Durable before the request leaves, so whoever finds it must assume that it arrived.
     Sent,
-    Polling(Ticket),
+    Polling(PendingOperation),
     /// A replayed create got 409; a poll decides whether the first one took.
-    Probing(Ticket),
+    Probing(PendingOperation),
     /// A DELETE came too early, and the create is polled to its end.
-    AwaitingCreate(Ticket),
+    AwaitingCreate(PendingOperation),
     /// An async bind succeeded, and its credentials are fetched.
-    Fetching(Ticket),
+    Fetching(PendingOperation),
     /// A bind brought no credentials; this many fetches have failed since.
     Recovering(u32),
 }
@@ -114,7 +114,8 @@ pub struct Operation {
     pub action: Action,
     pub target: Target,
     pub body: Option<JsonObject>,
-    pub confidences: Confidences,
+    #[serde(rename = "confidences")]
+    pub sensitive_values: SensitiveValues,
     #[serde(default)]
     pub bind_terms: BindTerms,
     pub origin: Origin,
@@ -124,7 +125,7 @@ pub struct Operation {
     /// How often the request was sent.
     pub attempts: u32,
     /// For a delete: the async create that it interrupted, until that is known to have ended.
-    pub running_create: Option<Ticket>,
+    pub running_create: Option<PendingOperation>,
     /// Why the last attempt failed.
     pub failure: Option<String>,
     /// What the last poll said.
@@ -136,7 +137,7 @@ impl Operation {
     pub fn new(
         action: Action,
         target: Target,
-        confidences: Confidences,
+        sensitive_values: SensitiveValues,
         origin: Origin,
         now: Timestamp,
     ) -> Self {
@@ -145,7 +146,7 @@ impl Operation {
             target,
             body: None,
             bind_terms: BindTerms::default(),
-            confidences,
+            sensitive_values,
             origin,
             started_at: now,
             phase: Phase::Due(now),
@@ -182,7 +183,7 @@ impl Operation {
         let mut deletion = Self::new(
             Action::Delete,
             self.target.clone(),
-            self.confidences.clone(),
+            self.sensitive_values.clone(),
             origin.clone(),
             now,
         );
@@ -202,9 +203,9 @@ impl Operation {
             }
             (Action::Update, _) => {}
             (Action::Create, Phase::Sent) => deletion.doubt = Doubt::MayStillArrive,
-            (Action::Create, Phase::Polling(ticket) | Phase::Probing(ticket)) => {
+            (Action::Create, Phase::Polling(pending) | Phase::Probing(pending)) => {
                 deletion.doubt = self.doubt;
-                deletion.running_create = Some(ticket.clone());
+                deletion.running_create = Some(pending.clone());
             }
             (Action::Create, _) => deletion.doubt = self.doubt,
         }
@@ -214,7 +215,7 @@ impl Operation {
 
 /// Why the server gave up on a create or update. It lasts until the next generation.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Setback {
+pub struct Failure {
     pub reason: LifecycleReason,
     pub words: String,
     pub generation: u64,

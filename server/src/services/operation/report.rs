@@ -3,7 +3,7 @@
 use sutler_api::{CleanupStatus, CurrentOperation, LifecycleReason, Timestamp};
 
 use super::record::{Action, Operation, Phase};
-use crate::core::controller::Verdict;
+use crate::core::controller::StatusSummary;
 
 pub fn type_of(operation: &Operation) -> &'static str {
     match (operation.action, operation.target.is_binding()) {
@@ -26,8 +26,8 @@ pub fn doing(operation: &Operation) -> LifecycleReason {
 }
 
 /// Not ready, and working on `operation`.
-pub fn working_on(operation: &Operation) -> Verdict {
-    Verdict::reconciling(false, doing(operation), progress_of(operation))
+pub fn working_on(operation: &Operation) -> StatusSummary {
+    StatusSummary::reconciling(false, doing(operation), progress_of(operation))
 }
 
 pub fn progress_of(operation: &Operation) -> String {

@@ -37,7 +37,7 @@ async fn preview<K: Managed>(call: Call) -> Result<Response> {
     let submitted = &Submitted::<K>::read(call.document()?, key)?;
     let organization = organization_guid(registry).await?;
     let (preview, warnings) = registry
-        .rehearse(call.actor(), |writer| async move {
+        .dry_run(call.actor(), |writer| async move {
             let old = writer.get::<K>(key).await?;
             let outcome = writer.put(submitted.clone()).await?;
             let patch = spec_fields::patch_between(

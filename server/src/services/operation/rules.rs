@@ -7,12 +7,12 @@ use crate::{core::objects::Txn, support::error::Result};
 
 /// The two fields that decide what the server may do at a broker, and to what.
 #[derive(Clone, Copy)]
-pub struct Mandate<'a> {
+pub struct ManagementFields<'a> {
     pub external_id: &'a Option<String>,
     pub policies: &'a [ManagementPolicy],
 }
 
-impl Mandate<'_> {
+impl ManagementFields<'_> {
     /// Its policies in their one spelling, so that order and repeats make no new generation.
     pub fn settled_policies(self) -> Vec<ManagementPolicy> {
         if self.policies.is_empty() {

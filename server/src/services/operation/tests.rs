@@ -7,10 +7,10 @@ use serde_json::json;
 use super::{
     Managed,
     context::Step,
-    harness::{Rig, answer, timeout},
+    harness::{Harness, answer, timeout},
 };
 use crate::{
-    osb::{Outcome, Question},
+    osb::{Outcome, RequestKind},
     services::{binding::tests as binding, instance::tests as instance},
     support::clock,
 };
@@ -22,31 +22,31 @@ fn state(state: &str) -> Outcome {
 }
 
 /// What follows a reply: the purpose of the next call, or why none is coming.
-fn sequel<K: Managed>(rig: &mut Rig<K>) -> &'static str {
-    match (&rig.step, rig.holds(STALLED), rig.lacks()) {
+fn after_cleanup<K: Managed>(harness: &mut Harness<K>) -> &'static str {
+    match (&harness.step, harness.holds(STALLED), harness.lacks()) {
         (Step::Release, ..) => "gone",
         (_, Some(_), _) => "stalled",
         (_, _, None) => "done",
-        _ => match rig.asks().question {
-            Question::Create(_) => "PUT",
-            Question::Update(_) => "PATCH",
-            Question::Delete => "DELETE",
-            Question::Poll(_) => "poll",
-            Question::Fetch => "fetch",
+        _ => match harness.next_request().kind {
+            RequestKind::Create(_) => "PUT",
+            RequestKind::Update(_) => "PATCH",
+            RequestKind::Delete => "DELETE",
+            RequestKind::Poll(_) => "poll",
+            RequestKind::Fetch => "fetch",
         },
     }
 }
 
-fn sequel_of<K: Managed>(mut rig: Rig<K>, replies: &[Outcome]) -> &'static str {
+fn next_step_after<K: Managed>(mut harness: Harness<K>, replies: &[Outcome]) -> &'static str {
     for reply in replies {
-        let purpose = rig.next_call();
-        rig.reply(purpose, reply.clone());
+        let purpose = harness.next_call();
+        harness.reply(purpose, reply.clone());
     }
-    sequel(&mut rig)
+    after_cleanup(&mut harness)
 }
 
 #[test]
-fn each_reply_to_each_request_has_its_sequel() {
+fn each_reply_to_each_request_leads_to_the_right_next_step() {
     let sound = |status| answer(status, "{}");
     let busy = answer(422, json!({"error": "ConcurrencyError"}));
     let not_reached = Outcome::NotReached("refused".to_owned());
@@ -145,11 +145,11 @@ fn each_reply_to_each_request_has_its_sequel() {
         let mut unbinding = binding::bound(json!({}));
         unbinding.delete();
         let sequels = [
-            sequel_of(instance::new(false), &replies),
-            sequel_of(binding::new(), &replies),
-            sequel_of(updating, &replies),
-            sequel_of(deprovisioning, &replies),
-            sequel_of(unbinding, &replies),
+            next_step_after(instance::new(false), &replies),
+            next_step_after(binding::new(), &replies),
+            next_step_after(updating, &replies),
+            next_step_after(deprovisioning, &replies),
+            next_step_after(unbinding, &replies),
         ];
         assert_eq!(
             sequels,
@@ -161,24 +161,27 @@ fn each_reply_to_each_request_has_its_sequel() {
 
 #[test]
 fn a_synchronous_provision_takes_two_writes_and_a_restart_none() {
-    let mut rig = instance::provisioned(false);
-    rig.restart();
-    assert_eq!((rig.writes, &rig.step), (2, &Step::Rest));
+    let mut harness = instance::provisioned(false);
+    harness.restart();
+    assert_eq!((harness.writes, &harness.step), (2, &Step::Idle));
 }
 
 #[test]
 fn three_unknown_outcomes_use_three_ids_and_then_stall() {
-    let mut rig = instance::new(false);
+    let mut harness = instance::new(false);
     let mut ids = Vec::new();
     for _ in 0..3 {
-        let created = rig.reply("provision", answer(500, "")).target;
-        assert_eq!(rig.reply("deprovision", answer(410, "")).target, created);
+        let created = harness.reply("provision", answer(500, "")).target;
+        assert_eq!(
+            harness.reply("deprovision", answer(410, "")).target,
+            created
+        );
         assert!(!ids.contains(&created));
         ids.push(created);
     }
-    assert_eq!(rig.holds(STALLED), Some("OutcomeUnknown"));
+    assert_eq!(harness.holds(STALLED), Some("OutcomeUnknown"));
     assert_eq!(
-        rig.repeats,
+        harness.repeats,
         [],
         "each create was answered, so none can land late"
     );
@@ -187,47 +190,54 @@ fn three_unknown_outcomes_use_three_ids_and_then_stall() {
 #[test]
 fn a_create_that_was_never_answered_has_its_delete_repeated() {
     for (silence, confirmation) in [(timeout(), 410), (timeout(), 200), (answer(504, ""), 410)] {
-        let mut rig = instance::new(false);
-        rig.reply("provision", silence);
-        rig.reply("deprovision", answer(confirmation, ""));
-        let due: Vec<_> = rig
+        let mut harness = instance::new(false);
+        harness.reply("provision", silence);
+        harness.reply("deprovision", answer(confirmation, ""));
+        let due: Vec<_> = harness
             .repeats
             .iter()
             .map(|repeat| super::report::due_at(repeat).unwrap())
             .collect();
         assert_eq!(
             due,
-            [clock::after(rig.now, 10 * rig.settings.broker_timeout)],
+            [clock::after(
+                harness.now,
+                10 * harness.settings.broker_timeout
+            )],
             "{confirmation}"
         );
-        assert_eq!(rig.next_call(), "provision", "the repeat holds nothing up");
+        assert_eq!(
+            harness.next_call(),
+            "provision",
+            "the repeat holds nothing up"
+        );
     }
 }
 
 #[test]
 fn a_create_that_outlasted_its_polling_has_its_delete_repeated_only_after_a_410() {
     for (confirmation, repeats) in [(410, 1), (200, 0)] {
-        let mut rig = instance::new(false);
-        rig.reply("provision", answer(202, "{}"));
-        rig.pass(2 * rig.settings.operation_deadline);
-        rig.reply("poll", state("in progress"));
-        rig.reply("deprovision", answer(confirmation, ""));
-        assert_eq!(rig.repeats.len(), repeats, "{confirmation}");
+        let mut harness = instance::new(false);
+        harness.reply("provision", answer(202, "{}"));
+        harness.pass(2 * harness.settings.operation_deadline);
+        harness.reply("poll", state("in progress"));
+        harness.reply("deprovision", answer(confirmation, ""));
+        assert_eq!(harness.repeats.len(), repeats, "{confirmation}");
     }
 }
 
 #[test]
 fn a_delete_is_repeated_while_the_original_of_a_replayed_create_may_land() {
-    fn repeats_after<K: Managed>(mut rig: Rig<K>, timeouts: u32) -> usize {
-        rig.restart();
-        let (create, made) = (rig.next_call(), json!({"credentials": {"a": "b"}}));
-        rig.reply(create, answer(201, made));
-        rig.pass(timeouts * rig.settings.broker_timeout);
-        rig.delete();
-        let delete = rig.next_call();
-        rig.reply(delete, answer(200, ""));
-        assert_eq!(rig.step, Step::Release);
-        rig.repeats.len()
+    fn repeats_after<K: Managed>(mut harness: Harness<K>, timeouts: u32) -> usize {
+        harness.restart();
+        let (create, made) = (harness.next_call(), json!({"credentials": {"a": "b"}}));
+        harness.reply(create, answer(201, made));
+        harness.pass(timeouts * harness.settings.broker_timeout);
+        harness.delete();
+        let delete = harness.next_call();
+        harness.reply(delete, answer(200, ""));
+        assert_eq!(harness.step, Step::Release);
+        harness.repeats.len()
     }
     for (timeouts, repeats) in [(9, 1), (10, 0)] {
         assert_eq!(repeats_after(instance::new(false), timeouts), repeats);
@@ -242,7 +252,7 @@ fn an_intent_that_never_left_owes_nothing_unless_the_process_died() {
     assert_eq!(parked.step, Step::Release);
 
     let mut crashed = instance::new(false);
-    let sent = crashed.asks();
+    let sent = crashed.next_request();
     crashed.restart();
     assert_eq!(crashed.reply("provision", answer(400, "{}")), sent);
     assert_eq!(
@@ -259,9 +269,12 @@ fn a_replay_that_meets_409_is_decided_by_a_poll() {
         (state("in progress"), "poll"),
         (answer(404, ""), "DELETE"),
     ] {
-        let mut rig = instance::new(false);
-        rig.restart();
-        assert_eq!(sequel_of(rig, &[answer(409, "{}"), poll]), expected);
+        let mut harness = instance::new(false);
+        harness.restart();
+        assert_eq!(
+            next_step_after(harness, &[answer(409, "{}"), poll]),
+            expected
+        );
     }
 }
 
@@ -271,26 +284,26 @@ fn the_broker_is_asked_once_more_before_a_limit_that_passed_unwatched_counts() {
         (state("succeeded"), "done"),
         (state("in progress"), "DELETE"),
     ] {
-        let mut rig = instance::new(false);
-        rig.reply("provision", answer(202, "{}"));
-        rig.pause(true);
-        rig.pass(2 * rig.settings.operation_deadline);
-        assert_eq!(rig.step, Step::Rest);
-        rig.pause(false);
-        assert_eq!(sequel_of(rig, &[poll]), expected);
+        let mut harness = instance::new(false);
+        harness.reply("provision", answer(202, "{}"));
+        harness.pause(true);
+        harness.pass(2 * harness.settings.operation_deadline);
+        assert_eq!(harness.step, Step::Idle);
+        harness.pause(false);
+        assert_eq!(next_step_after(harness, &[poll]), expected);
     }
 }
 
 #[test]
 fn a_poll_without_news_writes_nothing_and_comes_later_each_time() {
-    let mut rig = instance::new(false);
-    rig.reply("provision", answer(202, "{}"));
-    let (writes, start) = (rig.writes, rig.now);
+    let mut harness = instance::new(false);
+    harness.reply("provision", answer(202, "{}"));
+    let (writes, start) = (harness.writes, harness.now);
     for _ in 0..3 {
-        rig.reply("poll", state("in progress"));
+        harness.reply("poll", state("in progress"));
     }
     assert_eq!(
-        (rig.writes, clock::between(start, rig.now)),
+        (harness.writes, clock::between(start, harness.now)),
         (writes, Duration::from_millis(250 + 500 + 1000))
     );
 }
@@ -298,26 +311,29 @@ fn a_poll_without_news_writes_nothing_and_comes_later_each_time() {
 #[test]
 fn a_delete_that_came_too_early_waits_for_the_create_and_is_sent_again() {
     for status in [410, 422] {
-        let mut rig = instance::new(false);
-        rig.reply("provision", answer(202, json!({"operation": "create"})));
-        rig.delete();
-        rig.reply("deprovision", answer(status, "{}"));
+        let mut harness = instance::new(false);
+        harness.reply("provision", answer(202, json!({"operation": "create"})));
+        harness.delete();
+        harness.reply("deprovision", answer(status, "{}"));
         assert_eq!(
-            rig.reply("poll", state("succeeded")).question,
-            Question::Poll(Some("create".to_owned()))
+            harness.reply("poll", state("succeeded")).kind,
+            RequestKind::Poll(Some("create".to_owned()))
         );
-        rig.reply("deprovision", answer(200, ""));
-        assert_eq!(rig.step, Step::Release);
+        harness.reply("deprovision", answer(200, ""));
+        assert_eq!(harness.step, Step::Release);
     }
 }
 
 #[test]
 fn a_malformed_200_is_retried_under_its_id_unless_the_request_changes() {
-    let mut rig = instance::new(false);
-    let first = rig.reply("provision", answer(200, "oops")).target;
-    rig.edit(|instance| instance.spec.update_requests += 1);
-    assert_eq!(rig.reply("provision", answer(200, "oops")).target, first);
-    rig.edit(|instance| instance.spec.parameters.clear());
-    assert_eq!(rig.reply("deprovision", answer(200, "")).target, first);
-    assert_ne!(rig.asks().target, first);
+    let mut harness = instance::new(false);
+    let first = harness.reply("provision", answer(200, "oops")).target;
+    harness.edit(|instance| instance.spec.update_requests += 1);
+    assert_eq!(
+        harness.reply("provision", answer(200, "oops")).target,
+        first
+    );
+    harness.edit(|instance| instance.spec.parameters.clear());
+    assert_eq!(harness.reply("deprovision", answer(200, "")).target, first);
+    assert_ne!(harness.next_request().target, first);
 }

@@ -10,13 +10,13 @@ use sutler_api::{
 use super::record::OrphanRecord;
 use crate::{
     core::{
-        controller::{Trigger, Verdict},
+        controller::{StatusSummary, Trigger},
         objects::{ObjectRef, Stored, Txn},
     },
-    osb::{Meaning, Question},
+    osb::{Meaning, RequestKind},
     services::operation::{
         Exchange, Managed,
-        context::{Decision, MOST_NAMED, Step, Turn},
+        context::{Context, Decision, MOST_NAMED, Step},
         engine,
         record::Operation,
         report, triggers,
@@ -25,28 +25,28 @@ use crate::{
 };
 
 #[derive(Default)]
-pub struct World {
+pub struct Inputs {
     plan: Option<Arc<Stored<ServicePlan>>>,
     dependants: Vec<ObjectRef>,
 }
 
 #[async_trait]
 impl Managed for Orphan {
-    type World = World;
+    type Inputs = Inputs;
 
-    async fn gather(txn: &Txn, stored: &Stored<Self>) -> Result<World> {
-        let mut world = World::default();
+    async fn gather(txn: &Txn, stored: &Stored<Self>) -> Result<Inputs> {
+        let mut inputs = Inputs::default();
         if let Some(Operation { target, .. }) = stored.record.operation() {
-            world.plan = txn
+            inputs.plan = txn
                 .plan_by_id(&target.broker, &target.service_id, &target.plan_id)
                 .await?;
             if !target.is_binding() {
-                world.dependants = txn
+                inputs.dependants = txn
                     .lookup(&target.instance_dependants(), MOST_NAMED + 1)
                     .await?;
             }
         }
-        Ok(world)
+        Ok(inputs)
     }
 
     fn triggers() -> Vec<Trigger> {
@@ -60,8 +60,8 @@ impl Managed for Orphan {
         &[ManagementPolicy::Delete]
     }
 
-    fn polled_plan(world: &World) -> Option<&ServicePlanSpec> {
-        world.plan.as_ref().map(|plan| &plan.object.spec)
+    fn polled_plan(inputs: &Inputs) -> Option<&ServicePlanSpec> {
+        inputs.plan.as_ref().map(|plan| &plan.object.spec)
     }
 
     fn operations(record: &mut OrphanRecord) -> Vec<&mut Operation> {
@@ -75,25 +75,25 @@ impl Managed for Orphan {
             .then_some(&self.spec.broker)
     }
 
-    fn absorb(
+    fn apply_reply(
         &self,
         record: &mut OrphanRecord,
-        _world: &World,
+        _inputs: &Inputs,
         exchange: &Exchange,
-        turn: &mut Turn<'_>,
+        context: &mut Context<'_>,
     ) {
         // It was confirmed gone once. A broker may no longer know the instance that a binding was of.
         if matches!(record, OrphanRecord::Repeating(_))
-            && exchange.inquiry.question == Question::Delete
+            && exchange.request.kind == RequestKind::Delete
             && exchange.reply.meaning == Meaning::NotFound
         {
             *record = OrphanRecord::Confirmed;
         }
         let ending = record
             .operation_mut()
-            .and_then(|operation| engine::absorb(operation, &exchange.reply, turn));
+            .and_then(|operation| engine::apply_reply(operation, &exchange.reply, context));
         if ending.is_some() {
-            *record = turn
+            *record = context
                 .repeats
                 .pop()
                 .map_or(OrphanRecord::Confirmed, |repeat| {
@@ -102,7 +102,12 @@ impl Managed for Orphan {
         }
     }
 
-    fn decide(&self, record: &mut OrphanRecord, world: &World, turn: &mut Turn<'_>) -> Decision {
+    fn decide(
+        &self,
+        record: &mut OrphanRecord,
+        inputs: &Inputs,
+        context: &mut Context<'_>,
+    ) -> Decision {
         match record {
             OrphanRecord::Confirmed => {
                 let reason = if self.spec.binding_id.is_some() {
@@ -111,29 +116,40 @@ impl Managed for Orphan {
                     LifecycleReason::Deprovisioned
                 };
                 let message = format!("broker {} confirms that it is gone", self.spec.broker);
-                turn.note(reason, &message);
+                context.note(reason, &message);
                 Decision::released(reason, &message)
             }
-            _ if !world.dependants.is_empty() => Decision::waiting_for_bindings(&world.dependants),
+            _ if !inputs.dependants.is_empty() => {
+                Decision::waiting_for_bindings(&inputs.dependants)
+            }
             OrphanRecord::Repeating(operation) if operation.attempts == 0 => {
-                let mut decision = engine::work_on(operation, turn);
+                let mut decision = engine::work_on(operation, context);
                 if let Step::WaitUntil(time) = decision.step {
                     let message = format!(
                         "a create that was never answered may still land, so the DELETE is repeated at {time:.0}"
                     );
-                    decision.verdict =
-                        Verdict::reconciling(false, LifecycleReason::WaitingForLateCreate, message);
+                    decision.summary = StatusSummary::reconciling(
+                        false,
+                        LifecycleReason::WaitingForLateCreate,
+                        message,
+                    );
                 }
                 decision
             }
             OrphanRecord::Owed(operation) | OrphanRecord::Repeating(operation) => {
-                engine::work_on(operation, turn)
+                engine::work_on(operation, context)
             }
         }
     }
 
-    fn mirror(&mut self, record: &OrphanRecord, _world: &World, verdict: &Verdict, now: Timestamp) {
-        verdict.apply(&mut self.status, self.metadata.generation, now);
+    fn mirror(
+        &mut self,
+        record: &OrphanRecord,
+        _inputs: &Inputs,
+        summary: &StatusSummary,
+        now: Timestamp,
+    ) {
+        summary.apply(&mut self.status, self.metadata.generation, now);
         self.status.current_operation = record.operation().map(report::current_operation);
     }
 }

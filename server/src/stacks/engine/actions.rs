@@ -5,7 +5,7 @@ use std::sync::Arc;
 use sutler_api::{CauseReason, Kind, ObjectKey, PlanExecution, Stack};
 use uuid::Uuid;
 
-use super::{inputs::Situation, report};
+use super::{inputs::Inputs, report};
 use crate::{
     core::{
         access::Permission,
@@ -38,7 +38,7 @@ pub async fn trigger(writer: &Writer, key: &ObjectKey, plan: &str) -> Result<Out
 pub async fn cancel(writer: &Writer, key: &ObjectKey) -> Result<Outcome<Stack>> {
     Permission::Write(Stack::INFO).require(writer.actor(), key)?;
     let stored = writer.require::<Stack>(key).await?;
-    let server = Writer::new(Txn::clone(writer), Arc::new(writer.actor().served()));
+    let server = Writer::new(Txn::clone(writer), Arc::new(writer.actor().as_server()));
     if stored.record.running().is_none() {
         // The plan may have ended while the request was on its way, which is no fault of the caller's.
         let mut outcome = server.save(Stored::clone(&stored)).await?;
@@ -52,11 +52,5 @@ pub async fn cancel(writer: &Writer, key: &ObjectKey) -> Result<Outcome<Stack>> 
         Ending::Cancelled(format!("cancelled by {}", writer.actor().name())),
         writer.now(),
     );
-    report::save(
-        &server,
-        &Situation::load(writer, stored).await?,
-        record,
-        None,
-    )
-    .await
+    report::save(&server, &Inputs::load(writer, stored).await?, record, None).await
 }

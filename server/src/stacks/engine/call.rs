@@ -13,7 +13,7 @@ use url::{Position, Url};
 use uuid::Uuid;
 
 use super::{
-    progress::{Place, Progress},
+    progress::{Progress, TaskPosition},
     render::{Renderer, reads_in},
 };
 use crate::{
@@ -42,7 +42,7 @@ impl Call {
         name: &str,
         http: &HttpTask,
         task: &Task,
-        place: Place,
+        position: TaskPosition,
         renderer: &Renderer<'_>,
     ) -> Result<Self, String> {
         let path = format!("tasks.{name}.http");
@@ -83,7 +83,7 @@ impl Call {
             (call.headers.entry(CONTENT_TYPE))
                 .or_insert(HeaderValue::from_static("application/json"));
         }
-        if !renderer.situation.blueprint().allows(&call.url) {
+        if !renderer.inputs.blueprint().allows(&call.url) {
             let origin = call
                 .redactor
                 .clean(&call.url[Position::BeforeHost..Position::AfterPort]);
@@ -91,15 +91,15 @@ impl Call {
                 "{field}: {origin} is not an http host in the Blueprint's allowedHosts"
             ));
         }
-        let Place {
+        let TaskPosition {
             generation,
             phase,
             step,
             task,
-        } = place;
+        } = position;
         let identity = format!(
             "{}/{generation}/{phase}/{step}/{task}",
-            renderer.situation.stack().metadata.uid
+            renderer.inputs.stack().metadata.uid
         );
         let key = Uuid::new_v5(&Uuid::NAMESPACE_OID, identity.as_bytes()).to_string();
         call.headers.extend(
@@ -289,7 +289,7 @@ mod tests {
     use super::*;
     use crate::{
         properties::{seeded, soup},
-        stacks::engine::inputs::Situation,
+        stacks::engine::inputs::Inputs,
     };
 
     const WORDS: &[&str] = &[
@@ -302,11 +302,11 @@ mod tests {
     }
 
     fn render(source: &str, value: &str) -> Result<Url, String> {
-        let situation = Situation::alone(
+        let inputs = Inputs::alone(
             serde_json::from_value(json!({"blueprint": "b", "parameters": {"a": value}})).unwrap(),
             serde_json::from_value(json!({"parameters": [{"name": "a"}]})).unwrap(),
         );
-        render_url(source, &Renderer::new(&situation))
+        render_url(source, &Renderer::new(&inputs))
     }
 
     proptest! {

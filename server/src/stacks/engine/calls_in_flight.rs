@@ -9,10 +9,10 @@ use parking_lot::Mutex;
 use sutler_api::ObjectKey;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::progress::Place;
+use super::progress::TaskPosition;
 
 /// The Stack's uid, the task and the number of the attempt.
-pub type Attempt = (String, Place, u32);
+pub type Attempt = (String, TaskPosition, u32);
 type Calls = HashMap<Attempt, AbortOnDropHandle<()>>;
 
 #[derive(Default)]

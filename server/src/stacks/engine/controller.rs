@@ -1,4 +1,4 @@
-//! The thin executor: it saves what `decide` made of a Stack, then carries out the agenda.
+//! The thin executor: it saves what `decide` made of a Stack, then carries out the next actions.
 //!
 //! A task's children and the note that they were written share one transaction, so a crash repeats no write.
 
@@ -11,9 +11,9 @@ use super::{
     call::Call,
     calls_in_flight::CallsInFlight,
     children,
-    decide::{Agenda, decide, shortened},
-    inputs::Situation,
-    progress::{Place, Progress},
+    decide::{NextActions, decide, shortened},
+    inputs::Inputs,
+    progress::{Progress, TaskPosition},
     report::{self, Teardown},
     task::{Action, Change},
     teardown,
@@ -22,7 +22,7 @@ use crate::{
     core::{
         access::Actor,
         admission::Writer,
-        controller::{Controller, Next, Pass, Settings, Trigger, Wake},
+        controller::{Controller, Pass, Requeue, Settings, Trigger, Wake},
         objects::{Persist, Stored, Txn},
         registry::Registry,
     },
@@ -55,10 +55,10 @@ impl Controller for StackController {
         ]
     }
 
-    async fn reconcile(&self, pass: &Pass) -> Result<Next> {
-        let (uid, mut agenda) = (pass.registry())
+    async fn reconcile(&self, pass: &Pass) -> Result<Requeue> {
+        let (uid, mut next) = (pass.registry())
             .transact(&Actor::server(), |writer| {
-                take_stock(writer, pass.key(), pass.settings())
+                decide_and_save(writer, pass.key(), pass.settings())
             })
             .await?;
         let target = Target {
@@ -69,77 +69,71 @@ impl Controller for StackController {
         };
 
         let (mut calls, mut changes) = (Vec::new(), Vec::new());
-        for (place, action) in std::mem::take(&mut agenda.actions) {
+        for (position, action) in std::mem::take(&mut next.actions) {
             match action {
                 Action::Call(call) => {
                     pass.check_lease()?;
                     // A call that ends wakes the Stack by its note, unless the store could not take that.
-                    agenda.wake_by(after(pass.now(), pass.settings().broker_timeout));
-                    let attempt = (target.uid.clone(), place, call.attempt);
-                    calls.push((attempt, target.clone().call(place, call, pass.transport())));
+                    next.wake_by(after(pass.now(), pass.settings().broker_timeout));
+                    let attempt = (target.uid.clone(), position, call.attempt);
+                    calls.push((
+                        attempt,
+                        target.clone().call(position, call, pass.transport()),
+                    ));
                 }
-                Action::Change(change) => changes.push((place, change)),
+                Action::Change(change) => changes.push((position, change)),
             }
         }
         self.calls.set(pass.key(), calls);
-        for (place, change) in &changes {
-            target.change_children(*place, change).await?;
+        for (position, change) in &changes {
+            target.change_children(*position, change).await?;
         }
-        Ok(agenda.wake_at.map_or(Next::Rest, Next::At))
+        Ok(next.wake_at.map_or(Requeue::OnChange, Requeue::At))
     }
 }
 
 /// Saves how far the Stack has come, and gives its uid and what is to be done.
-async fn take_stock(
+async fn decide_and_save(
     writer: Writer,
     key: &ObjectKey,
     settings: &Settings,
-) -> Result<(String, Agenda)> {
+) -> Result<(String, NextActions)> {
     let Some(stored) = writer.get::<Stack>(key).await? else {
         return Ok(Default::default());
     };
-    let situation = Situation::load(&writer, stored).await?;
-    let (mut record, mut agenda) = decide(&situation);
-    let metadata = &situation.stack().metadata;
+    let inputs = Inputs::load(&writer, stored).await?;
+    let (mut record, mut next) = decide(&inputs);
+    let metadata = &inputs.stack().metadata;
     let mut teardown = None;
     if let Some(since) = metadata.deletion_timestamp
         && !metadata.is_paused()
         && !record.is_held_by_cleanup()
     {
-        teardown = Some(tear_down(&writer, &situation, &mut record).await?);
+        teardown = Some(tear_down(&writer, &inputs, &mut record).await?);
         if matches!(teardown, Some(Teardown::Blocked(_))) {
             // What blocks it may be no child, and so may go without waking the Stack.
-            let wait = (between(since, situation.now) / 4)
+            let wait = (between(since, inputs.now) / 4)
                 .min(settings.poll.max)
                 .max(settings.retry.plain(0));
-            agenda.wake_by(after(situation.now, wait));
+            next.wake_by(after(inputs.now, wait));
         }
     }
-    report::save(&writer, &situation, record, teardown).await?;
-    Ok((metadata.uid.clone(), agenda))
+    report::save(&writer, &inputs, record, teardown).await?;
+    Ok((metadata.uid.clone(), next))
 }
 
-async fn tear_down(
-    writer: &Writer,
-    situation: &Situation,
-    record: &mut StackRecord,
-) -> Result<Teardown> {
+async fn tear_down(writer: &Writer, inputs: &Inputs, record: &mut StackRecord) -> Result<Teardown> {
     // The DELETE was authorized, so the children go even if its author has lost that right since.
-    let author = situation
-        .stored
-        .authors
-        .deletion
-        .clone()
-        .unwrap_or_default();
+    let author = inputs.stored.authors.deletion.clone().unwrap_or_default();
     let deleter = Writer::new(
         Txn::clone(writer),
-        Arc::new(Actor::resume(&author, None).served()),
+        Arc::new(Actor::resume(&author, None).as_server()),
     );
-    let wave = teardown::next_wave(situation, |_| true);
+    let wave = teardown::next_wave(inputs, |_| true);
     let mut blocked = wave.blocked;
     for id in wave.due {
         // Without a cascade, a DELETE is refused before it has staged anything.
-        match children::delete(&deleter, situation.stack(), &id).await {
+        match children::delete(&deleter, inputs.stack(), &id).await {
             Ok(()) => Progress::DeletionAsked(vec![id]).note_children(record),
             Err(Error::Refused(refusal)) => blocked = Some(refusal.message),
             Err(error) => return Err(error),
@@ -152,7 +146,7 @@ async fn tear_down(
     })
 }
 
-/// The Stack that an agenda was drawn up for.
+/// The Stack that the actions were decided for.
 #[derive(Clone)]
 struct Target {
     registry: Registry,
@@ -162,29 +156,38 @@ struct Target {
 }
 
 impl Target {
-    /// The Stack, unless the step at `place` has stopped running meanwhile.
-    async fn still_at(&self, place: Place, writer: &Writer) -> Result<Option<Arc<Stored<Stack>>>> {
+    /// The Stack, unless the step at `position` has stopped running meanwhile.
+    async fn still_at(
+        &self,
+        position: TaskPosition,
+        writer: &Writer,
+    ) -> Result<Option<Arc<Stored<Stack>>>> {
         let stored = writer.get::<Stack>(&self.key).await?;
         Ok(stored
-            .filter(|it| it.object.metadata.uid == self.uid && place.is_running_in(&it.record)))
+            .filter(|it| it.object.metadata.uid == self.uid && position.is_running_in(&it.record)))
     }
 
-    async fn note_in(&self, writer: &Writer, place: Place, progress: Progress) -> Result<()> {
-        if let Some(stored) = self.still_at(place, writer).await? {
+    async fn note_in(
+        &self,
+        writer: &Writer,
+        position: TaskPosition,
+        progress: Progress,
+    ) -> Result<()> {
+        if let Some(stored) = self.still_at(position, writer).await? {
             let mut stored = Arc::unwrap_or_clone(stored);
-            progress.note(place, &mut stored.record, &self.settings, writer.now());
+            progress.note(position, &mut stored.record, &self.settings, writer.now());
             writer.save(stored).await?;
         }
         Ok(())
     }
 
-    async fn note(&self, place: Place, progress: &Progress) -> Result<()> {
-        let work = |writer| async move { self.note_in(&writer, place, progress.clone()).await };
+    async fn note(&self, position: TaskPosition, progress: &Progress) -> Result<()> {
+        let work = |writer| async move { self.note_in(&writer, position, progress.clone()).await };
         self.registry.transact(&Actor::server(), work).await
     }
 
-    async fn change_children(&self, place: Place, change: &Change) -> Result<()> {
-        let work = |writer| self.change_children_in(writer, place, change);
+    async fn change_children(&self, position: TaskPosition, change: &Change) -> Result<()> {
+        let work = |writer| self.change_children_in(writer, position, change);
         let progress = match self.registry.transact(&Actor::server(), work).await {
             Err(Error::Refused(refusal)) => match refusal.how {
                 Refused::Conflict | Refused::AlreadyExists | Refused::TooManyRequests => {
@@ -194,22 +197,22 @@ impl Target {
             },
             outcome => return outcome,
         };
-        self.note(place, &progress).await
+        self.note(position, &progress).await
     }
 
     async fn change_children_in(
         &self,
         writer: Writer,
-        place: Place,
+        position: TaskPosition,
         change: &Change,
     ) -> Result<()> {
-        let Some(stored) = self.still_at(place, &writer).await? else {
+        let Some(stored) = self.still_at(position, &writer).await? else {
             return Ok(());
         };
         let Some((_, run)) = stored.record.running() else {
             return Ok(());
         };
-        let starter = writer.in_the_name_of(&run.author).await?;
+        let starter = writer.on_behalf_of(&run.author).await?;
         let progress = match change {
             Change::Write(rendered) => {
                 for child in rendered {
@@ -224,16 +227,21 @@ impl Target {
                 Progress::DeletionAsked(ids.clone())
             }
         };
-        self.note_in(&writer, place, progress).await
+        self.note_in(&writer, position, progress).await
     }
 
     /// Gives whether the outcome was noted.
-    async fn call(self, place: Place, call: Box<Call>, transport: Arc<dyn Transport>) -> bool {
+    async fn call(
+        self,
+        position: TaskPosition,
+        call: Box<Call>,
+        transport: Arc<dyn Transport>,
+    ) -> bool {
         let outcome = transport
             .send(call.request(self.settings.broker_timeout))
             .await;
         let progress = call.interpret(&outcome, self.registry.clock().now());
-        let noted = self.note(place, &progress).await;
+        let noted = self.note(position, &progress).await;
         noted.inspect_err(|error| tracing::warn!(stack = %self.key, %error, "cannot note the outcome of an http task")).is_ok()
     }
 }

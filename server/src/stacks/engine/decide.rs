@@ -1,16 +1,16 @@
 //! Moves the running plan as far as what is already known allows, and says what to do next.
 //!
-//! It reads no clock, disk or network. Asked twice about the same situation, it asks for the same actions.
+//! It reads no clock, disk or network. Given the same inputs twice, it asks for the same actions.
 
 use std::{collections::BTreeSet, time::Duration};
 
 use sutler_api::{BlueprintPlan, PlanStep, Strategy, Timestamp};
 
 use super::{
-    inputs::Situation,
-    progress::Place,
+    inputs::Inputs,
+    progress::TaskPosition,
     render::Renderer,
-    task::{Action, Judge, Need, Work},
+    task::{Action, Need, TaskPlanner, Work},
 };
 use crate::{
     stacks::record::{Ending, Run, StackRecord, StepState, Task},
@@ -22,44 +22,44 @@ const LONGEST_MESSAGE: usize = 2000;
 
 /// What is to be done outside the record.
 #[derive(Default)]
-pub struct Agenda {
-    pub actions: Vec<(Place, Action)>,
+pub struct NextActions {
+    pub actions: Vec<(TaskPosition, Action)>,
     /// When a retry, poll or timeout is due.
     pub wake_at: Option<Timestamp>,
 }
 
-impl Agenda {
+impl NextActions {
     pub fn wake_by(&mut self, time: Timestamp) {
         self.wake_at = Some(self.wake_at.map_or(time, |other| other.min(time)));
     }
 }
 
-pub fn decide(situation: &Situation) -> (StackRecord, Agenda) {
-    let mut record = situation.stored.record.clone();
+pub fn decide(inputs: &Inputs) -> (StackRecord, NextActions) {
+    let mut record = inputs.stored.record.clone();
     record.children.retain(|member| {
-        situation.children.contains_key(&member.id)
-            || !(member.is_leaving || situation.is_retained(&member.id))
+        inputs.children.contains_key(&member.id)
+            || !(member.is_leaving || inputs.is_retained(&member.id))
     });
     let plan = (record.running())
-        .filter(|_| !situation.stack().metadata.is_paused())
-        .and_then(|(name, _)| situation.blueprint().plans.get(name));
+        .filter(|_| !inputs.stack().metadata.is_paused())
+        .and_then(|(name, _)| inputs.blueprint().plans.get(name));
     let Some((plan, run)) = plan.zip(record.running_mut()) else {
-        return (record, Agenda::default());
+        return (record, NextActions::default());
     };
-    let renderer = Renderer::new(situation);
-    let mut agenda = Agenda::default();
+    let renderer = Renderer::new(inputs);
+    let mut next = NextActions::default();
     let ending = loop {
         if let Some(ending) = ending_of(run) {
             break ending;
         }
-        start_due_steps(plan, run, situation.now);
-        if !advance_steps(plan, run, &renderer, &mut agenda) {
-            return (record, agenda);
+        start_due_steps(plan, run, inputs.now);
+        if !advance_steps(plan, run, &renderer, &mut next) {
+            return (record, next);
         }
-        agenda = Agenda::default();
+        next = NextActions::default();
     };
-    record.end(ending, situation.now);
-    (record, Agenda::default())
+    record.end(ending, inputs.now);
+    (record, NextActions::default())
 }
 
 fn ending_of(run: &Run) -> Option<Ending> {
@@ -108,18 +108,18 @@ fn start_due_steps(plan: &BlueprintPlan, run: &mut Run, now: Timestamp) {
     }
 }
 
-/// Gives whether any step has ended, in which case others may be due and the agenda is stale.
+/// Gives whether any step has ended, in which case others may be due and `next` is stale.
 fn advance_steps<'a>(
     plan: &'a BlueprintPlan,
     run: &mut Run,
     renderer: &'a Renderer<'a>,
-    agenda: &mut Agenda,
+    next: &mut NextActions,
 ) -> bool {
     let mut steps = Vec::new();
     for (phase, (wanted, held)) in plan.phases.iter().zip(&mut run.phases).enumerate() {
         for (step, (wanted, held)) in wanted.steps.iter().zip(&mut held.steps).enumerate() {
             steps.push((
-                Place {
+                TaskPosition {
                     generation: run.generation,
                     phase,
                     step,
@@ -130,7 +130,7 @@ fn advance_steps<'a>(
             ));
         }
     }
-    let mut judge = Judge {
+    let mut planner = TaskPlanner {
         renderer,
         unfinished: BTreeSet::new(),
     };
@@ -140,15 +140,15 @@ fn advance_steps<'a>(
         };
         for (name, task) in wanted.tasks.iter().zip(tasks) {
             if let Ok(work) = Work::of(name, renderer) {
-                judge
+                planner
                     .unfinished
-                    .extend(work.unfinished(task, renderer.situation));
+                    .extend(work.unfinished(task, renderer.inputs));
             }
         }
     }
 
     let mut has_any_ended = false;
-    for (place, wanted, state) in steps {
+    for (position, wanted, state) in steps {
         let StepState::Running {
             since,
             tasks,
@@ -162,10 +162,10 @@ fn advance_steps<'a>(
             *since,
             timeout.map_or(DEFAULT_TIMEOUT, sutler_api::Duration::get),
         );
-        *state = match advance_tasks(wanted, tasks, place, &judge, agenda) {
+        *state = match advance_tasks(wanted, tasks, position, &planner, next) {
             Ok(None) => StepState::Complete,
-            Ok(Some(waiting)) if renderer.situation.now < deadline => {
-                agenda.wake_by(deadline);
+            Ok(Some(waiting)) if renderer.inputs.now < deadline => {
+                next.wake_by(deadline);
                 *message = shortened(waiting);
                 continue;
             }
@@ -186,21 +186,21 @@ fn advance_steps<'a>(
 fn advance_tasks(
     step: &PlanStep,
     tasks: &mut [Task],
-    place: Place,
-    judge: &Judge<'_>,
-    agenda: &mut Agenda,
+    position: TaskPosition,
+    planner: &TaskPlanner<'_>,
+    next: &mut NextActions,
 ) -> Result<Option<String>, String> {
-    let now = judge.renderer.situation.now;
+    let now = planner.renderer.inputs.now;
     let mut waits = Vec::new();
     for (index, (name, task)) in step.tasks.iter().zip(tasks).enumerate() {
-        let place = Place {
+        let position = TaskPosition {
             task: index,
-            ..place
+            ..position
         };
-        let need = judge.need(name, task, place)?;
+        let need = planner.need(name, task, position)?;
         // What follows a call may destroy what the call is there to save.
         let holds_the_rest = !matches!(need, Need::Nothing)
-            && matches!(Work::of(name, judge.renderer), Ok(Work::Http(_)));
+            && matches!(Work::of(name, planner.renderer), Ok(Work::Http(_)));
         match need {
             Need::Nothing => task.error = None,
             Need::Wait(message) => {
@@ -210,8 +210,8 @@ fn advance_tasks(
             Need::Act(action, message) => {
                 waits.push(task.error.clone().unwrap_or(message));
                 match task.next_attempt_at.filter(|time| now < *time) {
-                    Some(time) => agenda.wake_by(time),
-                    None => agenda.actions.push((place, action)),
+                    Some(time) => next.wake_by(time),
+                    None => next.actions.push((position, action)),
                 }
                 // A step's tasks start in order.
                 if task.attempts == 0 {

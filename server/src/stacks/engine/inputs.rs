@@ -13,7 +13,7 @@ use crate::{
 /// The most Stacks in one chain of parents and children.
 pub const DEEPEST_NESTING: usize = 5;
 
-pub struct Situation {
+pub struct Inputs {
     pub stored: Arc<Stored<Stack>>,
     blueprint: Arc<Stored<Blueprint>>,
     /// Those that exist, and that the Stack owns.
@@ -23,7 +23,7 @@ pub struct Situation {
     pub now: Timestamp,
 }
 
-impl Situation {
+impl Inputs {
     pub async fn load(txn: &Txn, stored: Arc<Stored<Stack>>) -> Result<Self> {
         let mut lineage = vec![stored.object.spec.blueprint.clone()];
         let mut inner = Arc::clone(&stored);
@@ -78,7 +78,7 @@ impl Situation {
 }
 
 #[cfg(test)]
-impl Situation {
+impl Inputs {
     /// A Stack with no parent and no children.
     pub fn alone(stack: sutler_api::StackSpec, blueprint: BlueprintSpec) -> Self {
         let stack = Stack {

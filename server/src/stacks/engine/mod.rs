@@ -1,7 +1,7 @@
 //! The plan engine, and the actions on a Stack.
 //!
 //! Admission starts a run by writing it into the Stack's private record. From then on each pass loads a
-//! `Situation`, lets `decide` say what is due, does that, and notes the outcome in the record. All progress
+//! `Inputs`, lets `decide` say what is due, does that, and notes the outcome in the record. All progress
 //! is in the record, so a restart and a wake-up take the same path.
 
 mod actions;

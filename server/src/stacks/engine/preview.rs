@@ -8,7 +8,7 @@ use sutler_api::{ChildAction, ChildChange, Kind, Stack, StackPreview};
 
 use super::{
     children,
-    inputs::Situation,
+    inputs::Inputs,
     progress::Progress,
     render::{Rendered, Renderer},
     task::Work,
@@ -22,7 +22,7 @@ use crate::{
     support::error::{Error, Result},
 };
 
-/// `writer` must belong to a rehearsal.
+/// `writer` must belong to a dry run.
 pub async fn preview(writer: &Writer, desired: Submitted<Stack>) -> Result<StackPreview> {
     let old = writer.get::<Stack>(&desired.object.key()).await?;
     let old = old.as_ref().map(|old| &old.object);
@@ -32,13 +32,13 @@ pub async fn preview(writer: &Writer, desired: Submitted<Stack>) -> Result<Stack
         .filter(|_| old.is_none_or(|old| old.spec.plan_execution != *execution));
     let patch = patch_between(old, &new.object);
 
-    let mut rehearsal = Rehearsal {
+    let mut dry_run = DryRun {
         writer,
-        situation: Situation::load(writer, new).await?,
+        inputs: Inputs::load(writer, new).await?,
         changes: Vec::new(),
     };
     let steps = (plan.iter())
-        .filter_map(|plan| rehearsal.situation.blueprint().plans.get(plan))
+        .filter_map(|plan| dry_run.inputs.blueprint().plans.get(plan))
         .flat_map(|plan| &plan.phases)
         .flat_map(|phase| &phase.steps);
     let mut seen = BTreeSet::new();
@@ -48,62 +48,62 @@ pub async fn preview(writer: &Writer, desired: Submitted<Stack>) -> Result<Stack
         .cloned()
         .collect();
     for task in &tasks {
-        rehearsal.task(task).await?;
+        dry_run.task(task).await?;
     }
-    if old.is_some_and(|old| old.spec.blueprint != rehearsal.situation.stack().spec.blueprint) {
-        let ids: Vec<_> = rehearsal
-            .situation
+    if old.is_some_and(|old| old.spec.blueprint != dry_run.inputs.stack().spec.blueprint) {
+        let ids: Vec<_> = dry_run
+            .inputs
             .children
             .keys()
-            .filter(|id| rehearsal.situation.is_retained(id))
+            .filter(|id| dry_run.inputs.is_retained(id))
             .cloned()
             .collect();
         ids.iter()
-            .for_each(|id| rehearsal.push(id, ChildAction::Retain, String::new()));
+            .for_each(|id| dry_run.push(id, ChildAction::Retain, String::new()));
     }
     Ok(StackPreview {
         plan,
         patch,
-        children: rehearsal.changes,
+        children: dry_run.changes,
     })
 }
 
 /// What a task would do to one child.
-enum Foreseen {
+enum Predicted {
     Write(Rendered),
     Delete,
     Unknown(String),
 }
 
-struct Rehearsal<'a> {
+struct DryRun<'a> {
     writer: &'a Writer,
-    situation: Situation,
+    inputs: Inputs,
     changes: Vec<ChildChange>,
 }
 
-impl Rehearsal<'_> {
+impl DryRun<'_> {
     async fn task(&mut self, name: &str) -> Result<()> {
-        let stack = self.situation.stack().clone();
-        let mut stored = Stored::clone(&self.situation.stored);
-        for (id, foreseen) in foresee(name, &self.situation) {
-            let exists = self.situation.children.contains_key(&id);
+        let stack = self.inputs.stack().clone();
+        let mut stored = Stored::clone(&self.inputs.stored);
+        for (id, predicted) in predict(name, &self.inputs) {
+            let exists = self.inputs.children.contains_key(&id);
             let action = if exists {
                 ChildAction::Update
             } else {
                 ChildAction::Create
             };
-            match foreseen {
-                Foreseen::Unknown(why) if exists => self.push(&id, ChildAction::Unknown, why),
-                Foreseen::Unknown(why) => {
+            match predicted {
+                Predicted::Unknown(why) if exists => self.push(&id, ChildAction::Unknown, why),
+                Predicted::Unknown(why) => {
                     self.push(&id, action, format!("its content is not known yet: {why}"))
                 }
-                Foreseen::Delete if exists => {
+                Predicted::Delete if exists => {
                     let refusal =
                         refusal_of(children::delete(self.writer, &stack, &id).await)?.err();
                     self.push(&id, ChildAction::Delete, refusal.unwrap_or_default());
                 }
-                Foreseen::Delete => {}
-                Foreseen::Write(rendered) => {
+                Predicted::Delete => {}
+                Predicted::Write(rendered) => {
                     match refusal_of(children::write(self.writer, &stack, &rendered).await)? {
                         Ok(written) if written.effect == Effect::Unchanged => {}
                         Ok(written) => {
@@ -119,7 +119,7 @@ impl Rehearsal<'_> {
                 }
             }
         }
-        self.situation = Situation::load(self.writer, Arc::new(stored)).await?;
+        self.inputs = Inputs::load(self.writer, Arc::new(stored)).await?;
         Ok(())
     }
 
@@ -131,7 +131,7 @@ impl Rehearsal<'_> {
     }
 
     fn change(&self, id: &ChildId, action: ChildAction) -> ChildChange {
-        let name = id.key_in(self.situation.stack()).name;
+        let name = id.key_in(self.inputs.stack()).name;
         ChildChange {
             kind: id.kind,
             name,
@@ -142,28 +142,28 @@ impl Rehearsal<'_> {
     }
 }
 
-fn foresee(task: &str, situation: &Situation) -> Vec<(ChildId, Foreseen)> {
-    let renderer = Renderer::new(situation);
+fn predict(task: &str, inputs: &Inputs) -> Vec<(ChildId, Predicted)> {
+    let renderer = Renderer::new(inputs);
     let ids = |keys: &[String]| {
         keys.iter()
-            .filter_map(|key| situation.id_of(key))
+            .filter_map(|key| inputs.id_of(key))
             .collect::<BTreeSet<_>>()
             .into_iter()
     };
     let render = |id: &ChildId| {
-        let rendered = renderer.child(id.clone(), situation.blueprint().resources.get(&id.key)?);
-        Some(rendered.map_or_else(Foreseen::Unknown, Foreseen::Write))
+        let rendered = renderer.child(id.clone(), inputs.blueprint().resources.get(&id.key)?);
+        Some(rendered.map_or_else(Predicted::Unknown, Predicted::Write))
     };
     match Work::of(task, &renderer) {
         Ok(Work::Http(_)) => Vec::new(),
         Ok(Work::Apply(keys)) => ids(keys)
             .filter_map(|id| render(&id).map(|it| (id, it)))
             .collect(),
-        Ok(Work::Delete(keys)) => ids(keys).rev().map(|id| (id, Foreseen::Delete)).collect(),
-        Err(why) => (situation.blueprint().tasks.get(task).into_iter())
+        Ok(Work::Delete(keys)) => ids(keys).rev().map(|id| (id, Predicted::Delete)).collect(),
+        Err(why) => (inputs.blueprint().tasks.get(task).into_iter())
             .flat_map(|task| &task.toggle)
             .flat_map(|toggle| ids(&toggle.resources))
-            .map(|id| (id, Foreseen::Unknown(why.clone())))
+            .map(|id| (id, Predicted::Unknown(why.clone())))
             .collect(),
     }
 }

@@ -12,7 +12,7 @@ use crate::{
 
 /// One task in one run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Place {
+pub struct TaskPosition {
     /// The generation that asked for the run.
     pub generation: u64,
     pub phase: usize,
@@ -20,7 +20,7 @@ pub struct Place {
     pub task: usize,
 }
 
-impl Place {
+impl TaskPosition {
     /// Whether its step is still running, and not cancelled, restarted or failed since the action was decided on.
     pub fn is_running_in(self, record: &StackRecord) -> bool {
         (record.running())
@@ -58,15 +58,21 @@ pub enum Progress {
 }
 
 impl Progress {
-    pub fn note(self, place: Place, record: &mut StackRecord, settings: &Settings, now: Timestamp) {
+    pub fn note(
+        self,
+        position: TaskPosition,
+        record: &mut StackRecord,
+        settings: &Settings,
+        now: Timestamp,
+    ) {
         self.note_children(record);
-        let Some(state) = place.step_in(record) else {
+        let Some(state) = position.step_in(record) else {
             return;
         };
         let StepState::Running { tasks, .. } = state else {
             return;
         };
-        let Some(task) = tasks.get_mut(place.task) else {
+        let Some(task) = tasks.get_mut(position.task) else {
             return;
         };
         task.error = None;

@@ -5,7 +5,7 @@ use std::{cell::OnceCell, collections::BTreeSet};
 use serde_json::{Value, json};
 use sutler_api::{BlueprintResource, BlueprintSpec, ChildKind, JsonObject};
 
-use super::inputs::{DEEPEST_NESTING, Situation};
+use super::inputs::{DEEPEST_NESTING, Inputs};
 use crate::{
     osb,
     stacks::record::{ChildId, Member},
@@ -21,15 +21,15 @@ pub struct Rendered {
 
 /// Renders templates. The variables are built on first use, since most passes only wait.
 pub struct Renderer<'a> {
-    pub situation: &'a Situation,
+    pub inputs: &'a Inputs,
     plain: OnceCell<Variables>,
     for_urls: OnceCell<Variables>,
 }
 
 impl<'a> Renderer<'a> {
-    pub fn new(situation: &'a Situation) -> Self {
+    pub fn new(inputs: &'a Inputs) -> Self {
         Self {
-            situation,
+            inputs,
             plain: OnceCell::new(),
             for_urls: OnceCell::new(),
         }
@@ -55,7 +55,7 @@ impl<'a> Renderer<'a> {
 
     /// The credentials of each child binding that has some, by key.
     pub fn credentials(&self) -> Value {
-        (self.situation.children.iter())
+        (self.inputs.children.iter())
             .filter_map(|(id, child)| Some((id.key.as_str(), child.credentials.clone()?)))
             .collect()
     }
@@ -108,7 +108,7 @@ impl<'a> Renderer<'a> {
     }
 
     fn check_nesting(&self, id: &ChildId, blueprint: &str) -> Result<(), String> {
-        let (lineage, child) = (&self.situation.lineage, self.situation.describe(id));
+        let (lineage, child) = (&self.inputs.lineage, self.inputs.describe(id));
         if lineage.iter().any(|outer| outer == blueprint) {
             Err(format!(
                 "{child} would nest Blueprint {blueprint} within itself, in a cycle"
@@ -133,11 +133,11 @@ impl<'a> Renderer<'a> {
             .filter(|read| !["params", "stack"].contains(&read.variable.as_str()))
             .filter_map(|read| read.field)
             .collect();
-        let prefix = format!("{}-", self.situation.stack().metadata.name);
+        let prefix = format!("{}-", self.inputs.stack().metadata.name);
         visit_strings(content, "", &mut |_, text| {
             let key = text
                 .strip_prefix(&prefix)
-                .filter(|key| self.situation.id_of(key).is_some());
+                .filter(|key| self.inputs.id_of(key).is_some());
             keys.extend(key.map(str::to_owned));
         });
         keys.remove(own_key);
@@ -145,8 +145,8 @@ impl<'a> Renderer<'a> {
     }
 
     fn variables(&self, from_users: fn(&Value) -> Value) -> Variables {
-        let situation = self.situation;
-        let (stack, blueprint) = (situation.stack(), situation.blueprint());
+        let inputs = self.inputs;
+        let (stack, blueprint) = (inputs.stack(), inputs.blueprint());
         let (mut variables, mut params) = (Variables::default(), JsonObject::new());
         for parameter in &blueprint.parameters {
             match stack.spec.effective(parameter) {
@@ -158,11 +158,11 @@ impl<'a> Renderer<'a> {
             blueprint
                 .resources
                 .keys()
-                .filter_map(|key| situation.id_of(key))
+                .filter_map(|key| inputs.id_of(key))
         };
         let names = ids().map(|id| (id.key.clone(), id.key_in(stack).name));
         let resources = ids().filter_map(|id| {
-            let mut object = situation.children.get(&id)?.public.clone();
+            let mut object = inputs.children.get(&id)?.public.clone();
             if let Some(spec) = object.get_mut("spec") {
                 *spec = from_users(spec);
             }

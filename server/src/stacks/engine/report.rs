@@ -5,11 +5,11 @@ use sutler_api::{
     StepStatus,
 };
 
-use super::inputs::Situation;
+use super::inputs::Inputs;
 use crate::{
     core::{
         admission::{Outcome, Writer},
-        controller::Verdict,
+        controller::StatusSummary,
         objects::Stored,
     },
     stacks::record::{ChildId, Ending, Phase, Run, StackRecord, Step, StepState},
@@ -26,55 +26,54 @@ pub enum Teardown {
 /// Saves `record` with the status that goes with it. Once the teardown is done, that lets the Stack go.
 pub async fn save(
     writer: &Writer,
-    situation: &Situation,
+    inputs: &Inputs,
     record: StackRecord,
     teardown: Option<Teardown>,
 ) -> Result<Outcome<Stack>> {
-    let mut stack = situation.stack().clone();
+    let mut stack = inputs.stack().clone();
     let status = &mut stack.status;
     status.plan_status = record
         .runs
         .iter()
         .map(|(plan, run)| (plan.clone(), plan_status(run)))
         .collect();
-    let name = |id: &ChildId| id.key_in(situation.stack()).name;
+    let name = |id: &ChildId| id.key_in(inputs.stack()).name;
     let ids = || record.children.iter().map(|member| &member.id);
     status.retained = ids()
-        .filter(|id| situation.is_retained(id))
+        .filter(|id| inputs.is_retained(id))
         .map(name)
         .collect();
     status.children = ids()
         .map(|id| StackChild {
             kind: id.kind.info().kind.to_owned(),
             name: name(id),
-            ready: situation
-                .children
-                .get(id)
-                .is_some_and(|child| child.is_ready),
+            ready: inputs.children.get(id).is_some_and(|child| child.is_ready),
         })
         .collect();
-    verdict(situation, &record, teardown.as_ref()).apply(
+    summary(inputs, &record, teardown.as_ref()).apply(
         status,
         stack.metadata.generation,
-        situation.now,
+        inputs.now,
     );
     if matches!(teardown, Some(Teardown::Done)) {
         stack.metadata.finish_cleanup();
     }
-    record_events(writer, situation.stack(), &stack).await?;
+    record_events(writer, inputs.stack(), &stack).await?;
     writer.save(Stored::new(stack, record)).await
 }
 
-fn verdict(situation: &Situation, record: &StackRecord, teardown: Option<&Teardown>) -> Verdict {
+fn summary(inputs: &Inputs, record: &StackRecord, teardown: Option<&Teardown>) -> StatusSummary {
     use StackReason::*;
 
     match teardown {
-        Some(Teardown::Waiting(message)) => return Verdict::reconciling(false, Deleting, message),
+        Some(Teardown::Waiting(message)) => {
+            return StatusSummary::reconciling(false, Deleting, message);
+        }
         Some(Teardown::Blocked(message)) => {
-            return Verdict::stalled(false, DeletionBlocked, message);
+            return StatusSummary::stalled(false, DeletionBlocked, message);
         }
         Some(Teardown::Done) => {
-            return Verdict::idle(
+            return StatusSummary::idle(
                 false,
                 Deleting,
                 "the children are gone; other finalizers remain",
@@ -82,21 +81,21 @@ fn verdict(situation: &Situation, record: &StackRecord, teardown: Option<&Teardo
         }
         None => {}
     }
-    let metadata = &situation.stack().metadata;
-    let (readiness, about_children) = readiness(situation, record);
+    let metadata = &inputs.stack().metadata;
+    let (readiness, about_children) = readiness(inputs, record);
     let ready = readiness == ChildrenReady;
-    let (plan, run) = record.newest(situation.stack()).unzip();
+    let (plan, run) = record.newest(inputs.stack()).unzip();
     let plan = plan.unwrap_or(BlueprintPlan::DEPLOY);
     let ending = run
         .and_then(|run| run.ending.as_ref())
         .map(|(ending, _)| ending);
-    let verdict = match (ending, &record.owed_plan) {
-        _ if metadata.is_paused() => Verdict::idle(
+    let summary = match (ending, &record.owed_plan) {
+        _ if metadata.is_paused() => StatusSummary::idle(
             ready,
             Paused,
             "the annotation sutler/paused holds plans and deletion back; remove it to go on",
         ),
-        (None, _) => Verdict::reconciling(
+        (None, _) => StatusSummary::reconciling(
             ready,
             PlanRunning,
             format!(
@@ -106,33 +105,35 @@ fn verdict(situation: &Situation, record: &StackRecord, teardown: Option<&Teardo
         ),
         (Some(Ending::Failed(why) | Ending::Cancelled(why)), _) if metadata.is_deleting() => {
             let cure = "trigger it again, or delete with skipCleanup=true";
-            Verdict::stalled(
+            StatusSummary::stalled(
                 ready,
                 DeletionBlocked,
                 format!("plan {plan} did not complete: {why}; {cure}"),
             )
         }
-        (Some(Ending::Failed(why)), _) => Verdict::stalled(
+        (Some(Ending::Failed(why)), _) => StatusSummary::stalled(
             ready,
             PlanFailed,
             format!("plan {plan} failed at {why}; mend that, then trigger the plan again"),
         ),
         (Some(Ending::Cancelled(_)), _) => {
-            Verdict::idle(ready, PlanCancelled, format!("plan {plan} was cancelled"))
+            StatusSummary::idle(ready, PlanCancelled, format!("plan {plan} was cancelled"))
         }
-        (Some(_), Some(owed)) => Verdict::idle(
+        (Some(_), Some(owed)) => StatusSummary::idle(
             ready,
             PlanOwed,
             format!("plan {owed} has not completed; trigger it again"),
         ),
-        (Some(_), None) => Verdict::idle(ready, PlanComplete, format!("plan {plan} is complete")),
+        (Some(_), None) => {
+            StatusSummary::idle(ready, PlanComplete, format!("plan {plan} is complete"))
+        }
     };
-    verdict
+    summary
         .up_to_date(record.owed_plan.is_none() && !metadata.is_deleting())
         .ready_because(readiness, about_children)
 }
 
-fn readiness(situation: &Situation, record: &StackRecord) -> (StackReason, String) {
+fn readiness(inputs: &Inputs, record: &StackRecord) -> (StackReason, String) {
     if !record.is_deployed {
         return (
             StackReason::NotDeployed,
@@ -141,14 +142,14 @@ fn readiness(situation: &Situation, record: &StackRecord) -> (StackReason, Strin
     }
     let staying = record.children.iter().filter(|member| !member.is_leaving);
     for id in staying.map(|member| &member.id) {
-        let fault = match situation.children.get(id) {
+        let fault = match inputs.children.get(id) {
             Some(child) if child.is_ready => continue,
             Some(_) => "is not ready",
             None => "is gone; trigger a plan that applies it to make a new one",
         };
         return (
             StackReason::ChildNotReady,
-            format!("{} {fault}", situation.describe(id)),
+            format!("{} {fault}", inputs.describe(id)),
         );
     }
     (

@@ -7,8 +7,8 @@ use sutler_api::{BlueprintSpec, ChildKind, HttpTask};
 
 use super::{
     call::Call,
-    inputs::Situation,
-    progress::Place,
+    inputs::Inputs,
+    progress::TaskPosition,
     render::{Rendered, Renderer, reads_in},
     teardown,
 };
@@ -43,7 +43,7 @@ pub enum Work<'a> {
 impl<'a> Work<'a> {
     /// An error is fatal, here and in `need`.
     pub fn of(name: &str, renderer: &Renderer<'a>) -> Result<Self, String> {
-        let task = (renderer.situation.blueprint().tasks.get(name))
+        let task = (renderer.inputs.blueprint().tasks.get(name))
             .ok_or_else(|| format!("there is no task {name}"))?;
         if let Some(toggle) = &task.toggle {
             let path = format!("tasks.{name}.toggle.when");
@@ -65,13 +65,13 @@ impl<'a> Work<'a> {
     }
 
     /// The keys of the resources that it has yet to write, or to see ready.
-    pub fn unfinished(self, task: &Task, situation: &Situation) -> Vec<&'a str> {
+    pub fn unfinished(self, task: &Task, inputs: &Inputs) -> Vec<&'a str> {
         let Self::Apply(keys) = self else {
             return Vec::new();
         };
         let is_done = |key: &str| {
             task.written.contains(key)
-                && situation
+                && inputs
                     .child(key)
                     .is_some_and(|it| it.health == Health::Current)
         };
@@ -83,14 +83,14 @@ impl<'a> Work<'a> {
 }
 
 /// Judges the tasks of the running steps.
-pub struct Judge<'a> {
+pub struct TaskPlanner<'a> {
     pub renderer: &'a Renderer<'a>,
     /// The resources that running tasks are still bringing about. A template that reads one waits for it.
     pub unfinished: BTreeSet<&'a str>,
 }
 
-impl Judge<'_> {
-    pub fn need(&self, name: &str, task: &Task, place: Place) -> Result<Need, String> {
+impl TaskPlanner<'_> {
+    pub fn need(&self, name: &str, task: &Task, position: TaskPosition) -> Result<Need, String> {
         match Work::of(name, self.renderer)? {
             Work::Apply(keys) => self.apply(keys, task),
             Work::Delete(keys) => self.delete(keys),
@@ -99,7 +99,7 @@ impl Judge<'_> {
                 if let Some(input) = self.missing_input(&json!(http), "") {
                     return Ok(Need::Wait(format!("waiting for {input}")));
                 }
-                let call = Call::render(name, http, task, place, self.renderer)?;
+                let call = Call::render(name, http, task, position, self.renderer)?;
                 Ok(Need::Act(
                     Action::Call(Box::new(call)),
                     format!("waiting for task {name} to finish"),
@@ -109,14 +109,14 @@ impl Judge<'_> {
     }
 
     fn apply(&self, keys: &[String], task: &Task) -> Result<Need, String> {
-        let situation = self.renderer.situation;
-        let ids: BTreeSet<_> = keys.iter().filter_map(|key| situation.id_of(key)).collect();
+        let inputs = self.renderer.inputs;
+        let ids: BTreeSet<_> = keys.iter().filter_map(|key| inputs.id_of(key)).collect();
         let (mut writes, mut waits) = (Vec::new(), Vec::new());
         for id in ids {
-            let name = situation.describe(&id);
+            let name = inputs.describe(&id);
             match (
-                situation.children.get(&id),
-                situation.blueprint().resources.get(&id.key),
+                inputs.children.get(&id),
+                inputs.blueprint().resources.get(&id.key),
             ) {
                 (Some(child), _) if child.metadata.is_deleting() => {
                     waits.push(format!("the old {name} to go"))
@@ -145,15 +145,15 @@ impl Judge<'_> {
     }
 
     fn delete(&self, keys: &[String]) -> Result<Need, String> {
-        let situation = self.renderer.situation;
-        let is_listed = |id: &ChildId| keys.contains(&id.key) && !situation.is_retained(id);
-        let wave = teardown::next_wave(situation, is_listed);
+        let inputs = self.renderer.inputs;
+        let is_listed = |id: &ChildId| keys.contains(&id.key) && !inputs.is_retained(id);
+        let wave = teardown::next_wave(inputs, is_listed);
         if let Some(why) = wave.blocked {
             return Err(why);
         }
         // One that someone else deleted must still be struck off the Stack's list.
-        let vanished = (situation.stored.record.children.iter()).filter(|it| {
-            is_listed(&it.id) && !it.is_leaving && !situation.children.contains_key(&it.id)
+        let vanished = (inputs.stored.record.children.iter()).filter(|it| {
+            is_listed(&it.id) && !it.is_leaving && !inputs.children.contains_key(&it.id)
         });
         let due: Vec<_> = wave
             .due
@@ -172,16 +172,16 @@ impl Judge<'_> {
 
     /// A child that `template` reads, and that is on its way.
     fn missing_input(&self, template: &Value, own_key: &str) -> Option<String> {
-        let situation = self.renderer.situation;
+        let inputs = self.renderer.inputs;
         reads_in(template).into_iter().find_map(|read| {
-            let id = situation.id_of(read.field.as_deref().filter(|key| *key != own_key)?)?;
+            let id = inputs.id_of(read.field.as_deref().filter(|key| *key != own_key)?)?;
             let is_unfinished = self.unfinished.contains(id.key.as_str());
             let is_missing = match read.variable.as_str() {
                 "resources" => is_unfinished,
                 // Admission refuses a reference to a Secret that does not exist yet.
                 "names" => is_unfinished && id.kind == ChildKind::Secret,
                 "credentials" => {
-                    let child = situation.children.get(&id);
+                    let child = inputs.children.get(&id);
                     is_unfinished
                         || child.is_some_and(|it| {
                             it.credentials.is_none() && matches!(it.health, Health::Behind(_))
@@ -189,7 +189,7 @@ impl Judge<'_> {
                 }
                 _ => false,
             };
-            is_missing.then(|| situation.describe(&id))
+            is_missing.then(|| inputs.describe(&id))
         })
     }
 }

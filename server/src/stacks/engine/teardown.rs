@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::inputs::Situation;
+use super::inputs::Inputs;
 use crate::stacks::record::{ChildId, Health};
 
 /// The children that go next. The rest wait until these are gone.
@@ -15,27 +15,27 @@ pub struct Wave {
     pub blocked: Option<String>,
 }
 
-pub fn next_wave(situation: &Situation, is_doomed: impl Fn(&ChildId) -> bool) -> Wave {
-    let doomed: Vec<_> = (situation.stored.record.children.iter())
-        .filter(|member| is_doomed(&member.id))
-        .filter_map(|member| Some((member, situation.children.get(&member.id)?)))
+pub fn next_wave(inputs: &Inputs, is_to_be_deleted: impl Fn(&ChildId) -> bool) -> Wave {
+    let remaining: Vec<_> = (inputs.stored.record.children.iter())
+        .filter(|member| is_to_be_deleted(&member.id))
+        .filter_map(|member| Some((member, inputs.children.get(&member.id)?)))
         .collect();
-    let needed: BTreeSet<_> = doomed
+    let needed: BTreeSet<_> = remaining
         .iter()
         .flat_map(|(member, _)| &member.needs)
         .collect();
-    let mut wave = doomed.clone();
+    let mut wave = remaining.clone();
     wave.retain(|(member, _)| !needed.contains(&member.id.key));
     if wave.is_empty() {
         // They need each other in a circle, so their kinds alone decide.
-        wave = doomed;
+        wave = remaining;
     }
     let last_kind = wave.iter().map(|(member, _)| member.id.kind).max();
     wave.retain(|(member, _)| Some(member.id.kind) == last_kind);
 
     let names: Vec<_> = wave
         .iter()
-        .map(|(member, _)| situation.describe(&member.id))
+        .map(|(member, _)| inputs.describe(&member.id))
         .collect();
     Wave {
         due: (wave.iter())
@@ -46,7 +46,7 @@ pub fn next_wave(situation: &Situation, is_doomed: impl Fn(&ChildId) -> bool) ->
         blocked: wave.iter().find_map(|(member, child)| match &child.health {
             Health::Stalled(why) if child.metadata.is_deleting() => Some(format!(
                 "{} cannot be deleted: {why}",
-                situation.describe(&member.id)
+                inputs.describe(&member.id)
             )),
             _ => None,
         }),

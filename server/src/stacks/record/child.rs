@@ -73,7 +73,7 @@ impl Child {
             Some(it) if it.reason == StackReason::DeletionBlocked.as_str() => {
                 Health::Stalled(it.message.clone())
             }
-            // Any other verdict may be from before the deletion, which raises no generation.
+            // Any other condition may be from before the deletion, which raises no generation.
             _ if metadata.is_deleting() => Health::Behind("Deleting".to_owned()),
             _ if progress.is_current(metadata.generation) => Health::Current,
             Some(stalled) => Health::Stalled(stalled.message.clone()),

@@ -40,7 +40,7 @@ impl Rules for Stack {
             Some(old) => Some((write.txn.blueprint_of(&old.object).await?, old)),
             None => None,
         };
-        let verdict = table::admit(&Request {
+        let result = table::admit(&Request {
             present: old.as_ref().map(|(blueprint, old)| Present {
                 version: Version {
                     spec: &old.object.spec,
@@ -57,7 +57,7 @@ impl Rules for Stack {
             is_rollback: write.verb == Verb::Rollback,
             fresh_uid: &Uuid::new_v4().to_string(),
         });
-        let admitted = match verdict {
+        let admitted = match result {
             Ok(admitted) => admitted,
             // Reported together with the faults that other layers find.
             Err(Error::Refused(refusal)) if refusal.how == Refused::Invalid => {

@@ -4,23 +4,23 @@ use sutler_api::{Cause, CauseReason, Quota, QuotaLimit, ServiceInstance, names};
 
 use super::footprint::{self, Count, Footprint};
 use crate::{
-    core::admission::{Family, Rules, Write},
+    core::admission::{Rules, Step, Write},
     support::error::{Error, Refused, Result},
 };
 
 #[derive(Clone)]
 pub struct Quotas;
 
-impl Family for Quotas {
-    async fn judge<K: Rules>(write: &mut Write<K>) -> Result<()> {
+impl Step for Quotas {
+    async fn check<K: Rules>(write: &mut Write<K>) -> Result<()> {
         match write.as_kind::<ServiceInstance>() {
-            Some(write) if write.changes_spec() => leave_room(write).await,
+            Some(write) if write.changes_spec() => check_limits(write).await,
             _ => Ok(()),
         }
     }
 }
 
-async fn leave_room(write: &Write<ServiceInstance>) -> Result<()> {
+async fn check_limits(write: &Write<ServiceInstance>) -> Result<()> {
     let txn = &write.txn;
     let mut causes = Vec::new();
     for quota in txn.all::<Quota>().await? {
@@ -44,7 +44,7 @@ async fn leave_room(write: &Write<ServiceInstance>) -> Result<()> {
         if !joins.contains(&true) {
             continue;
         }
-        let used = footprint::used(txn, quota, Count::Binding).await?;
+        let used = footprint::used(txn, quota, Count::Precondition).await?;
         for ((limit, used), joins) in quota.limits.iter().zip(used).zip(joins) {
             let max = limit.max.unwrap_or_default();
             if joins && used >= max {

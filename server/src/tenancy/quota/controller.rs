@@ -11,7 +11,7 @@ use crate::{
     core::{
         access::Actor,
         admission::Writer,
-        controller::{Controller, Next, Pass, Trigger, Verdict, Wake},
+        controller::{Controller, Pass, Requeue, StatusSummary, Trigger, Wake},
         objects::Stored,
     },
     support::error::Result,
@@ -39,14 +39,14 @@ impl Controller for QuotaController {
         ]
     }
 
-    async fn reconcile(&self, pass: &Pass) -> Result<Next> {
+    async fn reconcile(&self, pass: &Pass) -> Result<Requeue> {
         let started = Instant::now();
         pass.registry()
             .transact(&Actor::server(), |writer| count(writer, pass))
             .await?;
-        pass.step_aside();
+        pass.release_worker();
         tokio::time::sleep((started.elapsed() * REST_FACTOR).min(LONGEST_REST)).await;
-        Ok(Next::Rest)
+        Ok(Requeue::OnChange)
     }
 }
 
@@ -61,8 +61,8 @@ async fn count(writer: Writer, pass: &Pass) -> Result<()> {
         status,
         ..
     } = &mut quota.object;
-    status.used = footprint::used(&writer, spec, Count::Informal).await?;
-    Verdict::current(QuotaReason::Counted, "The limits are in force.").apply(
+    status.used = footprint::used(&writer, spec, Count::Snapshot).await?;
+    StatusSummary::current(QuotaReason::Counted, "The limits are in force.").apply(
         status,
         metadata.generation,
         writer.now(),

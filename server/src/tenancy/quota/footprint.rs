@@ -79,8 +79,8 @@ pub(crate) fn update(
 /// Whether a count must still be true when its transaction commits.
 #[derive(Clone, Copy)]
 pub enum Count {
-    Binding,
-    Informal,
+    Precondition,
+    Snapshot,
 }
 
 /// How many instances count against each of a Quota's limits.
@@ -96,8 +96,8 @@ pub async fn used(txn: &Txn, quota: &QuotaSpec, count: Count) -> Result<Vec<u64>
     };
     for prefix in prefixes(&quota.namespaces) {
         match count {
-            Count::Binding => tally(txn.raw().scan(&prefix, usize::MAX).await?),
-            Count::Informal => {
+            Count::Precondition => tally(txn.raw().scan(&prefix, usize::MAX).await?),
+            Count::Snapshot => {
                 let mut pages = txn.pages(&prefix);
                 while let Some(page) = pages.next().await? {
                     tally(page);

@@ -38,12 +38,12 @@ impl PartialEq for TokenHash {
 
 /// A token that a caller showed, in a form that is safe to keep.
 #[derive(Clone)]
-pub struct Presented {
+pub struct PresentedToken {
     pub store_key: String,
     hash: TokenHash,
 }
 
-impl Presented {
+impl PresentedToken {
     pub fn new(token: &str, hash: TokenHash) -> Option<Self> {
         let id = token.strip_prefix(PREFIX)?.get(..ID_LENGTH)?;
         Some(Self {
@@ -55,7 +55,7 @@ impl Presented {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct HeldToken {
+pub struct StoredToken {
     id: String,
     hash: TokenHash,
     /// The store key of its Account or binding.
@@ -64,7 +64,7 @@ pub struct HeldToken {
     pub expires_at: Option<Timestamp>,
 }
 
-impl HeldToken {
+impl StoredToken {
     fn is_live(&self, now: Timestamp) -> bool {
         self.expires_at.is_none_or(|expiry| now < expiry)
     }
@@ -104,7 +104,7 @@ pub async fn issue(txn: &Txn, owner: &str, expires_at: Option<Timestamp>) -> Res
     expired.iter().for_each(|held| forget(txn, held));
     let (id, token) = generate()?;
     let key = store_key(&id);
-    let held = HeldToken {
+    let held = StoredToken {
         id,
         hash: TokenHash::of(&token),
         owner: owner.to_owned(),
@@ -129,7 +129,7 @@ pub async fn list(txn: &Txn, owner: &str) -> Result<Vec<Token>> {
     Ok(tokens
         .iter()
         .filter(|held| held.is_live(txn.now()))
-        .map(HeldToken::described)
+        .map(StoredToken::described)
         .collect())
 }
 
@@ -156,13 +156,13 @@ pub async fn revoke_all(txn: &Txn, owner: &str) -> Result<()> {
 }
 
 /// What is held about a token, if it is genuine and has not expired.
-pub async fn verify(txn: &Txn, token: &Presented) -> Result<Option<HeldToken>> {
+pub async fn verify(txn: &Txn, token: &PresentedToken) -> Result<Option<StoredToken>> {
     Ok(read(txn, &token.store_key)
         .await?
         .filter(|held| held.hash == token.hash && held.is_live(txn.now())))
 }
 
-async fn held_by(txn: &Txn, owner: &str) -> Result<Vec<HeldToken>> {
+async fn held_by(txn: &Txn, owner: &str) -> Result<Vec<StoredToken>> {
     let mut tokens = Vec::new();
     for key in txn.raw().lookup(&owned_by(owner), usize::MAX).await? {
         tokens.extend(read(txn, &key).await?);
@@ -170,7 +170,7 @@ async fn held_by(txn: &Txn, owner: &str) -> Result<Vec<HeldToken>> {
     Ok(tokens)
 }
 
-async fn read(txn: &Txn, key: &str) -> Result<Option<HeldToken>> {
+async fn read(txn: &Txn, key: &str) -> Result<Option<StoredToken>> {
     txn.raw()
         .get(key)
         .await?
@@ -178,7 +178,7 @@ async fn read(txn: &Txn, key: &str) -> Result<Option<HeldToken>> {
         .transpose()
 }
 
-fn forget(txn: &Txn, held: &HeldToken) {
+fn forget(txn: &Txn, held: &StoredToken) {
     let key = store_key(&held.id);
     txn.raw().reindex(&key, &[owned_by(&held.owner)], &[]);
     txn.raw().delete(key);

@@ -164,7 +164,7 @@ async fn commit<F: Future<Output = Result<Token>>>(
     if call.params.is_on(&DRY_RUN) {
         Ok(Token {
             token: None,
-            ..call.app.registry.rehearse(call.actor(), work).await?
+            ..call.app.registry.dry_run(call.actor(), work).await?
         })
     } else {
         call.app.registry.transact(call.actor(), work).await

@@ -2,7 +2,7 @@
 
 use sutler_api::{Cause, CauseReason, Writers, names::CLEANUP_FINALIZER};
 
-use super::step::Family;
+use super::step::Step;
 use crate::{
     core::{
         access::Permission,
@@ -17,8 +17,8 @@ use crate::{
 #[derive(Clone)]
 pub struct Authorize;
 
-impl Family for Authorize {
-    async fn judge<K: Rules>(write: &mut Write<K>) -> Result<()> {
+impl Step for Authorize {
+    async fn check<K: Rules>(write: &mut Write<K>) -> Result<()> {
         if write.actor.is_server() {
             return Ok(());
         }

@@ -2,7 +2,7 @@
 
 use sutler_api::names::CLEANUP_FINALIZER;
 
-use super::step::{Family, unless_faulty};
+use super::step::{Step, unless_faulty};
 use crate::{
     core::admission::{
         kind_rules::Rules,
@@ -15,8 +15,8 @@ use crate::{
 #[derive(Clone)]
 pub struct Defaults;
 
-impl Family for Defaults {
-    async fn judge<K: Rules>(write: &mut Write<K>) -> Result<()> {
+impl Step for Defaults {
+    async fn check<K: Rules>(write: &mut Write<K>) -> Result<()> {
         let metadata = write.new.object.metadata_mut();
         if write.verb == Verb::Create && K::NEEDS_CLEANUP && !metadata.awaits_cleanup() {
             metadata.finalizers.push(CLEANUP_FINALIZER.to_owned());
@@ -31,7 +31,7 @@ impl Family for Defaults {
         if !write.changes_spec() {
             return Ok(());
         }
-        let verdict = K::apply_defaults(write).await;
-        unless_faulty(write, verdict)
+        let result = K::apply_defaults(write).await;
+        unless_faulty(write, result)
     }
 }

@@ -1,4 +1,4 @@
-//! The layers: one family of rules each, the same for every kind.
+//! The layers: one step of admission each, the same for every kind.
 
 mod authorize;
 mod defaults;
@@ -9,5 +9,5 @@ mod validate;
 pub(super) use authorize::Authorize;
 pub(super) use defaults::Defaults;
 pub(super) use references::References;
-pub use step::Family;
+pub use step::Step;
 pub(super) use validate::Validate;

@@ -2,7 +2,7 @@
 
 use sutler_api::{CauseReason, Writers, names::PROTECTED_ANNOTATION};
 
-use super::step::{Family, unless_faulty};
+use super::step::{Step, unless_faulty};
 use crate::{
     core::admission::{
         kind_rules::Rules,
@@ -14,14 +14,14 @@ use crate::{
 #[derive(Clone)]
 pub struct References;
 
-impl Family for References {
-    async fn judge<K: Rules>(write: &mut Write<K>) -> Result<()> {
+impl Step for References {
+    async fn check<K: Rules>(write: &mut Write<K>) -> Result<()> {
         if let Verb::Delete(options) = write.verb {
             spare_protected(write)?;
             K::check_deletion(write, options).await?;
         } else if write.changes_spec() {
-            let verdict = K::check_references(write).await;
-            unless_faulty(write, verdict)?;
+            let result = K::check_references(write).await;
+            unless_faulty(write, result)?;
         }
         refuse_faults(std::mem::take(&mut write.faults))
     }

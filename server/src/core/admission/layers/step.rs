@@ -5,17 +5,17 @@ use crate::{
     support::error::{Error, Refused, Result},
 };
 
-/// One family of rules.
-pub trait Family: Clone + Send + 'static {
+/// One step of admission.
+pub trait Step: Clone + Send + 'static {
     /// Amends the write, adds to its faults, or refuses it.
-    fn judge<K: Rules>(write: &mut Write<K>) -> impl Future<Output = Result<()>> + Send;
+    fn check<K: Rules>(write: &mut Write<K>) -> impl Future<Output = Result<()>> + Send;
 }
 
 /// Drops a conflict that was found in a faulty request: its faults are what the caller must mend first.
-pub(super) fn unless_faulty<K: Rules>(write: &Write<K>, verdict: Result<()>) -> Result<()> {
+pub(super) fn unless_faulty<K: Rules>(write: &Write<K>, result: Result<()>) -> Result<()> {
     let is_conflict = |error: &Error| error.refusal() == Some(Refused::Conflict);
-    match verdict {
+    match result {
         Err(error) if is_conflict(&error) && !write.faults.is_empty() => Ok(()),
-        verdict => verdict,
+        result => result,
     }
 }

@@ -2,7 +2,7 @@
 
 use sutler_api::{Cause, CauseReason, names::CLEANUP_FINALIZER};
 
-use super::step::{Family, unless_faulty};
+use super::step::{Step, unless_faulty};
 use crate::{
     core::admission::{
         kind_rules::Rules,
@@ -15,8 +15,8 @@ use crate::{
 #[derive(Clone)]
 pub struct Validate;
 
-impl Family for Validate {
-    async fn judge<K: Rules>(write: &mut Write<K>) -> Result<()> {
+impl Step for Validate {
+    async fn check<K: Rules>(write: &mut Write<K>) -> Result<()> {
         match write.verb {
             Verb::Create | Verb::Update | Verb::Rollback => {
                 write

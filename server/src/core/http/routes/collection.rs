@@ -256,7 +256,7 @@ async fn end_of_watch(call: Arc<Call>) -> Result<()> {
         .filter(|seconds| *seconds > 0)
         .map_or(Duration::MAX, Duration::from_secs);
     tokio::select! {
-        reason = call.app.authenticator.lapse(&call.session, |actor| may_go_on(&call, actor)) => Err(reason),
+        reason = call.app.authenticator.until_revoked(&call.session, |actor| may_go_on(&call, actor)) => Err(reason),
         () = tokio::time::sleep(timeout) => Ok(()),
         () = call.app.shutdown.cancelled() => Ok(()),
     }

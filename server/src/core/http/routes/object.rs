@@ -35,7 +35,7 @@ pub(super) async fn create<K: Rules>(mut call: Call) -> Result<Response> {
     let submitted = Submitted::<K>::read(call.document()?, &call.key)?;
     call.key = submitted.object.key();
     if names::is_name(&call.key.name) {
-        call.trail.line().name.clone_from(&call.key.name);
+        call.request_log.line().name.clone_from(&call.key.name);
     }
     edit(&call, Edit::Create(submitted), call.edit_options()).await
 }
@@ -94,11 +94,11 @@ pub(super) async fn delete<K: Rules>(call: Call) -> Result<Response> {
     let mut edit_options = call.edit_options();
     if body.dry_run.is_some_and(|stages| !stages.is_empty()) {
         edit_options.dry_run = true;
-        call.trail.line().options.push(DRY_RUN.name);
+        call.request_log.line().options.push(DRY_RUN.name);
     }
-    let mut meant = K::default();
+    let mut expected = K::default();
     let ObjectKey { namespace, name } = call.key.clone();
-    *meant.metadata_mut() = ObjectMeta {
+    *expected.metadata_mut() = ObjectMeta {
         namespace,
         name,
         ..body.preconditions.unwrap_or_default()
@@ -109,7 +109,7 @@ pub(super) async fn delete<K: Rules>(call: Call) -> Result<Response> {
         force: is_on(&FORCE),
         skip_cleanup: is_on(&SKIP_CLEANUP),
     };
-    edit(&call, Edit::Delete { options, meant }, edit_options).await
+    edit(&call, Edit::Delete { options, expected }, edit_options).await
 }
 
 async fn edit<K: Rules>(call: &Call, edit: Edit<K>, options: EditOptions) -> Result<Response> {
@@ -147,7 +147,7 @@ pub async fn answer_write(
         _ => StatusCode::OK,
     };
     // Whatever the wait comes to, the write stands.
-    call.trail.audit(&call.app, code).await;
+    call.request_log.audit(&call.app, code).await;
     if !options.dry_run && effect != Effect::Removed {
         code = settle(call, kind, goal, code, &mut object).await?;
     }

@@ -5,8 +5,8 @@ use sutler_api::Timestamp;
 
 use super::properties::{Fields, Properties};
 use crate::{
-    osb::{Confidences, Shown, Target},
-    services::operation::record::{Operation, Setback},
+    osb::{Observed, SensitiveValues, Target},
+    services::operation::record::{Failure, Operation},
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -29,7 +29,8 @@ pub struct Live {
     /// Until then, a create that was cut off and replayed may still land.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub late_create_until: Option<Timestamp>,
-    pub sight: Sight,
+    #[serde(rename = "sight")]
+    pub observation: Observation,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -37,11 +38,11 @@ pub enum Activity {
     #[default]
     Idle,
     Updating(Box<Update>),
-    UpdateFailed(Setback),
+    UpdateFailed(Failure),
     /// The broker accepted an update at this time, and does not show it yet.
     Confirming(Timestamp),
     /// It still did not when the time for that ran out.
-    NotApplied(Setback),
+    NotApplied(Failure),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,19 +55,19 @@ pub struct Update {
 /// What fetches have shown.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Sight {
+pub struct Observation {
     pub finding: Finding,
     /// The newest generation that `finding` is good for.
     pub generation: u64,
     /// What the broker showed right after each value was sent, where that was something else.
-    #[serde(skip_serializing_if = "Shown::is_empty")]
-    pub baseline: Shown,
+    #[serde(skip_serializing_if = "Observed::is_empty")]
+    pub baseline: Observed,
     /// What was sent, and has no baseline yet.
     #[serde(skip_serializing_if = "Fields::is_empty")]
     pub unseen: Fields,
     /// The values that the last update replaced, until the broker stops showing them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub replaced: Vec<Shown>,
+    pub replaced: Vec<Observed>,
     /// How many corrections of drift came in a row, and the time of the last.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub corrections: Option<(u32, Timestamp)>,
@@ -77,11 +78,11 @@ pub enum Finding {
     #[default]
     Matches,
     /// Holds only what differs.
-    Drifted(Shown),
+    Drifted(Observed),
     Missing,
 }
 
-impl Shown {
+impl Observed {
     /// What a broker that has `properties` would show, less what came from Secrets.
     pub fn of(properties: &Properties) -> Self {
         Self {
@@ -101,11 +102,11 @@ impl Live {
 
     /// Whether it can be used, and so bound.
     pub fn is_ready(&self) -> bool {
-        !self.is_broken && self.sight.finding != Finding::Missing
+        !self.is_broken && self.observation.finding != Finding::Missing
     }
 
-    pub fn confidences(&self) -> Confidences {
-        Confidences::of(&self.applied.parameters.secret)
+    pub fn sensitive_values(&self) -> SensitiveValues {
+        SensitiveValues::of(&self.applied.parameters.secret)
     }
 
     /// The broker has `properties`, so no earlier update is in doubt any more.

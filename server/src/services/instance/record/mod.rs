@@ -8,17 +8,17 @@ use sutler_api::{ObjectKey, ServiceInstance, ServiceInstanceSpec, Timestamp};
 use sutler_store::Term;
 
 pub use self::{
-    live::{Activity, Finding, Live, Sight, Update},
+    live::{Activity, Finding, Live, Observation, Update},
     properties::{Fields, Properties},
 };
 use crate::{
     catalog::record::plan_use,
     core::objects::Persist,
-    osb::{Confidences, Target},
+    osb::{SensitiveValues, Target},
     secrets::record::readers,
     services::operation::{
         attempts::Creation,
-        record::{Action, Doubt, Operation, Origin, Setback, id_holder, retrying_at},
+        record::{Action, Doubt, Failure, Operation, Origin, id_holder, retrying_at},
     },
 };
 
@@ -34,7 +34,7 @@ pub struct InstanceRecord {
 pub enum InstanceState {
     Creating(Creation<Properties>),
     /// Not yet seen at the broker. Holds why the last fetch failed.
-    Adopting(Option<Setback>),
+    Adopting(Option<Failure>),
     Live(Box<Live>),
     Deleting(Box<Deletion>),
     /// Nothing more is owed. Only the finalizers of others can still hold the object.
@@ -161,16 +161,22 @@ impl InstanceRecord {
         origin: &Origin,
         now: Timestamp,
     ) -> Option<Operation> {
-        let delete = |target, confidences| {
-            Operation::new(Action::Delete, target, confidences, origin.clone(), now)
+        let delete = |target, sensitive_values| {
+            Operation::new(
+                Action::Delete,
+                target,
+                sensitive_values,
+                origin.clone(),
+                now,
+            )
         };
         match &self.state {
             InstanceState::Creating(creation) => creation.operation()?.deletion(origin, now),
-            InstanceState::Adopting(_) => Some(delete(target_of(spec), Confidences::default())),
+            InstanceState::Adopting(_) => Some(delete(target_of(spec), SensitiveValues::default())),
             InstanceState::Live(live) => {
                 let mut deletion = match live.update() {
                     Some(update) => update.operation.deletion(origin, now)?,
-                    None => delete(live.target.clone(), live.confidences()),
+                    None => delete(live.target.clone(), live.sensitive_values()),
                 };
                 deletion.doubt = Doubt::of_late_create(live.late_create_until, now);
                 Some(deletion)

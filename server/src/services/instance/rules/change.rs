@@ -138,7 +138,7 @@ async fn check_parameters(
     Ok(())
 }
 
-/// What the broker will have when this write's turn comes. `None` if the write leads to a provision.
+/// What the broker will have when this write is carried out. `None` if the write leads to a provision.
 fn base_of(record: &InstanceRecord) -> Option<&Properties> {
     let is_worked_on = record.operation().is_some_and(|operation| {
         let is_retry = operation.action == Action::Create

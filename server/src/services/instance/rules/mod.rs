@@ -11,7 +11,7 @@ use crate::{
     core::admission::{CatalogChoice, DeleteOptions, Rules, Write, Writer},
     services::{
         binding::record::bindings_of,
-        operation::rules::{Mandate, check_id_is_free},
+        operation::rules::{ManagementFields, check_id_is_free},
         orphan::rules::{forced_by, take_over},
     },
     support::error::{Error, Result},
@@ -25,11 +25,12 @@ impl Rules for ServiceInstance {
     const NEEDS_CLEANUP: bool = true;
 
     fn admin_only_changes(&self, old: Option<&Self>) -> Vec<&'static str> {
-        mandate(self).changes_from(old.map(mandate))
+        management_fields(self).changes_from(old.map(management_fields))
     }
 
     async fn apply_defaults(write: &mut Write<Self>) -> Result<()> {
-        write.new.object.spec.management_policies = mandate(&write.new.object).settled_policies();
+        write.new.object.spec.management_policies =
+            management_fields(&write.new.object).settled_policies();
         if write.old.is_some() {
             return resolve::changed_plan(write).await;
         }
@@ -121,8 +122,8 @@ impl Rules for ServiceInstance {
     }
 }
 
-fn mandate(instance: &ServiceInstance) -> Mandate<'_> {
-    Mandate {
+fn management_fields(instance: &ServiceInstance) -> ManagementFields<'_> {
+    ManagementFields {
         external_id: &instance.spec.external_id,
         policies: &instance.spec.management_policies,
     }
