@@ -14,6 +14,7 @@ mod error;
 mod group;
 mod index;
 mod lease;
+pub mod libpq;
 mod memory;
 mod options;
 pub mod postgres;

@@ -2,17 +2,23 @@
 //!
 //! Calls on one connection are pipelined, so a few links serve any number of callers.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, Ordering},
+use std::{
+    net::IpAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
 };
 
 use futures_util::future::try_join_all;
 use tokio::{sync::Mutex, time::Instant};
 use tokio_postgres::{Row, Statement, types::ToSql};
 
-use super::session::{Listener, Session, Target};
-use crate::error::{Error, Result};
+use super::session::{Listener, Session};
+use crate::{
+    error::{Error, Result},
+    libpq::{Host, Settings},
+};
 
 #[derive(Clone, Copy)]
 pub(super) enum Sql {
@@ -97,6 +103,8 @@ pub(super) struct Connection {
     statements: Vec<Statement>,
     /// How many outages there had been when it was made.
     outages: u64,
+    /// Once a sibling has moved to another server, this one may be stale though it still answers.
+    server: Option<(Host, Option<IpAddr>)>,
 }
 
 impl Connection {
@@ -119,7 +127,7 @@ enum State {
 }
 
 pub(super) struct Link {
-    target: Target,
+    settings: Settings,
     listener: Option<Listener>,
     state: Mutex<State>,
     /// Shared by a replica's links.
@@ -127,9 +135,9 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub fn new(target: Target) -> Self {
+    pub fn new(settings: Settings) -> Self {
         Self {
-            target,
+            settings,
             listener: None,
             state: Mutex::new(State::Idle),
             outages: Arc::default(),
@@ -141,7 +149,7 @@ impl Link {
         Self {
             listener,
             outages: self.outages.clone(),
-            ..Self::new(self.target.clone())
+            ..Self::new(self.settings.clone())
         }
     }
 
@@ -154,6 +162,7 @@ impl Link {
     fn is_usable(&self, connection: &Connection) -> bool {
         !connection.session.client.is_closed()
             && connection.outages == self.outages.load(Ordering::Relaxed)
+            && connection.server == self.settings.current_server()
     }
 
     pub async fn connection(&self) -> Result<Arc<Connection>> {
@@ -177,7 +186,8 @@ impl Link {
     }
 
     async fn connect(&self) -> Result<Arc<Connection>> {
-        let session = self.target.connect(self.listener.clone()).await?;
+        let session = Session::connect(&self.settings, self.listener.clone()).await?;
+        let server = self.settings.current_server();
         let statements = session
             .call(try_join_all(
                 Sql::ALL.map(|sql| session.client.prepare(sql.text())),
@@ -186,6 +196,7 @@ impl Link {
         Ok(Arc::new(Connection {
             session,
             statements,
+            server,
             outages: self.outages.load(Ordering::Relaxed),
         }))
     }
@@ -198,7 +209,7 @@ impl Link {
     pub async fn reset(&self) {
         let mut state = self.state.lock().await;
         if let State::Connected(connection) = &*state {
-            connection.session.hang_up();
+            connection.session.disconnect();
             *state = State::Idle;
         }
     }

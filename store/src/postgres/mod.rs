@@ -8,7 +8,6 @@ mod link;
 mod restore;
 mod rows;
 mod session;
-mod tls;
 mod writer;
 
 use std::sync::{
@@ -24,7 +23,7 @@ pub use self::session::Session;
 use self::{
     follower::Follower,
     link::{Connection, Link},
-    session::{Listener, Target},
+    session::{Listener, parse_url},
     writer::Writer,
 };
 use crate::{
@@ -51,7 +50,7 @@ pub(crate) struct PostgresBackend {
 
 impl PostgresBackend {
     pub async fn open(url: &str, memory: Arc<Memory>) -> Result<Self> {
-        let election = Link::new(Target::parse(url)?);
+        let election = Link::new(parse_url(url)?);
         let replica = getrandom::u64()
             .map_err(|error| Error::Open(error.to_string()))?
             .to_string();
