@@ -13,6 +13,7 @@ use crate::{
     crash,
     error::{Error, Result},
     group::{Committed, Group, Proposal},
+    memory::Memory,
     options::{CommitStats, Options},
 };
 
@@ -33,9 +34,9 @@ enum Request {
 pub(crate) struct Committer(mpsc::UnboundedSender<Request>);
 
 impl Committer {
-    pub fn start(backend: Arc<dyn Backend>, options: Options) -> Self {
+    pub fn start(backend: Arc<dyn Backend>, memory: Arc<Memory>, options: Options) -> Self {
         let (sender, requests) = mpsc::unbounded_channel();
-        tokio::spawn(run(backend, options, requests));
+        tokio::spawn(run(backend, memory, options, requests));
         Self(sender)
     }
 
@@ -64,6 +65,7 @@ impl Committer {
 
 async fn run(
     backend: Arc<dyn Backend>,
+    memory: Arc<Memory>,
     options: Options,
     mut requests: mpsc::UnboundedReceiver<Request>,
 ) {
@@ -106,6 +108,7 @@ async fn run(
         }
     }
     backend.close().await;
+    memory.close();
 }
 
 /// Starts no timer while the backend is sound.

@@ -4,6 +4,7 @@ use std::{convert::Infallible, sync::Arc};
 
 use crate::{
     backend::Backend,
+    committer::Committer,
     entry::{Entry, Page, Revision, Span},
     error::Result,
     index::{Owners, Term},
@@ -11,12 +12,15 @@ use crate::{
 };
 
 /// While it lives, the store keeps the values that later writes replace, up to
-/// `Options::snapshot_bytes`. So drop it before a long wait.
+/// `Options::snapshot_bytes`. So drop it before a long wait. It keeps the store open, unless
+/// `Store::close` is called.
 #[derive(Clone)]
 pub struct Snapshot {
     pub(crate) memory: Arc<Memory>,
     pub(crate) backend: Arc<dyn Backend>,
     pub(crate) pin: Pin,
+    /// The backend closes when the last of these is dropped, so a reader holds one too.
+    pub(crate) committer: Committer,
 }
 
 impl Snapshot {

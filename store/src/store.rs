@@ -33,7 +33,7 @@ impl Store {
             Location::Temporary => Arc::new(SledBackend::open(None, memory.clone()).await?),
             Location::Postgres(url) => Arc::new(PostgresBackend::open(url, memory.clone()).await?),
         };
-        let committer = Committer::start(backend.clone(), options);
+        let committer = Committer::start(backend.clone(), memory.clone(), options);
         Ok(Self {
             memory,
             backend,
@@ -52,14 +52,12 @@ impl Store {
             memory: self.memory.clone(),
             backend: self.backend.clone(),
             pin: self.memory.pin(purpose)?,
+            committer: self.committer.clone(),
         })
     }
 
     pub async fn begin(&self) -> Result<Transaction> {
-        Ok(Transaction::new(
-            self.pin(Purpose::Transaction).await?,
-            self.committer.clone(),
-        ))
+        Ok(Transaction::new(self.pin(Purpose::Transaction).await?))
     }
 
     /// Every change under `prefix` with a revision above `after`.
@@ -86,6 +84,5 @@ impl Store {
     /// Finishes queued commits, ends every watch and lets go of the files or connections.
     pub async fn close(&self) {
         self.committer.close().await;
-        self.memory.close();
     }
 }

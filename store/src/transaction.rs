@@ -6,7 +6,6 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use crate::{
-    committer::Committer,
     entry::{Entry, LONGEST_KEY, LONGEST_VALUE, Revision, Span},
     error::{Error, Result},
     group::{Committed, Proposal},
@@ -19,18 +18,13 @@ use crate::{
 /// Reads see the transaction's own writes, which have revision 0 until they commit.
 pub struct Transaction {
     snapshot: Snapshot,
-    committer: Committer,
     proposal: Mutex<Proposal>,
 }
 
 impl Transaction {
-    pub(crate) fn new(snapshot: Snapshot, committer: Committer) -> Self {
+    pub(crate) fn new(snapshot: Snapshot) -> Self {
         let proposal = Mutex::new(Proposal::new(snapshot.pin.clone(), None));
-        Self {
-            snapshot,
-            committer,
-            proposal,
-        }
+        Self { snapshot, proposal }
     }
 
     /// For reads that are not preconditions. They do not see this transaction's writes.
@@ -202,7 +196,7 @@ impl Transaction {
                 "it takes no key over {LONGEST_KEY} bytes and no value over {LONGEST_VALUE}"
             )));
         }
-        self.committer.commit(proposal).await
+        self.snapshot.committer.commit(proposal).await
     }
 }
 

@@ -1,11 +1,16 @@
-//! The backup reader, on files that another program wrote from the description in `docs/storage.md`.
-//! Each has a right checksum, so damage gets past that to the checks behind it.
+//! A backup is whole or is refused. The reader also gets files written from the description in
+//! `docs/storage.md`, each with a right checksum, so that damage reaches the checks behind it.
 
 use std::{collections::BTreeMap, fs};
 
 use fastrand::Rng;
+use futures_util::{StreamExt, TryStreamExt};
 use sha2::{Digest, Sha256};
-use sutler_store::backup::{load_into_sled, verify};
+use sutler_store::{
+    Error,
+    backup::{load_into_sled, stream, verify},
+    seal::SealingKey,
+};
 use tempfile::TempDir;
 
 use crate::support::*;
@@ -81,4 +86,55 @@ async fn a_file_that_gains_or_loses_bytes_is_refused_by_name_unless_it_is_still_
     }
     // Only when the noise happens to mend a field's length.
     assert!(well_formed < 5, "{well_formed} files passed");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_backup_outlives_the_last_handle_on_its_store_and_a_watch_then_ends() {
+    let (store, key) = (
+        Site::temporary().open().await,
+        SealingKey::generate().unwrap(),
+    );
+    let mut watch = store.watch("", put(&store, "a", "1").await).await.unwrap();
+    let backup = stream(store.snapshot().await.unwrap(), 1, &key);
+    drop(store);
+    // Paused time moves only once every other task has nothing left to do.
+    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+    let parts: Vec<_> = backup.try_collect().await.unwrap();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, parts.concat()).unwrap();
+    assert_eq!(verify(file.path()).await.unwrap().keys, 1);
+    assert!(matches!(
+        soon(watch.next()).await,
+        Err(Error::Unavailable(_))
+    ));
+}
+
+#[tokio::test]
+async fn a_backup_that_a_closing_store_cuts_short_fails_and_cannot_pass_for_whole() {
+    let key = SealingKey::generate().unwrap();
+    // The header, two pages and the trailer.
+    for parts_read in 1..4 {
+        let site = Site::sled();
+        let store = site.open().await;
+        for name in ["a", "b"] {
+            put(&store, name, &name.repeat(1 << 20)).await;
+        }
+        let mut backup = stream(store.snapshot().await.unwrap(), 1, &key);
+        let parts: Vec<_> = backup
+            .by_ref()
+            .take(parts_read)
+            .try_collect()
+            .await
+            .unwrap();
+        store.close().await;
+        assert!(matches!(
+            backup.next().await,
+            Some(Err(Error::Unavailable(_)))
+        ));
+        assert!(backup.next().await.is_none());
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, parts.concat()).unwrap();
+        let refusal = verify(file.path()).await.unwrap_err().to_string();
+        assert!(refusal.contains("truncated"), "{refusal}");
+    }
 }
