@@ -15,7 +15,7 @@
  */
 
 /**
- * @typedef {object} Visit One stay on a page.
+ * @typedef {object} PageContext What a page is given when it opens.
  * @property {string[]} params The parts of the address after the page's name.
  * @property {URLSearchParams} query
  * @property {AbortSignal} signal Aborted on leaving.
@@ -54,7 +54,7 @@
  * @typedef {{broker: string, externalID: string, externalName: string, description: string,
  *   metadata?: JsonObject}} CatalogEntry
  */
-/** @typedef {{removedFromBrokerCatalog?: boolean}} Offered */
+/** @typedef {{removedFromBrokerCatalog?: boolean}} CatalogStatus */
 /** @typedef {Resource<CatalogEntry & {tags?: string[]}, Offered>} ServiceClass */
 /**
  * @typedef {Resource<CatalogEntry & {classID: string, free: boolean, bindable: boolean, planUpdateable: boolean,

@@ -189,3 +189,29 @@ def test_a_catalog_full_of_markup_shows_as_plain_text(
     console.confirm("Create binding")
     console.button("Reveal").click()
     expect_only_text(2)
+
+
+def test_an_order_takes_labels_and_a_titled_choice(
+    console: Console, sutler: Sutler, register: Callable[[Json], Broker]
+) -> None:
+    console.tolerate("status of 422")
+    regions = [{"const": "eu-north", "title": "Stockholm"}, {"const": "us-east", "title": "Virginia"}]
+    schema = {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "properties": {"region": {"type": "string", "oneOf": regions}},
+    }
+    register(service_with(schema, {}, {}))
+    start_order(console, "acme.sql")
+    console.field("region").select_option(label="Virginia")
+    for wrong, words in (("team", "as key=value"), ("a=1, a=2", "only once"), ("team=a/b", "team:")):
+        console.field("Labels").fill(wrong)
+        console.button("Order").click()
+        expect(console.page.locator(".field-error:visible")).to_contain_text([words])
+
+    console.field("Labels").fill("team = shop, tier=gold,")
+    console.button("Order").click()
+    console.expect_state("orders", "Ready")
+    expect(console.card("Details")).to_contain_text("team=shop")
+    orders = sutler.call("GET", ORDERS)
+    assert orders["metadata"]["labels"]["tier"] == "gold"
+    assert orders["spec"]["parameters"] == {"region": "us-east"}

@@ -150,3 +150,27 @@ def test_the_chosen_theme_outlasts_a_reload(console: Console) -> None:
     console.page.reload()
     expect(console.heading("Marketplace")).to_be_visible()
     expect(root).to_have_css("color-scheme", "dark")
+
+
+def test_nothing_is_green_on_a_stack_whose_plan_failed(console: Console, sutler: Sutler) -> None:
+    def plan(task: str) -> dict[str, object]:
+        return {"phases": [{"name": "main", "steps": [{"name": "only", "tasks": [task]}]}]}
+
+    blueprint = {
+        "family": "notes",
+        "version": "1.0.0",
+        "allowedHosts": ["127.0.0.1"],
+        "resources": {"note": {"kind": "Secret", "values": {"a": "b"}}},
+        "tasks": {"write": {"apply": ["note"]}, "save": {"http": {"url": f"{sutler.url}/nowhere"}}},
+        "plans": {"deploy": plan("write"), "backup": plan("save")},
+    }
+    sutler.call("PUT", "blueprints/notes", {"spec": blueprint})
+    sutler.call("PUT", "namespaces/default/stacks/eu?wait=60", {"spec": {"blueprint": "notes"}})
+    console.sign_in()
+    console.open("stacks/default/eu")
+    green = console.card("Conditions").locator(".badge.good")
+    expect(green).to_have_count(2)
+
+    sutler.call("POST", "namespaces/default/stacks/eu/trigger", {"plan": "backup"})
+    console.expect_state("eu", "Stalled")
+    expect(green).to_have_count(0)

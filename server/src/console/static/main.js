@@ -21,11 +21,11 @@ const app = /** @type {HTMLElement} */ (document.getElementById('app'));
  * @type {ReturnType<typeof createShell> | undefined}
  */
 let shell;
-let visit = new AbortController();
+let context = new AbortController();
 
 function leavePage() {
-  visit.abort();
-  visit = new AbortController();
+  context.abort();
+  context = new AbortController();
   closeDialogs();
 }
 
@@ -34,7 +34,7 @@ function showPage() {
   if (!shell) return;
   // A control that changes the address keeps the focus, if the new page has it too.
   const focused = document.activeElement?.id;
-  const { name, content } = openPage(location.hash, visit.signal);
+  const { name, content } = openPage(location.hash, context.signal);
   shell.showPage(name, content);
   if (focused) document.getElementById(focused)?.focus();
 }

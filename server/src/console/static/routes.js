@@ -20,7 +20,7 @@ const ADMINISTRATION = 'Administration';
 
 /**
  * `pages` holds a page for each number of further parts that the address may have.
- * @type {(import('./ui/shell.js').Destination & {pages: Record<number, (visit: Visit) => Content>})[]}
+ * @type {(import('./ui/shell.js').NavItem & {pages: Record<number, (context: PageContext) => Content>})[]}
  */
 const ROUTES = [
   {

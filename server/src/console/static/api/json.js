@@ -61,7 +61,7 @@ export function isObject(value) {
  * A string as itself, and anything else as JSON.
  * @param {unknown} value
  */
-export const plain = (value) => (typeof value === 'string' ? value : (JSON.stringify(value) ?? ''));
+export const asText = (value) => (typeof value === 'string' ? value : (JSON.stringify(value) ?? ''));
 
 /** @param {unknown} value */
 export const pretty = (value) => JSON.stringify(value, null, 2);

@@ -42,7 +42,7 @@ export const pageOf = (kind, { namespace, name }) =>
  * @param {string} counter
  * @returns {ApiRequest}
  */
-export const raise = (object, counter) => ({
+export const increment = (object, counter) => ({
   method: 'PATCH',
   path: objectPath(object),
   body: { spec: { [counter]: (object.spec[counter] ?? 0) + 1 } },

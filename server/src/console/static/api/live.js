@@ -11,7 +11,7 @@ const FIRST_PAGE = 250;
 const LATER_PAGES = 2500;
 const REDRAW_MS = 60;
 const WATCH_SECONDS = 120;
-const LONGEST_PAUSE_MS = 5000;
+const MAX_PAUSE_MS = 5000;
 
 /** @type {Set<unknown>} */
 const broken = new Set();
@@ -63,7 +63,7 @@ class Feed {
       } catch (error) {
         if (this.signal.aborted || !this.recover(error)) return;
       }
-      const pause = Math.min(250 * 2 ** this.failures, LONGEST_PAUSE_MS);
+      const pause = Math.min(250 * 2 ** this.failures, MAX_PAUSE_MS);
       await new Promise((resolve) => setTimeout(resolve, pause * (0.5 + Math.random() / 2)));
     }
   }

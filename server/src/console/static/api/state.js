@@ -6,7 +6,7 @@
  * `NotFoundAtBroker` or `IN_PROGRESS` as words.
  * @param {string} name
  */
-export function words(name) {
+export function humanize(name) {
   const spaced = name.replace(/([a-z])([A-Z])/g, '$1 $2').replace(/[_-]/g, ' ');
   return spaced.charAt(0).toUpperCase() + spaced.slice(1).toLowerCase();
 }
@@ -21,21 +21,21 @@ export const conditionOf = (object, type) => object.status?.conditions?.find((it
  * @param {Resource<unknown>} object
  * @param {string} type
  */
-export const holds = (object, type) => conditionOf(object, type)?.status === 'True';
+export const isTrue = (object, type) => conditionOf(object, type)?.status === 'True';
 
 /** @param {Resource<unknown>} object */
 export const isDeleting = (object) => Boolean(object.metadata.deletionTimestamp);
 
 /**
- * Objects are replaced, never changed, so each is judged once.
+ * Objects are replaced, never changed, so each state is computed once.
  * @type {WeakMap<object, State>}
  */
-const judged = new WeakMap();
+const states = new WeakMap();
 
 /** @param {Resource<unknown>} object */
 export function stateOf(object) {
-  const state = judged.get(object) ?? judge(object);
-  judged.set(object, state);
+  const state = states.get(object) ?? computeState(object);
+  states.set(object, state);
   return state;
 }
 
@@ -43,21 +43,21 @@ export function stateOf(object) {
  * @param {Resource<unknown>} object
  * @returns {State}
  */
-function judge(object) {
+function computeState(object) {
   if (object.status?.observedGeneration !== object.metadata.generation) {
     return { label: 'Pending', tone: 'busy', message: 'The server is about to take up this change.' };
   }
-  if (holds(object, 'Stalled')) {
+  if (isTrue(object, 'Stalled')) {
     return { label: 'Stalled', tone: 'bad', message: conditionOf(object, 'Stalled')?.message ?? '' };
   }
-  const isBusy = holds(object, 'Reconciling');
+  const isBusy = isTrue(object, 'Reconciling');
   const lacking = ['Ready', 'UpToDate']
     .map((type) => conditionOf(object, type))
-    .find((it) => it?.status === 'False');
-  const telling = isBusy ? conditionOf(object, 'Reconciling') : lacking;
-  if (telling) {
-    const tone = telling.reason === 'Paused' ? 'quiet' : isBusy ? 'busy' : 'warn';
-    return { label: words(telling.reason), tone, message: telling.message };
+    .find((it) => it && it.status !== 'True');
+  const relevant = isBusy ? conditionOf(object, 'Reconciling') : lacking;
+  if (relevant) {
+    const tone = relevant.reason === 'Paused' ? 'quiet' : isBusy ? 'busy' : 'warn';
+    return { label: humanize(relevant.reason || 'Unknown'), tone, message: relevant.message };
   }
   if (isDeleting(object)) return { label: 'Deleting', tone: 'busy', message: '' };
   return { label: 'Ready', tone: 'good', message: '' };

@@ -2,14 +2,14 @@
 // was given, and keys that the schema does not list are carried along, so a form loses nothing.
 
 import { fieldError } from '../api/client.js';
-import { isObject, own, parseExact, plain, pretty, textOr } from '../api/json.js';
+import { isObject, own, parseExact, asText, pretty, textOr } from '../api/json.js';
 import { h } from '../ui/dom.js';
 import { field, select, textInput } from './field.js';
 import { choicesOf, flatten, hintOf, typeOf } from './schema.js';
 
 /** Past these, parameters are edited as JSON. */
-const MOST_FIELDS = 200;
-const MOST_NESTED_FIELDS = 24;
+const MAX_FIELDS = 200;
+const MAX_NESTED_FIELDS = 24;
 
 /** @typedef {{element: HTMLElement, read: () => unknown}} Control `read` gives undefined for "not set". */
 
@@ -22,13 +22,13 @@ const MOST_NESTED_FIELDS = 24;
  */
 export function objectControls(root, path, values, nested) {
   const schema = nested ?? flatten(root, root);
-  const properties = Object.entries(schema.properties).slice(0, MOST_FIELDS);
+  const properties = Object.entries(schema.properties).slice(0, MAX_FIELDS);
   const controls = properties.map(([name, property]) => {
     const part = flatten(property, root);
     const [label, place, value] = [textOr(part.title, name), `${path}.${name}`, own(values, name)];
     const required = schema.required.includes(name);
     const size = Object.keys(part.properties).length;
-    if (!nested && size > 0 && size <= MOST_NESTED_FIELDS && (value === undefined || isObject(value))) {
+    if (!nested && size > 0 && size <= MAX_NESTED_FIELDS && (value === undefined || isObject(value))) {
       return { name, required, ...group(label, objectControls(root, place, value ?? {}, part), value) };
     }
     const { element, read } = valueControl(part, place, value, required && !nested);
@@ -76,7 +76,7 @@ function group(label, inner, given) {
 function valueControl(schema, path, given, required) {
   // A schema's default is only a remark, so a required field has to send it.
   const value = given === undefined && required ? schema.default : given;
-  const fallback = schema.default === undefined ? '' : `Default: ${plain(schema.default)}`;
+  const fallback = schema.default === undefined ? '' : `Default: ${asText(schema.default)}`;
   const { element, parse } = inputFor(schema, value, fallback);
   const untouched = element.value;
   function read() {
@@ -101,20 +101,22 @@ function valueControl(schema, path, given, required) {
 function inputFor(schema, value, placeholder) {
   const [choices, type] = [choicesOf(schema), typeOf(schema)];
   if (choices.length) {
-    const offered = value === undefined ? choices : [...choices, value];
-    const options = new Map(offered.map((choice) => [JSON.stringify(choice), plain(choice)]));
+    const options = new Map(choices.map((it) => [JSON.stringify(it.value), it.title || asText(it.value)]));
+    if (value !== undefined && !options.has(JSON.stringify(value))) {
+      options.set(JSON.stringify(value), asText(value));
+    }
     return {
       element: select([['', placeholder || 'Not set'], ...options], JSON.stringify(value)),
       parse: parseExact,
     };
   }
-  if (type === 'string' && !plain(value).includes('\n')) {
-    return { element: textInput({ value: plain(value), placeholder }), parse: String };
+  if (type === 'string' && !asText(value).includes('\n')) {
+    return { element: textInput({ value: asText(value), placeholder }), parse: String };
   }
   if (type === 'integer' || type === 'number') {
     // A number input would round long integers.
     return {
-      element: textInput({ value: plain(value), placeholder, inputmode: 'decimal' }),
+      element: textInput({ value: asText(value), placeholder, inputmode: 'decimal' }),
       parse: parseExact,
     };
   }

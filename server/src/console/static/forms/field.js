@@ -68,6 +68,26 @@ export function nameField(initial = '') {
   };
 }
 
+/** Labels as `key=value`, apart by commas. The server judges the keys and values. */
+export function labelsField() {
+  const input = textInput({ placeholder: 'team=shop, tier=gold' });
+  const hint = 'Optional. Pairs of key=value, separated by commas.';
+  function read() {
+    /** @type {Map<string, string>} */
+    const labels = new Map();
+    for (const pair of input.value.split(',').filter((it) => it.trim())) {
+      const [key, value, ...more] = pair.split('=').map((it) => it.trim());
+      if (value === undefined || more.length) {
+        throw fieldError('metadata.labels', `Write ${pair.trim()} as key=value, with a comma before the next.`);
+      }
+      if (labels.has(key)) throw fieldError('metadata.labels', `Give ${key} only once.`);
+      labels.set(key, value);
+    }
+    return labels.size ? Object.fromEntries(labels) : undefined;
+  }
+  return { element: field('metadata.labels', 'Labels', input, { hint }), read };
+}
+
 export function namespaceField() {
   const choices = h(
     'datalist',
@@ -108,23 +128,23 @@ export function showErrors(scope, error) {
   const fields = [.../** @type {NodeListOf<HTMLElement>} */ (scope.querySelectorAll('[data-field]'))];
   const causes =
     error instanceof ApiError && error.causes.length ? error.causes : [{ message: messageOf(error) }];
-  const homeless = [];
+  const unplaced = [];
   for (const { field: path = '', message } of causes) {
-    const home = fields.find(({ dataset }) =>
+    const place = fields.find(({ dataset }) =>
       `${path}.`.replaceAll('[', '.').startsWith(`${dataset.field}.`),
     );
-    const within = path.slice(home?.dataset.field?.length).replace(/^\./, '');
+    const within = path.slice(place?.dataset.field?.length).replace(/^\./, '');
     const line = h(
       'span',
       {},
       within ? `${within}: ${message}` : message.charAt(0).toUpperCase() + message.slice(1),
     );
-    home?.querySelector('.field-error')?.append(line);
-    home?.querySelector('input, select, textarea')?.setAttribute('aria-invalid', 'true');
-    if (!home) homeless.push(h('p', {}, line));
+    place?.querySelector('.field-error')?.append(line);
+    place?.querySelector('input, select, textarea')?.setAttribute('aria-invalid', 'true');
+    if (!place) unplaced.push(h('p', {}, line));
   }
   const summary = scope.querySelector('.form-error');
-  if (homeless.length) summary?.append(notice('bad', 'That did not work', homeless));
+  if (unplaced.length) summary?.append(notice('bad', 'That did not work', unplaced));
   const invalid = /** @type {HTMLElement | null} */ (scope.querySelector('[aria-invalid]'));
   if (invalid) invalid.focus();
   else summary?.scrollIntoView({ block: 'nearest' });

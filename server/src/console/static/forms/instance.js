@@ -5,7 +5,7 @@ import { pretty } from '../api/json.js';
 import { collectionPath, previewSpec, setSpec } from '../api/kinds.js';
 import { specDiff } from '../ui/diff.js';
 import { h } from '../ui/dom.js';
-import { field, nameField, select } from './field.js';
+import { field, labelsField, nameField, select } from './field.js';
 import { goTo, openForm } from './form.js';
 import { parametersEditor } from './parameters.js';
 
@@ -80,20 +80,21 @@ export function upgradeInstance(instance) {
 export async function bindInstance(instance) {
   const { current } = await plansFor(instance);
   const { name: instanceName, namespace } = instance.metadata;
-  const name = nameField(`${instanceName}-app`);
+  const [name, labels] = [nameField(`${instanceName}-app`), labelsField()];
   const parameters = parametersEditor(schemaOf(current, 'service_binding', 'create'));
   openForm(`Bind to ${instanceName}`, {
     content: [
       h('p', 'muted', 'The broker makes credentials for one application.'),
       name.element,
       parameters.element,
+      labels.element,
     ],
     submit: 'Create binding',
     request: () => ({
       method: 'POST',
       path: collectionPath('servicebindings', namespace),
       body: {
-        metadata: { name: name.read() },
+        metadata: { name: name.read(), labels: labels.read() },
         spec: { instanceRef: { name: instanceName }, parameters: parameters.read() },
       },
     }),

@@ -1,10 +1,10 @@
 // Reads as much of a JSON Schema as a form needs. The server does the validating, so whatever is
 // not understood here simply becomes a JSON field.
 
-import { isObject, listOf, own, plain, textOr } from '../api/json.js';
+import { isObject, listOf, own, asText, textOr } from '../api/json.js';
 
 /** Bounds the work on a schema whose references branch or run in a circle. */
-const MOST_PARTS = 32;
+const MAX_PARTS = 32;
 
 /**
  * @param {unknown} root
@@ -29,10 +29,10 @@ export function flatten(schema, root) {
   const parts = [schema];
   /** @type {JsonObject} */
   let whole = { properties: {}, required: [] };
-  for (let index = 0; index < Math.min(parts.length, MOST_PARTS); index += 1) {
+  for (let index = 0; index < Math.min(parts.length, MAX_PARTS); index += 1) {
     const part = parts[index];
     if (!isObject(part)) continue;
-    parts.push(lookUp(root, textOr(part.$ref)), ...listOf(part.allOf).slice(0, MOST_PARTS));
+    parts.push(lookUp(root, textOr(part.$ref)), ...listOf(part.allOf).slice(0, MAX_PARTS));
     const properties = { ...whole.properties, ...(isObject(part.properties) ? part.properties : {}) };
     whole = { ...part, ...whole, properties, required: [...whole.required, ...listOf(part.required)] };
   }
@@ -49,11 +49,23 @@ export function typeOf(schema) {
 }
 
 /**
- * The values to choose from, if they are few.
+ * The values to choose from, if they are few. Alternatives that are all constants give each a title.
  * @param {JsonObject} schema
+ * @returns {{value: unknown, title: string}[]}
  */
-export const choicesOf = (schema) =>
-  typeOf(schema) === 'boolean' && !schema.enum ? [true, false] : listOf(schema.enum);
+export function choicesOf(schema) {
+  /** @param {unknown} part */
+  function listed(part) {
+    if (!isObject(part)) return [];
+    const values = 'const' in part ? [part.const] : listOf(part.enum);
+    const title = values.length === 1 && part !== schema ? textOr(part.title) : '';
+    return values.map((value) => ({ value, title }));
+  }
+  const alternatives = listOf(schema.oneOf ?? schema.anyOf).map(listed);
+  if (listed(schema).length) return listed(schema);
+  if (alternatives.length && alternatives.every((it) => it.length)) return alternatives.flat();
+  return typeOf(schema) === 'boolean' ? listed({ enum: [true, false] }) : [];
+}
 
 /**
  * Its description and its bounds, in words.
@@ -65,10 +77,10 @@ export function hintOf(schema) {
    * @param {unknown} most
    */
   function range(least, most, unit = '') {
-    if (least === undefined) return most === undefined ? '' : `At most ${plain(most)}${unit}`;
+    if (least === undefined) return most === undefined ? '' : `At most ${asText(most)}${unit}`;
     return most === undefined
-      ? `At least ${plain(least)}${unit}`
-      : `From ${plain(least)} to ${plain(most)}${unit}`;
+      ? `At least ${asText(least)}${unit}`
+      : `From ${asText(least)} to ${asText(most)}${unit}`;
   }
   const sentences = [
     textOr(schema.description),

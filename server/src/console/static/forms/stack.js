@@ -6,7 +6,7 @@ import { specDiff } from '../ui/diff.js';
 import { h } from '../ui/dom.js';
 import { facts } from '../ui/parts.js';
 import { toast } from '../ui/toast.js';
-import { field, nameField, namespaceField, select } from './field.js';
+import { field, labelsField, nameField, namespaceField, select } from './field.js';
 import { goTo, openForm } from './form.js';
 import { parametersEditor } from './parameters.js';
 import { blueprintSchema } from './schema.js';
@@ -40,13 +40,14 @@ export async function installStack() {
     return;
   }
   const [name, namespace, spec] = [nameField(), namespaceField(), specFields(blueprints)];
+  const labels = labelsField();
   openForm('Install a Stack', {
-    content: [spec.blueprint, h('div', 'fields', name.element, namespace.element), spec.parameters],
+    content: [spec.blueprint, h('div', 'fields', name.element, namespace.element), spec.parameters, labels.element],
     submit: 'Install',
     request: () => ({
       method: 'POST',
       path: collectionPath('stacks', namespace.read()),
-      body: { metadata: { name: name.read() }, spec: spec.read() },
+      body: { metadata: { name: name.read(), labels: labels.read() }, spec: spec.read() },
     }),
     done: 'Stack created',
     onDone: goTo,

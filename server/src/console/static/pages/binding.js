@@ -1,7 +1,7 @@
 // One binding, with its credentials.
 
-import { pageOf, raise } from '../api/kinds.js';
-import { holds } from '../api/state.js';
+import { pageOf, increment } from '../api/kinds.js';
+import { isTrue } from '../api/state.js';
 import { confirmDeletion } from '../forms/deletion.js';
 import { openForm } from '../forms/form.js';
 import { credentialsPanel } from '../panels/credentials.js';
@@ -19,7 +19,7 @@ function confirmRotation(binding) {
       `The broker makes new credentials. The present ones work for ${binding.spec.rotationOverlap} more, and are then revoked.`,
     ),
     submit: 'Rotate credentials',
-    request: () => raise(binding, 'rotationRequests'),
+    request: () => increment(binding, 'rotationRequests'),
     done: 'Rotation started',
   });
 }
@@ -41,11 +41,11 @@ function retiringCard({ status: { retiring = [] } }) {
   return rows.length > 0 && card('Earlier credentials that still work', h('ul', 'rows', rows));
 }
 
-/** @param {Visit} visit */
-export function bindingPage(visit) {
-  const credentials = credentialsPanel(visit.signal);
+/** @param {PageContext} context */
+export function bindingPage(context) {
+  const credentials = credentialsPanel(context.signal);
   const rest = region();
-  return objectPage('ServiceBinding', visit, {
+  return objectPage('ServiceBinding', context, {
     main: region(credentials.element, rest),
     onChange(/** @type {Binding} */ binding) {
       credentials.update(binding);
@@ -59,7 +59,7 @@ export function bindingPage(visit) {
       ['Broker’s id', status.externalID && h('code', {}, status.externalID)],
     ],
     actions: (binding) =>
-      holds(binding, 'Ready') && button('Rotate', () => confirmRotation(binding), { symbol: 'rotate' }),
+      isTrue(binding, 'Ready') && button('Rotate', () => confirmRotation(binding), { symbol: 'rotate' }),
     retryCounter: 'rotationRequests',
     remove: (binding) =>
       confirmDeletion(binding, 'The broker revokes the credentials, and whatever uses them loses access.'),

@@ -1,6 +1,6 @@
 // The registered brokers, and what was wrong with their catalogs.
 
-import { raise } from '../api/kinds.js';
+import { increment } from '../api/kinds.js';
 import { openForm } from '../forms/form.js';
 import { progressNotice } from '../panels/conditions.js';
 import { h } from '../ui/dom.js';
@@ -13,7 +13,7 @@ function confirmRelist(broker) {
   openForm(`Fetch the catalog of ${broker.metadata.name}?`, {
     content: h('p', {}, 'The marketplace follows what the broker now offers. No instance is deleted.'),
     submit: 'Fetch now',
-    request: () => raise(broker, 'relistRequests'),
+    request: () => increment(broker, 'relistRequests'),
     done: 'Fetching the catalog',
   });
 }
@@ -43,7 +43,7 @@ function brokerCard(broker) {
   return card(broker.metadata.name, content, [stateBadge(broker), relist]);
 }
 
-/** @param {Visit} visit */
+/** @param {PageContext} context */
 export const brokersPage = ({ signal }) => [
   pageHeader('Brokers', { lead: 'Where the catalogs come from, and where orders go.' }),
   liveRegion({ path: 'brokers' }, signal, (brokers) =>

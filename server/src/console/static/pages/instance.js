@@ -52,22 +52,22 @@ const actions = (instance) => [
   instance.status.availableMaintenanceVersion && button('Upgrade', () => upgradeInstance(instance)),
 ];
 
-/** @param {Visit} visit */
-export function instancePage(visit) {
-  const [namespace, name] = visit.params;
+/** @param {PageContext} context */
+export function instancePage(context) {
+  const [namespace, name] = context.params;
   const parameters = region();
   let bindingCount = 0;
   const request = {
     path: collectionPath('servicebindings', namespace),
     query: { fieldSelector: `spec.instanceRef.name=${name}` },
   };
-  const bindings = liveRegion(request, visit.signal, (items) => {
+  const bindings = liveRegion(request, context.signal, (items) => {
     bindingCount = items.length;
     const none = `Nothing is bound yet.${mayWrite(namespace) ? ' Bind to get credentials for an application.' : ''}`;
     return items.length ? h('ul', 'rows', items.map(bindingRow)) : h('p', 'muted', none);
   });
 
-  return objectPage('ServiceInstance', visit, {
+  return objectPage('ServiceInstance', context, {
     main: region(card('Bindings', bindings), parameters),
     onChange: (/** @type {Instance} */ { spec }) =>
       show(parameters, card('Parameters', parameterFacts(spec.parameters))),

@@ -62,12 +62,12 @@ const columnsOf = (fields) => [
 
 /**
  * @param {string} kind
- * @param {Visit} visit
+ * @param {PageContext} context
  * @param {ListView} view
  */
-function listPage(kind, visit, { lead, symbol, firstStep, fields, action }) {
+function listPage(kind, context, { lead, symbol, firstStep, fields, action }) {
   const { plural, noun, title } = KINDS[kind];
-  const namespace = namespaceOf(visit);
+  const namespace = namespaceOf(context);
   const rows = pagedTable(columnsOf(fields), uidOf);
   const [picker, filters] = [region(namespacePicker()), region()];
   /** @type {Listing<Resource>} */
@@ -123,7 +123,7 @@ function listPage(kind, visit, { lead, symbol, firstStep, fields, action }) {
     draw();
   }
 
-  follow({ path: collectionPath(plural, namespace) }, visit.signal, (newest) => {
+  follow({ path: collectionPath(plural, namespace) }, context.signal, (newest) => {
     listing = newest;
     show(picker, namespacePicker());
     draw();
@@ -142,9 +142,9 @@ function listPage(kind, visit, { lead, symbol, firstStep, fields, action }) {
   ];
 }
 
-/** @param {Visit} visit */
-export const instancesPage = (visit) =>
-  listPage('ServiceInstance', visit, {
+/** @param {PageContext} context */
+export const instancesPage = (context) =>
+  listPage('ServiceInstance', context, {
     lead: 'The services that brokers run for you.',
     symbol: 'instance',
     firstStep: 'Order a service from the marketplace, and watch it arrive here.',
@@ -152,18 +152,18 @@ export const instancesPage = (visit) =>
     action: () => linkButton('New instance', address('marketplace'), 'plus'),
   });
 
-/** @param {Visit} visit */
-export const bindingsPage = (visit) =>
-  listPage('ServiceBinding', visit, {
+/** @param {PageContext} context */
+export const bindingsPage = (context) =>
+  listPage('ServiceBinding', context, {
     lead: 'The credentials that applications use to reach an instance.',
     symbol: 'key',
     firstStep: 'Open an instance and choose Bind.',
     fields: { Instance: (spec) => spec.instanceRef.name, Secret: (spec) => spec.secretName },
   });
 
-/** @param {Visit} visit */
-export const stacksPage = (visit) =>
-  listPage('Stack', visit, {
+/** @param {PageContext} context */
+export const stacksPage = (context) =>
+  listPage('Stack', context, {
     lead: 'Sets of services, installed and changed by the plans of a Blueprint.',
     symbol: 'stack',
     firstStep: 'Install a Blueprint to get several services at once, in the right order.',

@@ -10,7 +10,7 @@ import { button, matchesSearch, monogram, pageHeader, searchBox, tag } from '../
 import { empty, failure, loading } from '../ui/placeholders.js';
 
 const CARDS_AT_ONCE = 60;
-const MOST_TAGS = 4;
+const MAX_TAGS = 4;
 
 /** @param {Plan[]} plans */
 function startingPrice(plans) {
@@ -50,7 +50,7 @@ const serviceCard = (service, plans) =>
       ),
     ),
     h('p', 'service-description', service.spec.description),
-    h('div', 'tags', service.spec.tags?.slice(0, MOST_TAGS).map(tag)),
+    h('div', 'tags', service.spec.tags?.slice(0, MAX_TAGS).map(tag)),
     h('footer', {}, h('span', 'muted', count(plans.length, 'plan')), h('strong', {}, startingPrice(plans))),
   );
 
@@ -72,7 +72,7 @@ function nothingOffered() {
   return empty('market', 'No services yet', text);
 }
 
-/** @param {Visit} visit */
+/** @param {PageContext} context */
 export function marketplacePage({ signal }) {
   const results = region(loading());
   /** @type {Listing<ServiceClass>} */

@@ -1,7 +1,7 @@
 // What the pages of an instance, a binding and a Stack share: the object kept live, its header,
 // conditions, Events and revisions, and what to show once it is gone.
 
-import { KINDS, address, collectionPath, pageOf, raise } from '../api/kinds.js';
+import { KINDS, address, collectionPath, pageOf, increment } from '../api/kinds.js';
 import { follow } from '../api/live.js';
 import { mayWrite } from '../api/session.js';
 import { isDeleting } from '../api/state.js';
@@ -11,7 +11,7 @@ import { eventsPanel } from '../panels/events.js';
 import { revisionsPanel } from '../panels/revisions.js';
 import { h, region, show } from '../ui/dom.js';
 import { time } from '../ui/format.js';
-import { button, card, facts, linkButton, pageHeader, stateBadge } from '../ui/parts.js';
+import { button, card, facts, linkButton, pageHeader, stateBadge, tag } from '../ui/parts.js';
 import { empty, failure, loading } from '../ui/placeholders.js';
 
 /**
@@ -34,7 +34,7 @@ function confirmRetry(object, counter) {
   openForm(`Retry ${object.metadata.name}?`, {
     content: h('p', {}, 'The broker is asked again. If it refused the request itself, change that first.'),
     submit: 'Retry',
-    request: () => raise(object, counter),
+    request: () => increment(object, counter),
     done: 'Trying again',
   });
 }
@@ -42,7 +42,7 @@ function confirmRetry(object, counter) {
 /**
  * @template {Resource} T
  * @param {string} kind
- * @param {Visit} visit
+ * @param {PageContext} context
  * @param {ObjectView<T>} view
  */
 export function objectPage(kind, { params: [namespace, name], signal }, view) {
@@ -77,12 +77,16 @@ export function objectPage(kind, { params: [namespace, name], signal }, view) {
       retryCounter &&
       button('Retry', () => confirmRetry(object, retryCounter), { symbol: 'rotate' });
     const owner = object.metadata.labels['sutler/stack'];
+    const labels = Object.entries(object.metadata.labels)
+      .filter(([key]) => !key.startsWith('sutler/'))
+      .map(([key, value]) => `${key}=${value}`);
     show(header, pageHeader(name, { parent, lead: view.lead(object), after, actions }));
     show(status, progressNotice(object, retry));
     show(conditions, conditionsCard(object));
     const rows = facts([
       ['Namespace', namespace],
       ...view.details(object),
+      ['Labels', labels.length > 0 && h('div', 'tags', labels.map(tag))],
       ['Part of', owner && h('a', { href: pageOf('Stack', { namespace, name: owner }) }, owner)],
       ['Protected', object.metadata.annotations['sutler/protected'] === 'true' && 'Cannot be deleted'],
       ['Created', time(object.metadata.creationTimestamp)],

@@ -10,7 +10,7 @@ import { empty, failure, loading } from '../ui/placeholders.js';
 import { pagedTable, uidOf } from '../ui/table.js';
 
 /** @param {Orphan} orphan */
-function giveUp(orphan) {
+function confirmForget(orphan) {
   const { broker, instanceID, bindingID } = orphan.spec;
   confirmDeletion(
     orphan,
@@ -33,11 +33,11 @@ const COLUMNS = [
   {
     heading: 'Action',
     look: 'end',
-    cell: (orphan) => button('Give up', () => giveUp(orphan), { look: 'compact danger' }),
+    cell: (orphan) => button('Give up', () => confirmForget(orphan), { look: 'compact danger' }),
   },
 ];
 
-/** @param {Visit} visit */
+/** @param {PageContext} context */
 export function orphansPage({ signal }) {
   const rows = pagedTable(COLUMNS, uidOf);
   rows.showInstead(loading());

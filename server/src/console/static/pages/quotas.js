@@ -44,7 +44,7 @@ const quotaCard = ({ metadata, spec, status }) =>
     h('div', 'tags', spec.namespaces.map(tag)),
   );
 
-/** @param {Visit} visit */
+/** @param {PageContext} context */
 export const quotasPage = ({ signal }) => [
   pageHeader('Quotas', { lead: 'How many instances a group of namespaces may have between them.' }),
   liveRegion({ path: 'quotas' }, signal, (quotas) =>

@@ -5,7 +5,7 @@ import { find } from '../api/client.js';
 import { listOf, textOr } from '../api/json.js';
 import { address, collectionPath } from '../api/kinds.js';
 import { writesSomewhere } from '../api/session.js';
-import { nameField, namespaceField } from '../forms/field.js';
+import { labelsField, nameField, namespaceField } from '../forms/field.js';
 import { form, goTo } from '../forms/form.js';
 import { parametersEditor } from '../forms/parameters.js';
 import { h, newId } from '../ui/dom.js';
@@ -65,6 +65,7 @@ function order({ spec }, plans) {
   let [chosen] = plans;
   const schema = () => schemaOf(chosen, 'service_instance', 'create');
   const [name, namespace, parameters] = [nameField(), namespaceField(), parametersEditor(schema())];
+  const labels = labelsField();
   const summary = h('span', 'muted');
   const summarise = () => summary.replaceChildren(`${displayName(chosen)} · ${priceOf(chosen)}`);
   /** @param {Plan} plan */
@@ -75,13 +76,13 @@ function order({ spec }, plans) {
   };
   summarise();
   const orderForm = form({
-    content: [h('div', 'fields', name.element, namespace.element), parameters.element],
+    content: [h('div', 'fields', name.element, namespace.element), parameters.element, labels.element],
     submit: 'Order',
     request: () => ({
       method: 'POST',
       path: collectionPath('serviceinstances', namespace.read()),
       body: {
-        metadata: { name: name.read() },
+        metadata: { name: name.read(), labels: labels.read() },
         spec: {
           class: spec.externalName,
           plan: chosen.spec.externalName,
@@ -125,7 +126,7 @@ function introduction(service) {
   ];
 }
 
-/** @param {Visit} visit */
+/** @param {PageContext} context */
 export const servicePage = ({ params: [name], signal }) =>
   loaded(signal, async () => {
     /** @type {ServiceClass | undefined} */

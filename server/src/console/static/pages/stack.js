@@ -3,7 +3,7 @@
 import { find } from '../api/client.js';
 import { own } from '../api/json.js';
 import { KINDS, pageOf } from '../api/kinds.js';
-import { isDeleting, words } from '../api/state.js';
+import { isDeleting, humanize } from '../api/state.js';
 import { confirmDeletion } from '../forms/deletion.js';
 import { reportingFailure } from '../forms/form.js';
 import { changeStack } from '../forms/stack.js';
@@ -22,15 +22,15 @@ function childrenCard({ metadata: { namespace }, status: { children = [], retain
         ? h('a', { class: 'grow', href: pageOf(kind, { namespace, name }) }, name)
         : h('span', 'grow', name),
       retained.includes(name) && tag('Retained'),
-      h('span', 'muted', words(own(KINDS, kind)?.noun ?? kind)),
+      h('span', 'muted', humanize(own(KINDS, kind)?.noun ?? kind)),
       ready ? badge('Ready', 'good') : badge('Not ready', 'quiet'),
     ),
   );
   return card('Children', rows.length ? h('ul', 'rows', rows) : h('p', 'muted', 'It has made nothing yet.'));
 }
 
-/** @param {Visit} visit */
-export function stackPage(visit) {
+/** @param {PageContext} context */
+export function stackPage(context) {
   const plans = planPanel();
   const rest = region();
   /** @type {Stack} */
@@ -43,7 +43,7 @@ export function stackPage(visit) {
    * @param {Stack} stack
    */
   async function blueprintOf({ spec }) {
-    const found = blueprints.get(spec.blueprint) ?? (await find('blueprints', spec.blueprint, visit.signal));
+    const found = blueprints.get(spec.blueprint) ?? (await find('blueprints', spec.blueprint, context.signal));
     blueprints.set(spec.blueprint, found);
     return found;
   }
@@ -57,7 +57,7 @@ export function stackPage(visit) {
     plans.update(newest, blueprints.get(newest.spec.blueprint));
   }
 
-  return objectPage('Stack', visit, {
+  return objectPage('Stack', context, {
     main: region(plans.element, rest),
     onChange,
     lead: ({ spec, metadata }) => `${spec.blueprint} · in ${metadata.namespace}`,

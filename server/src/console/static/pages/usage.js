@@ -20,7 +20,7 @@ const PERIODS = [
   { label: '7 days', bars: 7 },
   { label: '30 days', bars: 30 },
 ];
-const MOST_SERIES = 5;
+const MAX_SERIES = 5;
 
 /**
  * Local hours or days, the last of them unfinished.
@@ -90,7 +90,7 @@ function chart(total, spans) {
   const hoursIn = (/** @type {UsageRow[]} */ rows, /** @type {string} */ name) =>
     hoursOf(rows.filter((row) => seriesOf(row) === name));
   const ranked = [...new Set(total.map(seriesOf))].sort((a, b) => hoursIn(total, b) - hoursIn(total, a));
-  const named = ranked.slice(0, MOST_SERIES);
+  const named = ranked.slice(0, MAX_SERIES);
   const hasOthers = ranked.length > named.length;
   const bars = spans.map(({ label, rows }) => {
     const values = named.map((name) => hoursIn(rows, name));
@@ -154,9 +154,9 @@ async function download({ path, query }) {
   URL.revokeObjectURL(href);
 }
 
-/** @param {Visit} visit */
-export function usagePage(visit) {
-  const namespace = namespaceOf(visit);
+/** @param {PageContext} context */
+export function usagePage(context) {
+  const namespace = namespaceOf(context);
   const [controls, place] = [h('div', 'toolbar'), region()];
   let period = PERIODS[1];
 
@@ -177,7 +177,7 @@ export function usagePage(visit) {
     period = chosen;
     drawControls();
     place.replaceChildren(
-      loaded(visit.signal, () => report(chosen, namespace, visit.signal).finally(drawControls)),
+      loaded(context.signal, () => report(chosen, namespace, context.signal).finally(drawControls)),
     );
   }
 

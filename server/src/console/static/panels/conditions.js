@@ -1,6 +1,6 @@
 // Where an object stands: a notice while it is not simply ready, and its conditions in full.
 
-import { stateOf, words } from '../api/state.js';
+import { humanize, isDeleting, isTrue, stateOf } from '../api/state.js';
 import { h } from '../ui/dom.js';
 import { time } from '../ui/format.js';
 import { badge, card, notice } from '../ui/parts.js';
@@ -29,13 +29,22 @@ export function progressNotice(object, retry) {
   return notice(tone, label, content, tone === 'bad' && retry);
 }
 
+/** @param {Resource<unknown>} object */
+const isStale = (object) => object.status?.observedGeneration !== object.metadata.generation;
+
 /**
+ * Green says that all is well, so nothing is green on an object that has stalled, is being deleted, or has a
+ * change that the server has not seen. Whether a condition of a user's own type is good news is not known.
+ * @param {Resource<unknown>} object
  * @param {Condition} condition
  * @returns {Tone}
  */
-function toneOf({ type, status }) {
-  if (status !== 'True') return 'quiet';
-  return type === 'Stalled' ? 'bad' : type === 'Reconciling' ? 'busy' : 'good';
+function toneOf(object, { type, status }) {
+  if (status !== 'True' || isStale(object)) return 'quiet';
+  if (type === 'Stalled') return 'bad';
+  if (type === 'Reconciling') return 'busy';
+  const isWell = !isTrue(object, 'Stalled') && !isDeleting(object);
+  return isWell && ['Ready', 'UpToDate'].includes(type) ? 'good' : 'quiet';
 }
 
 /** @param {Resource<unknown>} object */
@@ -49,15 +58,16 @@ export function conditionsCard(object) {
     return h(
       'li',
       { key: condition.type },
-      h('strong', {}, words(condition.type)),
-      badge(condition.status, toneOf(condition)),
+      h('strong', {}, humanize(condition.type)),
+      badge(condition.status, toneOf(object, condition)),
       h(
         'p',
         { class: 'muted', title: condition.reason },
-        !isIdle && ((!isRepeat && condition.message) || words(condition.reason)),
+        !isIdle && ((!isRepeat && condition.message) || humanize(condition.reason)),
       ),
     );
   };
   const none = h('p', 'muted', 'None have been reported yet.');
-  return card('Conditions', conditions.length ? h('ul', 'conditions', conditions.map(row)) : none);
+  const stale = isStale(object) && h('p', 'muted small', 'These are from before the last change.');
+  return card('Conditions', conditions.length ? [stale, h('ul', 'conditions', conditions.map(row))] : none);
 }

@@ -1,10 +1,10 @@
 // A binding's credentials. They are not fetched until asked for, and hiding them forgets them.
 
 import { call, messageOf } from '../api/client.js';
-import { plain, pretty } from '../api/json.js';
+import { asText, pretty } from '../api/json.js';
 import { objectPath } from '../api/kinds.js';
 import { mayWrite } from '../api/session.js';
-import { holds } from '../api/state.js';
+import { isTrue } from '../api/state.js';
 import { h, region, show } from '../ui/dom.js';
 import { button, card, copyButton, facts, notice } from '../ui/parts.js';
 
@@ -18,8 +18,8 @@ function revealed(credentials) {
       h(
         'div',
         'secret',
-        h('code', {}, plain(value)),
-        copyButton(`Copy ${key}`, () => plain(value)),
+        h('code', {}, asText(value)),
+        copyButton(`Copy ${key}`, () => asText(value)),
       ),
     ]),
   );
@@ -38,7 +38,7 @@ export function credentialsPanel(signal) {
 
   function draw() {
     const isAllowed = mayWrite(binding.metadata.namespace);
-    const isAvailable = isAllowed && holds(binding, 'Ready');
+    const isAvailable = isAllowed && isTrue(binding, 'Ready');
     const reason = isAllowed
       ? 'They can be revealed while the binding is ready.'
       : 'A viewer cannot read credentials.';
@@ -49,7 +49,7 @@ export function credentialsPanel(signal) {
       h('p', 'muted', 'Hidden until you ask for them.'),
     );
     const content = credentials ? revealed(credentials) : isAvailable ? mask : h('p', 'muted', reason);
-    const toggle = button(credentials ? 'Hide' : 'Reveal', () => want(!credentials), {
+    const toggle = button(credentials ? 'Hide' : 'Reveal', () => setRevealed(!credentials), {
       symbol: 'eye',
       look: 'compact',
     });
@@ -70,7 +70,7 @@ export function credentialsPanel(signal) {
   }
 
   /** @param {boolean} wanted */
-  async function want(wanted) {
+  async function setRevealed(wanted) {
     const thisRead = (lastRead += 1);
     isWanted = wanted;
     const request = { path: `${objectPath(binding)}/credentials` };
@@ -92,7 +92,7 @@ export function credentialsPanel(signal) {
   function update(newest) {
     const isSame = newest.metadata.uid === binding?.metadata.uid;
     binding = newest;
-    want(isWanted && isSame && holds(newest, 'Ready'));
+    setRevealed(isWanted && isSame && isTrue(newest, 'Ready'));
   }
   return { element, update };
 }

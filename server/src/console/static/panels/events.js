@@ -3,13 +3,13 @@
 
 import { list, messageOf } from '../api/client.js';
 import { collectionPath } from '../api/kinds.js';
-import { words } from '../api/state.js';
+import { humanize } from '../api/state.js';
 import { h, region, show } from '../ui/dom.js';
 import { time } from '../ui/format.js';
 import { card, tag } from '../ui/parts.js';
 import { loading } from '../ui/placeholders.js';
 
-const MOST_SHOWN = 30;
+const MAX_SHOWN = 30;
 const REREAD_MS = 15000;
 
 /** @param {ObjectEvent} event */
@@ -17,7 +17,7 @@ const entry = ({ metadata, type, reason, message, count, lastTimestamp }) =>
   h(
     'li',
     { key: metadata.uid, class: type === 'Warning' ? 'warn' : 'good' },
-    h('div', 'row', h('strong', {}, words(reason)), count > 1 && tag(`×${count}`), time(lastTimestamp)),
+    h('div', 'row', h('strong', {}, humanize(reason)), count > 1 && tag(`×${count}`), time(lastTimestamp)),
     h('p', 'muted', message),
   );
 
@@ -28,7 +28,7 @@ function timeline(events) {
   const newest = events.sort(
     (a, b) => Number(b.metadata.resourceVersion) - Number(a.metadata.resourceVersion),
   );
-  return h('ol', 'timeline', newest.slice(0, MOST_SHOWN).map(entry));
+  return h('ol', 'timeline', newest.slice(0, MAX_SHOWN).map(entry));
 }
 
 /** @param {AbortSignal} signal */

@@ -6,7 +6,7 @@ import { h } from '../ui/dom.js';
 
 /**
  * The namespace to show, or `''` for all.
- * @param {Visit} visit
+ * @param {PageContext} context
  */
 export function namespaceOf({ query }) {
   chooseNamespace(query.get('namespace') ?? chosenNamespace());

@@ -2,7 +2,7 @@
 
 import { own } from '../api/json.js';
 import { mayWrite } from '../api/session.js';
-import { isDeleting, words } from '../api/state.js';
+import { isDeleting, humanize } from '../api/state.js';
 import { cancelPlan, triggerPlan } from '../forms/stack.js';
 import { h, region, show } from '../ui/dom.js';
 import { count, time } from '../ui/format.js';
@@ -33,7 +33,7 @@ const drawStep = ({ name, status = 'PENDING', message }) =>
     { class: `step ${toneOf(status)}`, key: name, 'data-status': status },
     h(
       'span',
-      { class: 'step-mark', role: 'img', 'aria-label': words(status) },
+      { class: 'step-mark', role: 'img', 'aria-label': humanize(status) },
       status !== 'PENDING' && icon(TONE_ICONS[toneOf(status)]),
     ),
     h('div', {}, h('strong', {}, name), message && h('p', 'muted small', message)),
@@ -67,7 +67,7 @@ function drawPlan(plan, run) {
   };
   const summary = run
     ? [
-        badge(words(run.status), toneOf(run.status)),
+        badge(humanize(run.status), toneOf(run.status)),
         h('span', 'grow', `${finished} of ${count(steps.length, 'step')}`),
         h('span', 'muted', run.startedBy && `Started by ${run.startedBy}, `, time(run.startedAt)),
       ]

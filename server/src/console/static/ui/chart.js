@@ -4,7 +4,7 @@ import { h, svg } from './dom.js';
 import { number } from './format.js';
 
 const GRID_LINES = 4;
-const MOST_LABELS = 7;
+const MAX_LABELS = 7;
 
 /** @typedef {{label: string, values: number[]}} Bar */
 
@@ -30,7 +30,7 @@ export function barChart(unit, series, bars) {
   const step = gridStep(Math.max(...bars.map((bar) => sum(bar.values))));
   const share = (/** @type {number} */ value) => (100 * value) / (step * GRID_LINES);
   const ticks = Array.from({ length: GRID_LINES + 1 }, (_, line) => (GRID_LINES - line) * step);
-  const labelEvery = Math.ceil(bars.length / MOST_LABELS);
+  const labelEvery = Math.ceil(bars.length / MAX_LABELS);
 
   /**
    * @param {Bar} bar

@@ -4,7 +4,7 @@ import { isObject, own } from '../api/json.js';
 import { h } from './dom.js';
 
 /** Bookkeeping that says nothing of what a person asked for. */
-const UNSHOWN = /^(resolved|planExecution|\w+Requests)$/;
+const HIDDEN_FIELDS = /^(resolved|planExecution|\w+Requests)$/;
 
 /** @typedef {{path: string, before: unknown, after: unknown}} Difference */
 
@@ -20,7 +20,7 @@ function differences(before, after, path) {
     return JSON.stringify(before) === JSON.stringify(after) ? [] : [{ path, before, after }];
   }
   return [...new Set([...Object.keys(left), ...Object.keys(right)])]
-    .filter((key) => path || !UNSHOWN.test(key))
+    .filter((key) => path || !HIDDEN_FIELDS.test(key))
     .flatMap((key) => differences(own(left, key), own(right, key), path ? `${path}.${key}` : key));
 }
 

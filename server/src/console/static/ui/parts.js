@@ -1,6 +1,6 @@
 // The small pieces that every page is made of.
 
-import { isObject, plain } from '../api/json.js';
+import { isObject, asText } from '../api/json.js';
 import { stateOf } from '../api/state.js';
 import { h } from './dom.js';
 import { icon } from './icons.js';
@@ -137,7 +137,7 @@ export const facts = (rows) =>
 export function parameterFacts(parameters) {
   const entries = isObject(parameters) ? Object.entries(parameters) : [];
   if (!entries.length) return h('p', 'muted', 'None are set, so the defaults apply.');
-  return facts(entries.map(([name, value]) => [name, h('code', {}, plain(value) || '""')]));
+  return facts(entries.map(([name, value]) => [name, h('code', {}, asText(value) || '""')]));
 }
 
 /**

@@ -7,7 +7,7 @@ import { h, show } from './dom.js';
 import { icon } from './icons.js';
 import { switchTheme } from './theme.js';
 
-/** @typedef {{name: string, label: string, group: string, symbol: import('./icons.js').IconName}} Destination */
+/** @typedef {{name: string, label: string, group: string, symbol: import('./icons.js').IconName}} NavItem */
 
 const connection = h('div', { class: 'connection', role: 'status' });
 connectionEvents.addEventListener('change', () => {
@@ -24,7 +24,7 @@ export const brand = () => h('span', 'brand', h('img', { src: 'console/icon.svg'
 const iconButton = (label, symbol, onclick) =>
   h('button', { class: 'button bare', 'aria-label': label, title: label, onclick }, icon(symbol));
 
-/** @param {Destination[]} destinations */
+/** @param {NavItem[]} destinations */
 export function createShell(destinations) {
   const main = h('main', { tabindex: -1 });
   const navigation = h('nav', { 'aria-label': 'Main' });
@@ -51,7 +51,7 @@ export function createShell(destinations) {
    * @param {Content} page
    */
   function showPage(current, page) {
-    /** @param {Destination} destination */
+    /** @param {NavItem} destination */
     const link = ({ name, label, symbol }) =>
       h(
         'a',
