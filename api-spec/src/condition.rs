@@ -71,6 +71,18 @@ impl Conditions {
         self.holding(type_).is_some()
     }
 
+    /// The condition that says why the object is not simply ready and up to date, if it is not.
+    pub fn most_relevant(&self) -> Option<&Condition> {
+        let lacking = |type_| {
+            self.get(type_)
+                .filter(|it| it.status != ConditionStatus::True)
+        };
+        (self.holding(Condition::STALLED))
+            .or_else(|| self.holding(Condition::RECONCILING))
+            .or_else(|| lacking(Condition::READY))
+            .or_else(|| lacking(Condition::UP_TO_DATE))
+    }
+
     /// Sets one condition and keeps the others. Setting the same again changes nothing.
     pub fn set(&mut self, mut condition: Condition, generation: u64, now: Timestamp) {
         condition.observed_generation = generation;
@@ -150,15 +162,8 @@ impl Progress<'_> {
         if self.conditions.is_true(Condition::STALLED) {
             return Condition::STALLED;
         }
-        let lacking = |type_| {
-            self.conditions
-                .get(type_)
-                .filter(|it| it.status != ConditionStatus::True)
-        };
         self.conditions
-            .holding(Condition::RECONCILING)
-            .or_else(|| lacking(Condition::READY))
-            .or_else(|| lacking(Condition::UP_TO_DATE))
+            .most_relevant()
             .map_or(Condition::READY, |condition| &condition.reason)
     }
 }

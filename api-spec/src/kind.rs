@@ -23,7 +23,7 @@ pub enum Writers {
 #[derive(Debug)]
 pub struct Column {
     pub name: &'static str,
-    /// A JSON Pointer into the object.
+    /// A JSON Pointer into the object. A step `*` takes every item of a list.
     pub pointer: &'static str,
 }
 

@@ -3,7 +3,10 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{Conditions, KindInfo, Progress, Timestamp};
+use crate::{Condition, Conditions, KindInfo, Progress, Timestamp};
+
+/// `describe` has the rest.
+const MAX_MESSAGE_CHARS: usize = 240;
 
 pub fn headings(kind: &KindInfo) -> Vec<&'static str> {
     let own = kind.columns.iter().map(|column| column.name);
@@ -11,6 +14,7 @@ pub fn headings(kind: &KindInfo) -> Vec<&'static str> {
         .chain(own)
         .chain(kind.has_status.then_some("State"))
         .chain(["Age"])
+        .chain(kind.has_status.then_some("Message"))
         .collect()
 }
 
@@ -19,10 +23,36 @@ pub fn cells(kind: &KindInfo, object: &Value, now: Timestamp) -> Vec<String> {
     let pointers =
         std::iter::once("/metadata/name").chain(kind.columns.iter().map(|column| column.pointer));
     let created = Timestamp::deserialize(&object["metadata"]["creationTimestamp"]);
-    (pointers.map(|pointer| object.pointer(pointer).map(cell).unwrap_or_default()))
+    // A blank would shift the later columns for `awk`.
+    let or_dash = |text: String| {
+        if text.is_empty() {
+            "-".to_owned()
+        } else {
+            text
+        }
+    };
+    (pointers.map(|pointer| or_dash(cell(&select(object, pointer)))))
         .chain(kind.has_status.then(|| state(object)))
         .chain([created.map(|created| age(created, now)).unwrap_or_default()])
+        .chain(kind.has_status.then(|| message(object)))
         .collect()
+}
+
+/// Why the object is in its state. Nothing if it is ready, or if its conditions are of an earlier generation.
+fn message(object: &Value) -> String {
+    let status = &object["status"];
+    let conditions = Conditions::deserialize(&status["conditions"]).unwrap_or_default();
+    let is_observed = status["observedGeneration"] == object["metadata"]["generation"];
+    let mut text = match conditions.most_relevant().filter(|_| is_observed) {
+        // The state of any other is its reason.
+        Some(it) if it.type_ == Condition::STALLED => format!("{}: {}", it.reason, it.message),
+        Some(it) => it.message.clone(),
+        None => String::new(),
+    };
+    if let Some((end, _)) = text.char_indices().nth(MAX_MESSAGE_CHARS) {
+        text.replace_range(end.., "…");
+    }
+    cell(&text.into())
 }
 
 /// One word for where a reconciled object stands.
@@ -52,8 +82,24 @@ pub fn age(since: Timestamp, now: Timestamp) -> String {
     }
 }
 
+fn select(value: &Value, pointer: &str) -> Value {
+    let Some((list, rest)) = pointer.split_once("/*") else {
+        return value.pointer(pointer).cloned().unwrap_or_default();
+    };
+    let items = value
+        .pointer(list)
+        .and_then(Value::as_array)
+        .into_iter()
+        .flatten();
+    items
+        .map(|item| select(item, rest))
+        .filter(|it| !it.is_null())
+        .collect()
+}
+
 fn cell(value: &Value) -> String {
     match value {
+        Value::Null => String::new(),
         Value::String(text) => text.replace(char::is_control, " "),
         Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join(","),
         other => other.to_string(),

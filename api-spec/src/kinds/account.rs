@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Duration, Faults, KindInfo, Scope, Timestamp, Writers, is_default, names};
+use crate::{Column, Duration, Faults, KindInfo, Scope, Timestamp, Writers, is_default, names};
 
 kind! {
     /// A person or a program, with its roles.
@@ -16,7 +16,10 @@ kind! {
         writers: Writers::Admins,
         has_status: false,
         has_revisions: true,
-        columns: &[],
+        columns: &[
+            Column { name: "Roles", pointer: "/spec/grants/*/role" },
+            Column { name: "Namespaces", pointer: "/spec/grants/*/namespaces" },
+        ],
         reasons: &[],
     }
 }

@@ -23,6 +23,7 @@ kind! {
             Column { name: "Broker", pointer: "/spec/broker" },
             Column { name: "Kind", pointer: "/spec/from/kind" },
             Column { name: "From", pointer: "/spec/from/name" },
+            Column { name: "Namespace", pointer: "/spec/from/namespace" },
         ],
         reasons: LifecycleReason::ALL,
     }

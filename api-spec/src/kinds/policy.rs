@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Faults, InstanceDefaults, KindInfo, Scope, Writers, is_default, names};
+use crate::{Column, Faults, InstanceDefaults, KindInfo, Scope, Writers, is_default, names};
 
 kind! {
     /// Defaults for new instances, and rules that creates and spec changes must pass.
@@ -16,7 +16,11 @@ kind! {
         writers: Writers::Admins,
         has_status: false,
         has_revisions: true,
-        columns: &[],
+        columns: &[
+            Column { name: "Kinds", pointer: "/spec/match/kinds" },
+            Column { name: "Namespaces", pointer: "/spec/match/namespaces" },
+            Column { name: "Classes", pointer: "/spec/match/classes" },
+        ],
         reasons: &[],
     }
 }

@@ -19,6 +19,7 @@ kind! {
         columns: &[
             Column { name: "Namespaces", pointer: "/spec/namespaces" },
             Column { name: "Used", pointer: "/status/used" },
+            Column { name: "Max", pointer: "/spec/limits/*/max" },
         ],
         reasons: QuotaReason::ALL,
     }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Faults, JsonObject, KindInfo, Scope, Writers, names};
+use crate::{Column, Faults, JsonObject, KindInfo, Scope, Writers, names};
 
 object! {
     /// Passwords, tokens and credentials. Sealed whole before it is stored.
@@ -20,7 +20,9 @@ object! {
         writers: Writers::Users,
         has_status: false,
         has_revisions: false,
-        columns: &[],
+        columns: &[
+            Column { name: "Owner", pointer: "/metadata/ownerReferences/*/name" },
+        ],
         reasons: &[],
     };
 

@@ -13,7 +13,15 @@ async fn get_gives_tables_to_people_and_objects_to_scripts() {
         .collect();
     assert_eq!(
         rows[0],
-        ["NAMESPACE", "NAME", "CLASS", "PLAN", "STATE", "AGE"]
+        [
+            "NAMESPACE",
+            "NAME",
+            "CLASS",
+            "PLAN",
+            "STATE",
+            "AGE",
+            "MESSAGE"
+        ]
     );
     assert_eq!(rows[1][..5], ["shop", "orders", "kv", "small", "Ready"]);
     assert_eq!(
@@ -34,6 +42,69 @@ async fn get_gives_tables_to_people_and_objects_to_scripts() {
     cli(&server, "get instance ../secrets")
         .fails(&["not a name"])
         .await;
+}
+
+#[tokio::test]
+async fn tables_say_what_an_object_refers_to_and_why_it_has_stalled() {
+    let (server, broker) = with_broker().await;
+    server.provision("orders", small()).await;
+    server.bind("app", "orders").await;
+    server.account("dev", "developer", &["shop", "ops"]).await;
+    broker.once(
+        Kind::Provision,
+        Script::error(400, "no room\nin this region"),
+    );
+    cli(&server, "provision full --class kv --plan small --wait")
+        .exits(3)
+        .await;
+
+    let table = cli(&server, "get instances").exits(0).await.out;
+    let rows: Vec<_> = table.lines().collect();
+    assert_has(rows[1], &["full", "Stalled", "no room in this region"]);
+    assert_eq!(
+        rows[2].split_whitespace().count(),
+        5,
+        "ready, so no message: {table}"
+    );
+    for (kind, cells) in [
+        ("brokers", broker.url().as_str()),
+        ("bindings", "app orders app Ready"),
+        ("secrets", "app app"),
+        ("accounts", "dev developer shop,ops"),
+    ] {
+        let table = cli(&server, "get").arg(kind).exits(0).await.out;
+        assert_has(
+            &table.split_whitespace().collect::<Vec<_>>().join(" "),
+            &[cells],
+        );
+    }
+}
+
+#[tokio::test]
+async fn the_marketplace_shows_a_parameter_however_its_schema_is_put_together() {
+    let schema = json!({
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "allOf": [{"properties": {"size": {"$ref": "#/definitions/size"}}, "required": ["size"]}],
+        "properties": {
+            "region": {"type": "string", "oneOf": [{"const": "eu", "title": "Europe"}, {"const": "us"}]},
+            "port": {"anyOf": [{"type": "integer"}, {"type": "string"}]},
+        },
+        "definitions": {"size": {"enum": [1, 2], "default": 1, "description": "In GB"}},
+    });
+    let mut catalog = default_catalog();
+    catalog["services"][0]["plans"][0]["schemas"] =
+        json!({"service_instance": {"create": {"parameters": schema}}});
+    let (server, broker) = (Server::start().await, Broker::with_catalog(catalog));
+    server.register("acme", &broker).await;
+    let page = cli(&server, "marketplace kv").exits(0).await.out;
+    assert_has(
+        &page.split_whitespace().collect::<Vec<_>>().join(" "),
+        &[
+            "port integer or string",
+            r#"region ["eu","us"]"#,
+            "size [1,2] yes 1 In GB",
+        ],
+    );
 }
 
 #[tokio::test]
