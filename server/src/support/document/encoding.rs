@@ -1,39 +1,33 @@
 //! Bytes to text. Windows editors and PowerShell write byte-order marks and UTF-16.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, fs, io, path::Path};
 
-use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
+use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
 
 use super::error::ParseError;
 
-/// Borrows UTF-8, and converts UTF-16, which is known by its mark or by an ASCII first character.
+/// Borrows UTF-8 and converts UTF-16. A byte-order mark decides, and is dropped.
 pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, ParseError> {
-    match bytes {
-        [0xFF, 0xFE, 0, 0, ..] | [0, 0, 0xFE, 0xFF, ..] => {
-            Err(ParseError::syntax("UTF-32 is not read; save the text as UTF-8").at(1, 1))
-        }
-        [0xEF, 0xBB, 0xBF, rest @ ..] => utf8(rest),
-        [0xFF, 0xFE, rest @ ..] => utf16(UTF_16LE, rest),
-        [0xFE, 0xFF, rest @ ..] => utf16(UTF_16BE, rest),
-        [1..=0x7F, 0, ..] => utf16(UTF_16LE, bytes),
-        [0, 1..=0x7F, ..] => utf16(UTF_16BE, bytes),
-        _ => utf8(bytes),
+    // YAML 1.2, section 5.2, has UTF-16 without a mark start with an ASCII character.
+    let unmarked = match bytes {
+        [1..=0x7F, 0, ..] => UTF_16LE,
+        [0, 1..=0x7F, ..] => UTF_16BE,
+        _ => UTF_8,
+    };
+    let (text, encoding, is_damaged) = unmarked.decode(bytes);
+    if is_damaged {
+        let sound = text.split(char::REPLACEMENT_CHARACTER).next();
+        let words = format!("the text is not valid {}", encoding.name());
+        return Err(ParseError::syntax(words)
+            .after(sound.unwrap_or_default())
+            .with_cure("save it as UTF-8"));
     }
+    Ok(text)
 }
 
-fn utf8(bytes: &[u8]) -> Result<Cow<'_, str>, ParseError> {
-    str::from_utf8(bytes).map(Cow::Borrowed).map_err(|_| {
-        let sound = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
-        ParseError::syntax("the text is not valid UTF-8").after(sound)
-    })
-}
-
-fn utf16<'a>(encoding: &'static Encoding, bytes: &'a [u8]) -> Result<Cow<'a, str>, ParseError> {
-    match encoding.decode_without_bom_handling(bytes) {
-        (text, false) => Ok(text),
-        (text, true) => {
-            let sound = text.split(char::REPLACEMENT_CHARACTER).next();
-            Err(ParseError::syntax("the text is not valid UTF-16").after(sound.unwrap_or_default()))
-        }
-    }
+/// The text of a token, key or PEM file. Files joined with `cat` keep their byte-order marks, so all are dropped.
+pub fn read_file(path: &Path) -> io::Result<String> {
+    let bytes = fs::read(path)?;
+    let text = decode(&bytes).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
+    Ok(text.replace('\u{FEFF}', ""))
 }

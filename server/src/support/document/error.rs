@@ -67,11 +67,14 @@ impl ParseError {
     }
 
     /// Names what copying from a web page leaves in `text`, which a parser's own words do not give away.
-    pub(super) fn with_likely_cause(mut self, text: &str) -> Self {
+    pub(super) fn with_likely_cause(self, text: &str) -> Self {
         let starts_a_line = |mark| text.lines().any(|line| line.trim_start().starts_with(mark));
         let cause = match self.kind {
             ParseErrorKind::Syntax if text.trim_start().starts_with("```") => {
                 "remove the ``` lines"
+            }
+            ParseErrorKind::Syntax if text.contains('\0') => {
+                "the text has NUL characters, as UTF-32 does; save it as UTF-8"
             }
             ParseErrorKind::Syntax if starts_a_line("//") => "JSON and YAML have no // comments",
             ParseErrorKind::Syntax if text.contains('\u{A0}') => {
@@ -79,7 +82,11 @@ impl ParseError {
             }
             _ => return self,
         };
-        self.message = format!("{}; {cause}", self.message);
+        self.with_cure(cause)
+    }
+
+    pub(super) fn with_cure(mut self, cure: &str) -> Self {
+        self.message = format!("{}; {cure}", self.message);
         self
     }
 

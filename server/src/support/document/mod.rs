@@ -16,9 +16,10 @@ use serde_json::Value;
 use sutler_api::MAX_OBJECT_BYTES;
 
 pub use emit::to_yaml;
-pub use encoding::decode;
+pub use encoding::{decode, read_file};
 pub use error::{ParseError, ParseErrorKind};
 pub use parsed::Document;
+pub use scalar::Dialect;
 
 /// How much longer than its YAML source a file may be as JSON, without any alias.
 const JSON_GROWTH: usize = 4;
@@ -37,7 +38,7 @@ pub fn parse(bytes: &[u8], syntax: Syntax) -> Result<Value, ParseError> {
     if bytes.len() > MAX_OBJECT_BYTES {
         return Err(ParseError::too_large());
     }
-    let mut documents = read(bytes, syntax, MAX_OBJECT_BYTES, 2)?.into_iter();
+    let mut documents = read(bytes, syntax, Dialect::Core, MAX_OBJECT_BYTES, 2)?.into_iter();
     match (documents.next(), documents.next()) {
         (Some(only), None) => Ok(only.value),
         (None, _) => Err(ParseError::syntax("the document is empty").at(1, 1)),
@@ -51,9 +52,18 @@ pub fn parse(bytes: &[u8], syntax: Syntax) -> Result<Value, ParseError> {
 ///
 /// A file may hold many objects, so its own size is not limited, only what aliases add to it.
 pub fn parse_all(bytes: &[u8], syntax: Syntax) -> Result<Vec<Document>, ParseError> {
+    parse_all_in(Dialect::Core, bytes, syntax)
+}
+
+/// [`parse_all`], for a file that was written for another reader.
+pub fn parse_all_in(
+    dialect: Dialect,
+    bytes: &[u8],
+    syntax: Syntax,
+) -> Result<Vec<Document>, ParseError> {
     let own_size = bytes.len().saturating_mul(JSON_GROWTH);
     let max_bytes = own_size.saturating_add(MAX_OBJECT_BYTES);
-    read(bytes, syntax, max_bytes, usize::MAX)
+    read(bytes, syntax, dialect, max_bytes, usize::MAX)
 }
 
 /// How many arrays and objects enclose the innermost value: 0 for a scalar, 1 for `{}`.
@@ -69,21 +79,24 @@ pub fn depth(value: &Value) -> usize {
 fn read(
     bytes: &[u8],
     syntax: Syntax,
+    dialect: Dialect,
     max_bytes: usize,
     enough: usize,
 ) -> Result<Vec<Document>, ParseError> {
     let text = decode(bytes)?;
-    read_text(&text, syntax, max_bytes, enough).map_err(|error| error.with_likely_cause(&text))
+    read_text(&text, syntax, dialect, max_bytes, enough)
+        .map_err(|error| error.with_likely_cause(&text))
 }
 
 fn read_text(
     text: &str,
     syntax: Syntax,
+    dialect: Dialect,
     max_bytes: usize,
     enough: usize,
 ) -> Result<Vec<Document>, ParseError> {
     if syntax != Syntax::Json && !text.trim_start().starts_with(['{', '[']) {
-        return yaml::read(text, max_bytes);
+        return yaml::read(text, dialect, max_bytes);
     }
     let mut documents = Vec::new();
     let Err(error) = json::read(text, enough, &mut documents) else {
@@ -93,13 +106,13 @@ fn read_text(
         return Err(error);
     }
     if syntax == Syntax::Yaml || !opens_with_a_quoted_key(text) {
-        return yaml::read(text, max_bytes);
+        return yaml::read(text, dialect, max_bytes);
     }
     if documents.is_empty() {
         return Err(error);
     }
     // Sound JSON followed by something else, which may be a comment or `---`.
-    yaml::read(text, max_bytes).map_err(|_| error)
+    yaml::read(text, dialect, max_bytes).map_err(|_| error)
 }
 
 fn opens_with_a_quoted_key(text: &str) -> bool {

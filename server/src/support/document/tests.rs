@@ -30,6 +30,10 @@ fn unquoted_scalars_keep_the_meaning_they_were_written_with() {
             "a hash that reads as an overflow",
         ),
         ("0x1F", json!(31), "hexadecimal"),
+        ("-0x1F", json!("-0x1F"), "a 1.1 integer"),
+        ("0b101", json!("0b101"), "a 1.1 integer"),
+        ("!!int '12'", json!(12), "a tag on quoted digits"),
+        ("&é 12", json!(12), "an anchor"),
         ("0", json!(0), "zero"),
         ("0.5", json!(0.5), "a float"),
         (
@@ -51,6 +55,45 @@ fn unquoted_scalars_keep_the_meaning_they_were_written_with() {
     }
 }
 
+/// The values are those that `kubectl create --dry-run=client -o json` prints.
+#[test]
+fn the_kubernetes_dialect_types_values_and_keys_as_kubectl_does() {
+    let text = "[yes, No, y, N, on, OFF, 0644, -012, 089, 0o17, 0x1F, -0x1F, 0b101, 1_000, 1e3, 2.0, 1.10, \
+                012.5, 1_000.5, '0644', 1:30, 2026-01-02, {on: a, 0x10: b, 'y': c}]";
+    let expected = json!([
+        true, false, true, false, true, false, 420, -10, 89, 15, 31, -31, 5, 1000, 1000, 2, 1.1,
+        12.5, 1000.5, "0644", "1:30", "2026-01-02", {"true": "a", "16": "b", "y": "c"}
+    ]);
+    let read = parse_all_in(Dialect::Kubernetes, text.as_bytes(), Syntax::Yaml).unwrap();
+    assert_eq!(read[0].value, expected);
+}
+
+#[test]
+fn a_key_is_the_text_as_written() {
+    let read = parse(
+        b"{8080: a, 0x10: b, 16: c, 1.10: d, True: e, ~: f}",
+        Syntax::Yaml,
+    );
+    let expected = json!({"8080": "a", "0x10": "b", "16": "c", "1.10": "d", "True": "e", "~": "f"});
+    assert_eq!(read, Ok(expected));
+}
+
+#[test]
+fn a_block_that_ends_the_file_gains_no_line_break() {
+    for (text, expected) in [
+        ("a: |\n  x\n  y", "x\ny"),
+        ("a: |\n  x\n  y\n", "x\ny\n"),
+        ("a: >\n  x\n  \"y\"", "x \"y\""),
+        ("a: \"y\\n\"", "y\n"),
+    ] {
+        assert_eq!(
+            parse(text.as_bytes(), Syntax::Yaml),
+            Ok(json!({"a": expected})),
+            "{text:?}"
+        );
+    }
+}
+
 #[test]
 fn refusals_give_a_place_or_a_limit_and_never_a_value() {
     let laughs: String = (1..30).fold("a0: &a0 [hunter2]\n".into(), |text, n| {
@@ -58,6 +101,7 @@ fn refusals_give_a_place_or_a_limit_and_never_a_value() {
     });
     let deep_by_alias = format!("a: &a {}\nb: [[*a]]", nested(62));
     let long = format!("a: {}", "x".repeat(MAX_OBJECT_BYTES));
+    let long_by_alias = format!("a: &a {}\nb: [*a, *a]", "x".repeat(MAX_OBJECT_BYTES / 2));
     let syntax = ParseErrorKind::Syntax;
     let cases = [
         (
@@ -99,6 +143,8 @@ fn refusals_give_a_place_or_a_limit_and_never_a_value() {
         (&deep_by_alias, TooDeep, "64"),
         ("a: &a [*a]", TooDeep, "64"),
         (&laughs, TooLarge, "1 MiB"),
+        (&long_by_alias, TooLarge, "1 MiB"),
+        ("8080: hunter2\n'8080': 2", DuplicateKey, "line 2"),
         (&long, TooLarge, "1 MiB"),
     ];
     for (text, kind, words) in cases {

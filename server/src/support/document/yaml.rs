@@ -1,286 +1,254 @@
-//! YAML from the parser's events, so that scalars and limits follow our rules.
+//! YAML, read by serde-saphyr. It has the syntax, aliases, merge keys, tags and limits.
 //!
-//! Events first become a graph in which an alias is only an index. Values are then built from it
-//! against a budget, so a few lines that expand to gigabytes cost no more than the budget.
+//! Values are read with their places, since a few can be judged only by how they are written: see `scalar`.
 
-use std::borrow::Cow;
-use std::collections::HashMap;
+use std::{fmt, thread};
 
+use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
-use serde_saphyr::granit_parser::{
-    ErrorKind, Event, Marker, Options, Parser, ScalarStyle, ScanError, Tag,
+use serde_saphyr::{
+    DuplicateKeyPolicy, Error, ExternalMessageSource, Location, Spanned, budget::BudgetBreach,
+    granit_parser::ErrorKind, options::NonFiniteFloatPolicy,
 };
 use sutler_api::MAX_NESTING;
 
 use super::{
     error::{ParseError, check_key},
     parsed::Document,
-    scalar,
+    scalar::{self, Dialect},
 };
 
-/// Reads the documents that are not empty. Together they may take about `max_bytes` as JSON.
-pub(super) fn read(text: &str, max_bytes: usize) -> Result<Vec<Document>, ParseError> {
+/// Unoptimised, the crate needs more for 64 levels than the 2 MiB that a thread usually has.
+const STACK_BYTES: usize = 16 << 20;
+
+/// Reads the documents that are not empty. With aliases expanded, they may hold `max_bytes` of text.
+pub(super) fn read(
+    text: &str,
+    dialect: Dialect,
+    max_bytes: usize,
+) -> Result<Vec<Document>, ParseError> {
     // Files joined with `cat` keep their byte-order marks.
-    let text = text.replace("\n\u{FEFF}", "\n");
-    let graph = Graph::scan(&text)?;
-    let mut expansion = Expansion {
-        nodes: &graph.nodes,
-        bytes_left: max_bytes,
+    let text = &text.replace("\n\u{FEFF}", "\n");
+    let parse = || {
+        serde_saphyr::from_str_multiple_with_options(text, options(dialect, max_bytes))
+            .map_err(|error| explain(&error))
     };
-    let mut documents = Vec::new();
-    for &root in &graph.roots {
-        let value = expansion.value(root, 0)?;
-        if !value.is_null() {
-            let line = graph.nodes[root].line;
-            documents.push(Document { line, value });
-        }
-    }
-    Ok(documents)
-}
-
-/// A position in `Graph::nodes`. Only `Graph::add` makes one, so each is in range.
-type NodeId = usize;
-
-struct Node<'a> {
-    content: Content<'a>,
-    line: usize,
-    column: usize,
-}
-
-enum Content<'a> {
-    /// Its type depends on how it reads.
-    Plain(Cow<'a, str>),
-    Text(Cow<'a, str>),
-    Sequence(Vec<NodeId>),
-    /// Keys and values in turn.
-    Mapping(Vec<NodeId>),
-}
-
-impl Node<'_> {
-    fn place(&self, error: ParseError) -> ParseError {
-        error.at(self.line, self.column)
-    }
-}
-
-#[derive(Default)]
-struct Graph<'a> {
-    nodes: Vec<Node<'a>>,
-    roots: Vec<NodeId>,
-    anchors: HashMap<usize, NodeId>,
-    open: Vec<NodeId>,
-}
-
-impl<'a> Graph<'a> {
-    fn scan(text: &'a str) -> Result<Self, ParseError> {
-        let mut options = Options::default();
-        options.set_emit_comments(false);
-        // As kubectl and PyYAML read it.
-        options.block_scalar_eof_without_line_feed = true;
-        let mut graph = Self::default();
-        for step in Parser::new_from_str_with_options(text, options) {
-            let (event, span) = step.map_err(|error| explain(&error))?;
-            graph
-                .take(event, span.start)
-                .map_err(|error| error.at(span.start.line(), span.start.col() + 1))?;
-        }
-        Ok(graph)
-    }
-
-    fn take(&mut self, event: Event<'a>, start: Marker) -> Result<(), ParseError> {
-        match event {
-            Event::Scalar {
-                value,
-                style,
-                anchor_id,
-                tag,
-                ..
-            } => {
-                let content = scalar_content(value, style, tag.as_deref())?;
-                self.add(content, anchor_id, start);
-            }
-            Event::SequenceStart { anchor_id, tag, .. } => {
-                check_collection_tag(tag.as_deref(), "seq")?;
-                self.begin(Content::Sequence(Vec::new()), anchor_id, start)?;
-            }
-            Event::MappingStart { anchor_id, tag, .. } => {
-                check_collection_tag(tag.as_deref(), "map")?;
-                self.begin(Content::Mapping(Vec::new()), anchor_id, start)?;
-            }
-            Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
-                self.open.pop();
-            }
-            Event::Alias { anchor_id, .. } => {
-                let target = self.anchors.get(&anchor_id).copied();
-                self.attach(target.ok_or_else(|| ParseError::syntax("unknown alias"))?);
-            }
-            _ => {}
-        }
-        Ok(())
-    }
-
-    fn begin(&mut self, content: Content<'a>, anchor: usize, at: Marker) -> Result<(), ParseError> {
-        if self.open.len() == MAX_NESTING {
-            return Err(ParseError::too_deep());
-        }
-        let id = self.add(content, anchor, at);
-        self.open.push(id);
-        Ok(())
-    }
-
-    fn add(&mut self, content: Content<'a>, anchor: usize, at: Marker) -> NodeId {
-        let id = self.nodes.len();
-        self.nodes.push(Node {
-            content,
-            line: at.line(),
-            column: at.col() + 1,
-        });
-        // The parser gives 0 to a node without an anchor.
-        if anchor != 0 {
-            self.anchors.insert(anchor, id);
-        }
-        self.attach(id);
-        id
-    }
-
-    fn attach(&mut self, id: NodeId) {
-        match self.open.last().map(|&open| &mut self.nodes[open].content) {
-            Some(Content::Sequence(children) | Content::Mapping(children)) => children.push(id),
-            _ => self.roots.push(id),
-        }
-    }
-}
-
-fn explain(error: &ScanError) -> ParseError {
-    let reason = match error.kind() {
-        ErrorKind::RecursionLimitExceeded => ParseError::too_deep(),
-        ErrorKind::UnexpectedCharacter { .. } => {
-            ParseError::syntax("this character cannot stand here unquoted")
-        }
-        _ => ParseError::syntax(error.info()),
+    let roots: Vec<Spanned<Node>> = thread::scope(|scope| {
+        let reader = thread::Builder::new().stack_size(STACK_BYTES);
+        let read = reader.spawn_scoped(scope, parse).ok()?;
+        read.join().ok()
+    })
+    .unwrap_or_else(|| {
+        Err(ParseError::syntax(
+            "the YAML reader failed; try again, or send JSON",
+        ))
+    })?;
+    let source = Source { text, dialect };
+    let document = |root: Spanned<Node>| {
+        let line = root.defined.line() as usize;
+        source.value(root).map(|value| Document { line, value })
     };
-    reason.at(error.marker().line(), error.marker().col() + 1)
+    roots.into_iter().map(document).collect()
 }
 
-fn unknown_tag() -> ParseError {
-    ParseError::syntax("this tag has no meaning in JSON; put text that starts with ! in quotes")
-}
-
-fn check_collection_tag(tag: Option<&Tag>, fitting: &str) -> Result<(), ParseError> {
-    match tag {
-        Some(tag) if !tag.is_yaml_core_schema_tag(fitting) => Err(unknown_tag()),
-        _ => Ok(()),
+fn options(dialect: Dialect, max_bytes: usize) -> serde_saphyr::Options {
+    // As JSON, a node takes at least two bytes.
+    let max_nodes = max_bytes / 2;
+    serde_saphyr::options! {
+        budget: serde_saphyr::budget! {
+            max_depth: MAX_NESTING,
+            max_total_scalar_bytes: max_bytes,
+            max_nodes: max_nodes,
+            max_events: usize::MAX,
+            max_documents: max_nodes,
+            max_anchors: max_nodes,
+            max_aliases: max_nodes,
+            max_merge_keys: max_nodes,
+            enforce_alias_anchor_ratio: false,
+        },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: max_bytes },
+        // Keys are compared once they are text, as `8080` and `"8080"` are the same in JSON.
+        duplicate_keys: DuplicateKeyPolicy::PassThrough,
+        emit_comments: false,
+        with_snippet: false,
+        reject_unsupported_tags: true,
+        non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
+        strict_booleans: dialect == Dialect::Core,
+        allow_numeric_underscores: dialect == Dialect::Kubernetes,
+        lowercase_radix_prefixes_only: dialect == Dialect::Core,
+        // Makes `on` a boolean as a key too.
+        no_schema: dialect == Dialect::Kubernetes,
     }
 }
 
-fn scalar_content<'a>(
-    text: Cow<'a, str>,
-    style: ScalarStyle,
-    tag: Option<&Tag>,
-) -> Result<Content<'a>, ParseError> {
-    let fits: fn(&Value) -> bool = match tag.map(Tag::core_suffix) {
-        None if matches!(style, ScalarStyle::Plain { .. }) => return Ok(Content::Plain(text)),
-        None | Some(Some("str")) => return Ok(Content::Text(text)),
-        Some(Some("null")) => Value::is_null,
-        Some(Some("bool")) => Value::is_boolean,
-        Some(Some("int")) => |value| value.is_i64() || value.is_u64(),
-        Some(Some("float")) => Value::is_number,
-        Some(_) => return Err(unknown_tag()),
+enum Node {
+    /// Null, a boolean or text.
+    Scalar(Value),
+    Number,
+    Sequence(Vec<Spanned<Node>>),
+    Mapping(Vec<(Spanned<Node>, Spanned<Node>)>),
+}
+
+impl<'de> Deserialize<'de> for Node {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(NodeVisitor)
+    }
+}
+
+struct NodeVisitor;
+
+macro_rules! visit {
+    ($($method:ident($($value:tt: $type:ty)?) => $node:expr,)*) => {
+        $(fn $method<E>(self $(, $value: $type)?) -> Result<Node, E> {
+            Ok($node)
+        })*
     };
-    if !fits(&scalar::resolve(&text)?) {
-        return Err(ParseError::syntax("the value is not of its tag's type"));
-    }
-    Ok(Content::Plain(text))
 }
 
-struct Expansion<'g, 'a> {
-    nodes: &'g [Node<'a>],
-    bytes_left: usize,
-}
+impl<'de> Visitor<'de> for NodeVisitor {
+    type Value = Node;
 
-impl<'g> Expansion<'g, '_> {
-    fn spend(&mut self, bytes: usize) -> Result<(), ParseError> {
-        let left = self.bytes_left.checked_sub(bytes);
-        self.bytes_left = left.ok_or_else(ParseError::too_large)?;
-        Ok(())
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a JSON value")
     }
 
-    /// Each node is charged no more than it takes as JSON: its text, and a separator or brackets.
-    fn value(&mut self, id: NodeId, depth: usize) -> Result<Value, ParseError> {
-        let node = &self.nodes[id];
-        match &node.content {
-            Content::Plain(text) => {
-                self.spend(text.len() + 1)?;
-                scalar::resolve(text).map_err(|error| node.place(error))
+    visit! {
+        visit_unit() => Node::Scalar(Value::Null),
+        visit_bool(value: bool) => Node::Scalar(value.into()),
+        visit_str(text: &str) => Node::Scalar(text.into()),
+        visit_i64(_: i64) => Node::Number,
+        visit_u64(_: u64) => Node::Number,
+        visit_i128(_: i128) => Node::Number,
+        visit_u128(_: u128) => Node::Number,
+        visit_f64(_: f64) => Node::Number,
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut source: A) -> Result<Node, A::Error> {
+        let items = std::iter::from_fn(|| source.next_element().transpose());
+        items.collect::<Result<_, _>>().map(Node::Sequence)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut source: A) -> Result<Node, A::Error> {
+        let entries = std::iter::from_fn(|| source.next_entry().transpose());
+        entries.collect::<Result<_, _>>().map(Node::Mapping)
+    }
+}
+
+struct Source<'a> {
+    text: &'a str,
+    dialect: Dialect,
+}
+
+impl Source<'_> {
+    fn value(&self, node: Spanned<Node>) -> Result<Value, ParseError> {
+        let (written, is_last) = self.written(&node.defined);
+        match node.value {
+            Node::Number => scalar::number(written, self.dialect)
+                .map_err(|error| place(error, Some(node.defined))),
+            // The crate takes `1_000` for a number, but not `1_000.5`.
+            Node::Scalar(Value::String(text))
+                if self.dialect == Dialect::Kubernetes
+                    && text == written
+                    && scalar::is_grouped(written) =>
+            {
+                scalar::number(written, self.dialect)
             }
-            Content::Text(text) => {
-                self.spend(text.len() + 2)?;
-                Ok(text.as_ref().into())
+            Node::Scalar(Value::String(mut text)) if is_last => {
+                // A `|` block that ends the file without a line break has none, as in kubectl and PyYAML.
+                let last_line = written.rsplit('\n').next().unwrap_or_default().trim_start();
+                if !last_line.is_empty() && text.ends_with(&format!("{last_line}\n")) {
+                    text.pop();
+                }
+                Ok(text.into())
             }
-            _ if depth == MAX_NESTING => Err(node.place(ParseError::too_deep())),
-            Content::Sequence(items) => {
-                self.spend(2)?;
-                let items = items.iter().map(|&item| self.value(item, depth + 1));
-                items.collect()
-            }
-            Content::Mapping(children) => {
-                self.spend(2)?;
-                self.mapping(children, depth + 1).map(Value::Object)
+            Node::Scalar(value) => Ok(value),
+            Node::Sequence(items) => items.into_iter().map(|item| self.value(item)).collect(),
+            Node::Mapping(entries) => {
+                let mut fields = Map::new();
+                for (key, value) in entries {
+                    let at = Some(key.referenced);
+                    let name = self.key(key)?;
+                    check_key(&name).map_err(|error| place(error, at))?;
+                    if fields.contains_key(&name) {
+                        return Err(place(ParseError::duplicate_key(&name), at));
+                    }
+                    fields.insert(name, self.value(value)?);
+                }
+                Ok(fields.into())
             }
         }
     }
 
-    fn mapping(
-        &mut self,
-        children: &[NodeId],
-        depth: usize,
-    ) -> Result<Map<String, Value>, ParseError> {
-        let mut fields = Map::new();
-        let mut merged = None;
-        for &[key, value] in children.as_chunks().0 {
-            let key = &self.nodes[key];
-            let name = self.key(key)?;
-            let value = self.value(value, depth)?;
-            let repeated = if name == "<<" && matches!(key.content, Content::Plain(_)) {
-                merged.replace((key, value)).is_some()
-            } else {
-                fields.insert(name.to_owned(), value).is_some()
-            };
-            if repeated {
-                return Err(key.place(ParseError::duplicate_key(name)));
+    /// A key is the text as written. Kubernetes gives it a type first, so that `on` becomes `"true"`.
+    fn key(&self, key: Spanned<Node>) -> Result<String, ParseError> {
+        match key.value {
+            Node::Scalar(Value::String(name)) => Ok(name),
+            Node::Sequence(_) | Node::Mapping(_) => {
+                let words = "a key must be text; put a value that starts with {{ in quotes";
+                Err(place(ParseError::syntax(words), Some(key.defined)))
             }
+            _ if self.dialect == Dialect::Core => Ok(self.written(&key.defined).0.to_owned()),
+            _ => Ok(match self.value(key)? {
+                Value::String(name) => name,
+                typed => typed.to_string(),
+            }),
         }
-        if let Some((key, sources)) = merged {
-            merge(&mut fields, sources).map_err(|error| key.place(error))?;
-        }
-        Ok(fields)
     }
 
-    /// A key is the text as written, so `8080: x` and `"8080": x` are the same.
-    fn key(&mut self, node: &'g Node) -> Result<&'g str, ParseError> {
-        let (Content::Plain(name) | Content::Text(name)) = &node.content else {
-            return Err(node.place(ParseError::syntax(
-                "a key must be text; put a value that starts with {{ in quotes",
-            )));
-        };
-        self.spend(name.len() + 3)?;
-        check_key(name).map_err(|error| node.place(error))?;
-        Ok(name)
+    /// A scalar's text in the source, and whether the source ends with it.
+    fn written(&self, location: &Location) -> (&str, bool) {
+        let span = location.span();
+        let start = span.byte_offset().unwrap_or_default() as usize;
+        let end = start + span.byte_len().unwrap_or_default() as usize;
+        (
+            self.text.get(start..end).unwrap_or_default(),
+            end == self.text.len(),
+        )
     }
 }
 
-/// `<<` fills in what the mapping does not set itself. Of several sources the first wins.
-fn merge(fields: &mut Map<String, Value>, sources: Value) -> Result<(), ParseError> {
-    let sources = match sources {
-        Value::Array(several) => several,
-        one => vec![one],
+fn place(error: ParseError, location: Option<Location>) -> ParseError {
+    let (line, column) = location.map_or((1, 1), |it| (it.line(), it.column()));
+    error.at(line as usize, column as usize)
+}
+
+/// The crate's own messages quote values, so only the parser's are passed on.
+fn explain(error: &Error) -> ParseError {
+    let reason = match error.original_error() {
+        Error::Budget {
+            breach: BudgetBreach::Depth { .. },
+            ..
+        }
+        | Error::AliasReplayStackDepthExceeded { .. }
+        | Error::RecursiveReferencesRequireWeakTypes { .. } => ParseError::too_deep(),
+        Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => {
+            return ParseError::too_large();
+        }
+        Error::ExternalMessage { source, msg, .. } => match &**source {
+            ExternalMessageSource::Parser(scan) => match scan.kind() {
+                ErrorKind::RecursionLimitExceeded => ParseError::too_deep(),
+                ErrorKind::UnexpectedCharacter { .. } => {
+                    ParseError::syntax("this character cannot stand here unquoted")
+                }
+                _ => ParseError::syntax(msg),
+            },
+            _ => ParseError::syntax("this is not valid YAML"),
+        },
+        Error::UnknownAnchor { .. } => {
+            ParseError::syntax("unknown alias; put text that starts with * in quotes")
+        }
+        Error::UnsupportedTag { .. } | Error::TaggedScalarCannotDeserializeIntoString { .. } => {
+            ParseError::syntax(
+                "this tag has no meaning in JSON; put text that starts with ! in quotes",
+            )
+        }
+        Error::InvalidScalar { .. } | Error::InvalidBooleanStrict { .. } => {
+            ParseError::syntax("the value is not of its tag's type")
+        }
+        Error::MergeValueNotMapOrSeqOfMaps { .. } => {
+            ParseError::syntax("<< takes a mapping or a list of them")
+        }
+        _ => ParseError::syntax("this is not valid YAML"),
     };
-    for source in sources {
-        let Value::Object(source) = source else {
-            return Err(ParseError::syntax("<< takes a mapping or a list of them"));
-        };
-        for (key, value) in source {
-            fields.entry(key).or_insert(value);
-        }
-    }
-    Ok(())
+    place(reason, error.location())
 }
