@@ -8,6 +8,7 @@ use super::{
     client::optional,
     context::Context,
     delete::{DeleteFlags, Deletion},
+    labels::LabelFlags,
     parameters::ParameterFlags,
     patch,
     wait::WaitFlags,
@@ -29,6 +30,8 @@ pub struct Bind {
     /// How long old credentials keep working after a rotation [default: 10m]
     #[arg(long, value_name = "DURATION")]
     rotation_overlap: Option<Duration>,
+    #[command(flatten)]
+    labels: LabelFlags,
     #[command(flatten)]
     parameters: ParameterFlags,
     #[command(flatten)]
@@ -52,9 +55,9 @@ impl Bind {
             "parameters": self.parameters.values(client, &instance_spec, SchemaUse::Bind).await?,
             "parametersFrom": self.parameters.sources(),
         });
-        let created = client
-            .post(&target.collection(), &[], &target.with_spec(spec))
-            .await?;
+        let mut object = target.with_spec(spec);
+        self.labels.set_on(&mut object)?;
+        let created = client.post(&target.collection(), &[], &object).await?;
         self.wait.finish(context, &target, "created", created).await
     }
 }
@@ -70,7 +73,7 @@ pub struct Rotate {
 impl Rotate {
     pub async fn run(self, context: &Context) -> Result<()> {
         let target = context.target::<ServiceBinding>(&self.binding)?;
-        let object = patch::raise(context.client()?, &target, "rotationRequests").await?;
+        let object = patch::increment(context.client()?, &target, "rotationRequests").await?;
         self.wait
             .finish(context, &target, "rotation requested", object)
             .await

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use sutler_api::{Broker, Duration, Kind, SYSTEM_NAMESPACE, Secret};
 
 use super::{
-    client::{optional, refusal_code},
-    connection::setting,
+    client::{optional, status_code},
+    connection::env_var,
     context::Context,
     delete::{self, DeleteFlags, Deletion},
     input,
@@ -92,15 +92,15 @@ impl Login {
     /// The values of the Secret to make, if any.
     fn values(&self) -> Result<Option<Value>> {
         if let Some(file) = &self.bearer_token_file {
-            return Ok(Some(json!({"token": input::read_text(file)?})));
+            return Ok(Some(json!({"token": input::read_token(file)?})));
         }
         let Some(username) = &self.username else {
             return Ok(None);
         };
         let password = match &self.password_file {
-            Some(file) => input::read_text(file)?,
+            Some(file) => input::read_password(file)?,
             None => (self.password.clone())
-                .or_else(|| setting("SUTLER_BROKER_PASSWORD"))
+                .or_else(|| env_var("SUTLER_BROKER_PASSWORD"))
                 .context(
                     "give the password with --password-file, SUTLER_BROKER_PASSWORD or --password",
                 )?,
@@ -115,7 +115,7 @@ impl Command {
             Self::Add(add) => add.run(context).await,
             Self::Sync { name, wait } => {
                 let target = context.target::<Broker>(&name)?;
-                let object = patch::raise(context.client()?, &target, "relistRequests").await?;
+                let object = patch::increment(context.client()?, &target, "relistRequests").await?;
                 wait.finish(context, &target, "catalog fetch requested", object)
                     .await
             }
@@ -175,10 +175,10 @@ impl Add {
         if made_secret
             && written
                 .as_ref()
-                .is_err_and(|error| matches!(refusal_code(error), Some(400..500)))
+                .is_err_and(|error| matches!(status_code(error), Some(400..500)))
         {
             let secret = secret_of(&self.name)?;
-            if let Err(error) = delete::ask(context, &secret, &[]).await {
+            if let Err(error) = delete::send_delete(context, &secret, &[]).await {
                 output::warn(format!("{secret} is left in {SYSTEM_NAMESPACE}: {error:#}"));
             }
         }

@@ -31,9 +31,9 @@ pub struct Client {
 
 /// The server's answer to a request that it did not carry out.
 #[derive(Debug, thiserror::Error)]
-pub struct Refusal(Status);
+pub struct ApiError(Status);
 
-impl fmt::Display for Refusal {
+impl fmt::Display for ApiError {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Status {
             message, details, ..
@@ -51,21 +51,19 @@ impl fmt::Display for Refusal {
 }
 
 /// The HTTP status behind an error, if the server answered.
-pub fn refusal_code(error: &anyhow::Error) -> Option<u16> {
-    error
-        .downcast_ref::<Refusal>()
-        .map(|refusal| refusal.0.code)
+pub fn status_code(error: &anyhow::Error) -> Option<u16> {
+    error.downcast_ref::<ApiError>().map(|it| it.0.code)
 }
 
 /// Whether the same request may succeed later, as across a restart of the server.
-pub fn is_passing(error: &anyhow::Error) -> bool {
-    error.is::<reqwest::Error>() || matches!(refusal_code(error), Some(410 | 429 | 502..=504))
+pub fn is_transient(error: &anyhow::Error) -> bool {
+    error.is::<reqwest::Error>() || matches!(status_code(error), Some(410 | 429 | 502..=504))
 }
 
 /// Turns "not found" into `None`.
 pub fn optional<T>(outcome: Result<T>) -> Result<Option<T>> {
     match outcome {
-        Err(error) if refusal_code(&error) == Some(404) => Ok(None),
+        Err(error) if status_code(&error) == Some(404) => Ok(None),
         other => other.map(Some),
     }
 }
@@ -113,12 +111,12 @@ impl Client {
             return Ok(response);
         }
         match response.json::<Status>().await {
-            Ok(status) if status.kind == "Status" => Err(Refusal(status).into()),
+            Ok(status) if status.kind == "Status" => Err(ApiError(status).into()),
             // A proxy's 404 must not be taken to mean that an object is gone.
             _ if !code.is_server_error() => {
                 bail!("{server} answered {code}, but not as Sutler does")
             }
-            _ => Err(Refusal(Status {
+            _ => Err(ApiError(Status {
                 code: code.as_u16(),
                 message: format!("{server} answered {code}"),
                 ..Status::default()

@@ -4,13 +4,16 @@
 //! not hand over goes to that server only, and the URL is believed only if it is on this machine.
 
 use std::{
-    env, fs,
+    env,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, UdpSocket},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, bail, ensure};
 use url::{Host, Url};
+
+use super::input;
+use crate::support::document::read_file;
 
 const DEFAULT_SERVER: &str = "http://127.0.0.1:8480";
 const DEFAULT_DATA_DIR: &str = "./sutler-data";
@@ -39,37 +42,31 @@ pub struct Connection {
 }
 
 /// An environment variable. Empty counts as unset.
-pub fn setting(name: &str) -> Option<String> {
+pub fn env_var(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 impl ConnectionFlags {
     pub fn resolve(&self) -> Result<Connection> {
         let data_dir = (self.data_dir.clone())
-            .or_else(|| setting("SUTLER_DATA_DIR").map(PathBuf::from))
+            .or_else(|| env_var("SUTLER_DATA_DIR").map(PathBuf::from))
             .unwrap_or_else(|| DEFAULT_DATA_DIR.into());
         let local = local_server(&data_dir);
-        let server = match self.server.clone().or_else(|| setting("SUTLER_SERVER")) {
+        let server = match self.server.clone().or_else(|| env_var("SUTLER_SERVER")) {
             Some(given) => parse_server(&given)?,
             None => local
                 .clone()
                 .map_or_else(|| parse_server(DEFAULT_SERVER), Ok)?,
         };
-        let token = match self.token.clone().or_else(|| setting("SUTLER_TOKEN")) {
+        let token = match self.token.clone().or_else(|| env_var("SUTLER_TOKEN")) {
             Some(given) => given,
             None => local_token(&server, local.as_ref(), &data_dir)?,
         };
-        let token = token.trim().to_owned();
-        ensure!(
-            !token.is_empty() && !token.contains(char::is_control),
-            "the token is empty or holds a control character; copy it again"
-        );
+        let token = input::token(&token)?;
         let ca_file =
-            (self.ca_file.clone()).or_else(|| setting("SUTLER_CA_FILE").map(PathBuf::from));
+            (self.ca_file.clone()).or_else(|| env_var("SUTLER_CA_FILE").map(PathBuf::from));
         let trusted_pem = ca_file
-            .map(|file| {
-                fs::read_to_string(&file).with_context(|| format!("cannot read {}", file.display()))
-            })
+            .map(|file| read_file(&file).with_context(|| format!("cannot read {}", file.display())))
             .transpose()?;
         Ok(Connection {
             server,
@@ -96,7 +93,7 @@ fn parse_server(text: &str) -> Result<Url> {
 }
 
 fn local_server(data_dir: &Path) -> Option<Url> {
-    let mut url = parse_server(&fs::read_to_string(data_dir.join("server.url")).ok()?).ok()?;
+    let mut url = parse_server(&read_file(&data_dir.join("server.url")).ok()?).ok()?;
     match address(&url)? {
         IpAddr::V4(Ipv4Addr::UNSPECIFIED) => url.set_ip_host(Ipv4Addr::LOCALHOST.into()).ok()?,
         IpAddr::V6(Ipv6Addr::UNSPECIFIED) => url.set_ip_host(Ipv6Addr::LOCALHOST.into()).ok()?,
@@ -115,12 +112,12 @@ fn local_token(server: &Url, local: Option<&Url>, data_dir: &Path) -> Result<Str
         )
     };
     if endpoint(server) == endpoint(local.unwrap_or(&default)) {
-        if let Some(token) = setting("SUTLER_ADMIN_TOKEN") {
+        if let Some(token) = env_var("SUTLER_ADMIN_TOKEN") {
             return Ok(token);
         }
         if local.is_some() {
             let file = data_dir.join("admin.token");
-            return fs::read_to_string(&file).with_context(|| {
+            return read_file(&file).with_context(|| {
                 format!(
                     "set SUTLER_TOKEN or pass --token, as {} cannot be read",
                     file.display()

@@ -8,7 +8,7 @@ use sutler_api::Kind;
 
 use super::{
     client::Client,
-    connection::{ConnectionFlags, setting},
+    connection::{ConnectionFlags, env_var},
     output::{self, Format},
     target::Target,
 };
@@ -40,7 +40,7 @@ impl Context {
         Self {
             namespace_is_explicit: options.namespace.is_some(),
             namespace: (options.namespace)
-                .or_else(|| setting("SUTLER_NAMESPACE"))
+                .or_else(|| env_var("SUTLER_NAMESPACE"))
                 .unwrap_or_else(|| "default".to_owned()),
             format: options.output,
             connection: options.connection,

@@ -11,16 +11,17 @@ use reqwest::{
 };
 use serde_json::Value;
 use sutler_api::ServiceBinding;
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{
-    client::Client,
+    client::{Client, is_transient, status_code},
     context::Context,
     output::{self, text},
     target::Target,
 };
 
 /// How long the server holds a request for new credentials.
-const HOLD_SECONDS: u32 = 60;
+const HOLD_SECONDS: u64 = 60;
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -71,6 +72,55 @@ impl Print {
     }
 }
 
+#[derive(clap::Args)]
+pub struct StartTimeout {
+    /// How long to wait at the start for the server, and for the binding to have credentials
+    #[arg(long, default_value = "1m", value_name = "DURATION")]
+    start_timeout: sutler_api::Duration,
+}
+
+impl StartTimeout {
+    pub fn begin(&self) -> Startup {
+        Startup {
+            deadline: Instant::now() + self.start_timeout.get(),
+        }
+    }
+}
+
+/// An application may start together with its binding, or while the server restarts.
+pub struct Startup {
+    deadline: Instant,
+}
+
+impl Startup {
+    /// Repeats `attempt` until the deadline, while time may cure its failure.
+    pub async fn retry<T>(&self, mut attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+        let mut last_failure = String::new();
+        loop {
+            let error = match attempt().await {
+                Ok(value) => return Ok(value),
+                Err(error) => error,
+            };
+            // A server that stops ends a held request early, with the 409 for "no credentials yet".
+            let may_pass = is_transient(&error) || status_code(&error) == Some(409);
+            if !may_pass || Instant::now() >= self.deadline {
+                return Err(error);
+            }
+            let failure = format!("{error:#}; trying again");
+            if failure != last_failure {
+                output::note(&failure);
+                last_failure = failure;
+            }
+            sleep_until(self.deadline.min(Instant::now() + RETRY_PAUSE)).await;
+        }
+    }
+
+    fn hold_seconds(&self) -> u64 {
+        let left = self.deadline.saturating_duration_since(Instant::now());
+        (left.as_secs_f64().ceil() as u64).min(HOLD_SECONDS)
+    }
+}
+
 /// A binding's credentials as last read.
 pub struct Credentials<'a> {
     client: &'a Client,
@@ -91,10 +141,16 @@ impl<'a> Credentials<'a> {
         }
     }
 
-    /// Gives a binding that is still being made a minute, as an application may start together with it.
-    pub async fn read(client: &'a Client, binding: Target, encoding: Encoding) -> Result<Self> {
+    pub async fn read(
+        client: &'a Client,
+        binding: Target,
+        encoding: Encoding,
+        startup: &Startup,
+    ) -> Result<Self> {
         let mut credentials = Self::unread(client, binding, encoding);
-        credentials.refresh(HOLD_SECONDS).await?;
+        startup
+            .retry(async || credentials.refresh(startup.hold_seconds()).await)
+            .await?;
         Ok(credentials)
     }
 
@@ -114,12 +170,12 @@ impl<'a> Credentials<'a> {
                     last_failure = error.to_string();
                 }
             }
-            tokio::time::sleep(RETRY_PAUSE).await;
+            sleep(RETRY_PAUSE).await;
         }
     }
 
     /// Tells whether they changed.
-    async fn refresh(&mut self, hold_seconds: u32) -> Result<bool> {
+    async fn refresh(&mut self, hold_seconds: u64) -> Result<bool> {
         let mut request = self
             .client
             .request(Method::GET, &self.binding.subpath("credentials"));

@@ -93,11 +93,13 @@ impl<'a> Deletion<'a> {
             if target.is::<Broker>() || target.is::<Blueprint>() || target.is::<Secret>() {
                 self.await_all(&mut pending).await?;
             }
-            let mut asked = ask(self.context, target, &self.query).await.map(Some);
+            let mut asked = send_delete(self.context, target, &self.query)
+                .await
+                .map(Some);
             if self.ignore_not_found {
                 asked = optional(asked).map(Option::flatten);
             }
-            let news = match asked.with_context(|| format!("cannot delete {target}"))? {
+            let outcome = match asked.with_context(|| format!("cannot delete {target}"))? {
                 None => "does not exist",
                 Some(StatusCode::ACCEPTED) => {
                     pending.push(target);
@@ -105,7 +107,7 @@ impl<'a> Deletion<'a> {
                 }
                 Some(_) => "deleted",
             };
-            self.context.say(format!("{target} {news}"))?;
+            self.context.say(format!("{target} {outcome}"))?;
         }
         if self.wait.wait {
             self.await_all(&mut pending).await?;
@@ -133,7 +135,11 @@ impl<'a> Deletion<'a> {
     }
 }
 
-pub async fn ask(context: &Context, target: &Target, query: &Query<'_>) -> Result<StatusCode> {
+pub async fn send_delete(
+    context: &Context,
+    target: &Target,
+    query: &Query<'_>,
+) -> Result<StatusCode> {
     let client = context.client()?;
     let request = client.request(Method::DELETE, &target.path()).query(query);
     Ok(client.send(request).await?.status())

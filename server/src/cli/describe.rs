@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 use sutler_api::{Event, Kind, SYSTEM_NAMESPACE, Secret};
 
 use super::{
-    client::refusal_code,
+    client::status_code,
     context::Context,
-    follow::Standing,
+    follow::ObjectState,
     output::{self, age, indent, items, text},
     target::Target,
 };
@@ -61,7 +61,7 @@ async fn events_of(context: &Context, target: &Target, object: &Value) -> Result
         .await
     {
         // Only admins read the Events of server-wide objects.
-        Err(error) if refusal_code(&error) == Some(403) => Vec::new(),
+        Err(error) if status_code(&error) == Some(403) => Vec::new(),
         list => items(&list?["items"]).to_vec(),
     };
     events.sort_by_key(|event| {
@@ -76,7 +76,7 @@ fn page(target: &Target, object: &Value, events: &[Value]) -> String {
     let state = target
         .kind
         .has_status
-        .then(|| Standing::of(object).explanation());
+        .then(|| ObjectState::of(object).explanation());
     let facts = [
         ("Name:", text(&metadata["name"])),
         ("Namespace:", text(&metadata["namespace"])),

@@ -4,9 +4,9 @@ use std::process::ExitCode;
 
 use super::output;
 
-/// The endings that have a code of their own. Any other error is 1, and clap gives 2 for bad usage.
+/// The errors that have a code of their own. Any other error is 1, and clap gives 2 for bad usage.
 #[derive(Debug, thiserror::Error)]
-pub enum Ending {
+pub enum ExitError {
     #[error("{0}")]
     Stalled(String),
     #[error("{0}")]
@@ -26,14 +26,16 @@ pub fn report(outcome: anyhow::Result<()>) -> ExitCode {
         return ExitCode::SUCCESS;
     };
     let code = match error.downcast_ref() {
-        Some(Ending::Child(code)) => return ExitCode::from(*code),
-        Some(Ending::Stalled(_)) => 3,
-        Some(Ending::TimedOut(_)) => 4,
+        Some(ExitError::Child(code)) => return ExitCode::from(*code),
+        Some(ExitError::Stalled(_)) => 3,
+        Some(ExitError::TimedOut(_)) => 4,
         // As shells do.
-        Some(Ending::NotStarted { error, .. }) if error.kind() == std::io::ErrorKind::NotFound => {
+        Some(ExitError::NotStarted { error, .. })
+            if error.kind() == std::io::ErrorKind::NotFound =>
+        {
             127
         }
-        Some(Ending::NotStarted { .. }) => 126,
+        Some(ExitError::NotStarted { .. }) => 126,
         None => 1,
     };
     output::note(format!("error: {error:#}"));

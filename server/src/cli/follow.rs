@@ -9,8 +9,8 @@ use sutler_api::{Condition, Conditions, Progress};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{
-    client::{Client, Watch, is_passing},
-    exit::Ending,
+    client::{Client, Watch, is_transient},
+    exit::ExitError,
     output::{self, text},
     target::Target,
 };
@@ -18,7 +18,7 @@ use super::{
 pub const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
 
 /// How far the server has come with an object.
-pub struct Standing {
+pub struct ObjectState {
     generation: u64,
     observed_generation: u64,
     has_status: bool,
@@ -26,7 +26,7 @@ pub struct Standing {
     pub conditions: Conditions,
 }
 
-impl Standing {
+impl ObjectState {
     pub fn of(object: &Value) -> Self {
         let status = &object["status"];
         Self {
@@ -68,12 +68,12 @@ impl Standing {
     pub fn explanation(&self) -> String {
         let conditions = &self.conditions;
         let lacking = |type_| conditions.get(type_).filter(|_| !conditions.is_true(type_));
-        let telling = (conditions.holding(Condition::STALLED))
+        let relevant = (conditions.holding(Condition::STALLED))
             .or_else(|| conditions.holding(Condition::RECONCILING))
             .or_else(|| lacking(Condition::UP_TO_DATE))
             .or_else(|| lacking(Condition::READY))
             .filter(|_| self.is_observed());
-        match telling {
+        match relevant {
             Some(it) if it.message.is_empty() => it.reason.clone(),
             Some(it) => format!("{}: {}", it.reason, it.message),
             None if self.deleting => "Deleting".to_owned(),
@@ -96,50 +96,50 @@ impl Deadline {
     }
 }
 
-pub struct Follower<'a> {
+pub struct ObjectWatcher<'a> {
     client: &'a Client,
     target: &'a Target,
     watch: Option<Watch>,
     /// The version of the last list, until a watch has been opened from it.
     listed_at: Option<String>,
-    last_told: String,
+    last_shown: String,
     /// The object as last seen, or `None` if it is not there.
     pub object: Option<Value>,
 }
 
-impl<'a> Follower<'a> {
+impl<'a> ObjectWatcher<'a> {
     pub async fn start(client: &'a Client, target: &'a Target) -> Result<Self> {
-        let mut follower = Self {
+        let mut watcher = Self {
             client,
             target,
             watch: None,
             listed_at: None,
-            last_told: String::new(),
+            last_shown: String::new(),
             object: None,
         };
-        follower.list().await?;
-        Ok(follower)
+        watcher.list().await?;
+        Ok(watcher)
     }
 
     /// Shows the present progress, then waits for the next change.
     pub async fn advance(&mut self, deadline: Deadline) -> Result<()> {
         if let Some(object) = &self.object {
-            self.tell(progress_line(object));
+            self.show_progress(progress_line(object));
         }
         timeout_at(deadline.0, self.next_change())
             .await
             .map_err(|_| {
-                Ending::TimedOut(format!(
+                ExitError::TimedOut(format!(
                     "gave up waiting for {}; the server goes on with it. Last seen: {}",
-                    self.target, self.last_told
+                    self.target, self.last_shown
                 ))
             })?
     }
 
-    fn tell(&mut self, line: String) {
-        if line != self.last_told {
+    fn show_progress(&mut self, line: String) {
+        if line != self.last_shown {
             output::note(format!("{}: {}", self.target, output::clean(&line)));
-            self.last_told = line;
+            self.last_shown = line;
         }
     }
 
@@ -163,7 +163,9 @@ impl<'a> Follower<'a> {
     async fn next_change(&mut self) -> Result<()> {
         loop {
             match self.try_next_change().await {
-                Err(error) if is_passing(&error) => self.tell(format!("{error}; trying again")),
+                Err(error) if is_transient(&error) => {
+                    self.show_progress(format!("{error}; trying again"))
+                }
                 outcome => return outcome,
             }
         }
@@ -191,11 +193,11 @@ impl<'a> Follower<'a> {
 }
 
 fn progress_line(object: &Value) -> String {
-    let line = Standing::of(object).explanation();
-    let brokers_words = text(&object["status"]["currentOperation"]["description"]);
-    if line.contains(&brokers_words) {
+    let line = ObjectState::of(object).explanation();
+    let description = text(&object["status"]["currentOperation"]["description"]);
+    if line.contains(&description) {
         line
     } else {
-        format!("{line} ({brokers_words})")
+        format!("{line} ({description})")
     }
 }

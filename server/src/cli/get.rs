@@ -154,7 +154,7 @@ impl Get {
                 } else {
                     streamed(context.format, &event)
                 };
-                if !output::offer(&shown)? {
+                if !output::try_print(&shown)? {
                     return Ok(());
                 }
             }

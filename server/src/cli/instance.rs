@@ -7,7 +7,8 @@ use sutler_api::{SchemaUse, ServiceBinding, ServiceInstance};
 use super::{
     context::Context,
     delete::{DeleteFlags, Deletion},
-    follow::Standing,
+    follow::ObjectState,
+    labels::LabelFlags,
     output::items,
     parameters::ParameterFlags,
     patch,
@@ -32,6 +33,8 @@ pub struct Provision {
     #[arg(long, value_name = "ID")]
     external_id: Option<String>,
     #[command(flatten)]
+    labels: LabelFlags,
+    #[command(flatten)]
     parameters: ParameterFlags,
     #[command(flatten)]
     wait: WaitFlags,
@@ -55,9 +58,9 @@ impl Provision {
             .values(client, &spec, SchemaUse::Provision)
             .await?
             .into();
-        let created = client
-            .post(&target.collection(), &[], &target.with_spec(spec))
-            .await?;
+        let mut object = target.with_spec(spec);
+        self.labels.set_on(&mut object)?;
+        let created = client.post(&target.collection(), &[], &object).await?;
         self.wait.finish(context, &target, "created", created).await
     }
 }
@@ -75,6 +78,8 @@ pub struct Update {
     /// Stop sending a parameter; the broker keeps its last value
     #[arg(long, value_name = "KEY")]
     unset: Vec<String>,
+    #[command(flatten)]
+    labels: LabelFlags,
     #[command(flatten)]
     parameters: ParameterFlags,
     #[command(flatten)]
@@ -98,11 +103,13 @@ impl Update {
             self.plan.is_some()
                 || self.maintenance_version.is_some()
                 || !self.unset.is_empty()
+                || !self.labels.is_empty()
                 || !values.is_empty()
                 || !sources.is_empty(),
-            "give a --plan, --param or --maintenance-version to change; `sutler retry` sends the same spec again"
+            "give a --plan, --param, --label or --maintenance-version to change; `sutler retry` sends the same spec again"
         );
         let edit = patch::edit(client, &target, &[], |object| {
+            self.labels.set_on(object)?;
             let spec = &mut object["spec"];
             self.set_plan_and_version(spec);
             let mut parameters = spec["parameters"].as_object().cloned().unwrap_or_default();
@@ -120,10 +127,11 @@ impl Update {
             Ok(())
         });
         let edited = edit.await?;
-        let done = if edited.before["spec"] == edited.after["spec"] {
-            "unchanged"
-        } else {
-            "update requested"
+        let differs = |part| edited.before.pointer(part) != edited.after.pointer(part);
+        let done = match (differs("/spec"), differs("/metadata/labels")) {
+            (true, _) => "update requested",
+            (false, true) => "labelled",
+            (false, false) => "unchanged",
         };
         self.wait.finish(context, &target, done, edited.after).await
     }
@@ -156,7 +164,7 @@ impl Retry {
             "updateRequests"
         } else if target.is::<ServiceBinding>() {
             // The same counter rotates a healthy binding, which nobody asking to retry expects.
-            let is_stalled = Standing::of(&client.get(&target.path()).await?).is_stalled();
+            let is_stalled = ObjectState::of(&client.get(&target.path()).await?).is_stalled();
             ensure!(
                 is_stalled,
                 "{target} is not stalled; `sutler rotate` replaces its credentials"
@@ -167,7 +175,7 @@ impl Retry {
                 "retry takes an instance or a binding; see `sutler broker sync` and `sutler plan trigger`"
             );
         };
-        let object = patch::raise(client, &target, counter).await?;
+        let object = patch::increment(client, &target, counter).await?;
         self.wait
             .finish(context, &target, "retry requested", object)
             .await

@@ -15,6 +15,7 @@ use super::{
     output::{items, text},
     target::{Target, kind_named},
 };
+use crate::support::document::Dialect;
 
 /// What the server sets, and so what a file made by `get -o yaml` cannot ask for.
 const SERVER_SET: [(&str, &str); 8] = [
@@ -41,7 +42,7 @@ pub fn load(context: &Context, paths: &[PathBuf]) -> Result<Vec<Manifest>> {
     let mut manifests = Vec::new();
     let mut places = HashMap::new();
     let mut faults = Vec::new();
-    for Source { place, mut value } in input::read_objects(paths)? {
+    for Source { place, mut value } in input::read_objects(paths, Dialect::Core)?.objects {
         match check(context, &mut value) {
             Ok(target) => {
                 if let Some(first) = places.insert(target.path(), place.clone()) {
@@ -204,12 +205,12 @@ fn in_order(mut waiting: Vec<Manifest>) -> Vec<Manifest> {
     }
     let mut placed: HashMap<Reference, Vec<usize>> = HashMap::new();
     let mut ordered = Vec::new();
-    let mut in_a_circle = false;
+    let mut has_cycle = false;
     while !waiting.is_empty() {
         let before = ordered.len();
         for mut manifest in std::mem::take(&mut waiting) {
             let references = manifest.refers_to();
-            if !in_a_circle && references.iter().any(|it| unplaced.get(it) > Some(&0)) {
+            if !has_cycle && references.iter().any(|it| unplaced.get(it) > Some(&0)) {
                 waiting.push(manifest);
                 continue;
             }
@@ -228,7 +229,7 @@ fn in_order(mut waiting: Vec<Manifest>) -> Vec<Manifest> {
             ordered.push(manifest);
         }
         // The server will say what is missing.
-        in_a_circle = ordered.len() == before;
+        has_cycle = ordered.len() == before;
     }
     ordered
 }

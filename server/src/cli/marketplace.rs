@@ -1,5 +1,7 @@
 //! `sutler marketplace`: what can be provisioned now, one plan a row.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use sutler_api::{Kind, SchemaUse, ServiceClass, ServicePlan};
@@ -7,6 +9,7 @@ use sutler_api::{Kind, SchemaUse, ServiceClass, ServicePlan};
 use super::{
     context::Context,
     output::{self, Format, items, text},
+    schema::{choices, is_required, subschemas},
 };
 
 #[derive(clap::Args)]
@@ -117,21 +120,47 @@ fn price(plan: &Value) -> String {
 fn parameter_rows(plan: &Value) -> Vec<Vec<String>> {
     let (resource, action) = SchemaUse::Provision.place();
     let schema = &plan["schemas"][resource][action]["parameters"];
-    let row = |(name, property): (&String, &Value)| {
-        let required = items(&schema["required"]).iter().any(|it| it == name);
+    let objects = subschemas(schema, vec![schema]);
+    let mut properties = BTreeMap::<&String, Vec<&Value>>::new();
+    for (name, property) in objects
+        .iter()
+        .filter_map(|it| it["properties"].as_object())
+        .flatten()
+    {
+        properties.entry(name).or_default().push(property);
+    }
+    let row = |(name, declarations): (&String, Vec<&Value>)| {
+        let parts = subschemas(schema, declarations);
+        let first = |keyword| {
+            parts
+                .iter()
+                .find_map(|it| it.get(keyword))
+                .map(text)
+                .unwrap_or_default()
+        };
         vec![
             text(&plan["externalName"]),
             name.clone(),
-            text(property.get("enum").unwrap_or(&property["type"])),
-            if required { "yes" } else { "" }.to_owned(),
-            text(&property["default"]),
-            text(&property["description"]),
+            allowed(&parts),
+            if is_required(schema, name) { "yes" } else { "" }.to_owned(),
+            first("default"),
+            first("description"),
         ]
     };
-    schema["properties"]
-        .as_object()
-        .into_iter()
-        .flatten()
-        .map(row)
-        .collect()
+    properties.into_iter().map(row).collect()
+}
+
+/// The values to choose from, as an `enum` or as `oneOf` constants, or else the types.
+fn allowed(parts: &[&Value]) -> String {
+    let choices: Value = parts.iter().flat_map(|it| choices(it)).cloned().collect();
+    if !items(&choices).is_empty() {
+        return text(&choices);
+    }
+    let mut types: Vec<_> = parts
+        .iter()
+        .filter_map(|it| it.get("type"))
+        .map(text)
+        .collect();
+    types.dedup();
+    types.join(" or ")
 }

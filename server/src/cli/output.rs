@@ -43,7 +43,7 @@ pub fn json(value: &Value) -> String {
 }
 
 /// Writes to standard output, and tells whether anyone still reads it.
-pub fn offer(text: &str) -> Result<bool> {
+pub fn try_print(text: &str) -> Result<bool> {
     let mut stdout = io::stdout().lock();
     match stdout
         .write_all(text.as_bytes())
@@ -57,7 +57,7 @@ pub fn offer(text: &str) -> Result<bool> {
 
 /// A reader that has left, such as `head`, neither fails a command nor stops it half done.
 pub fn print(text: &str) -> Result<()> {
-    offer(text).map(drop)
+    try_print(text).map(drop)
 }
 
 /// Writes to standard error. Later lines are indented, so that they cannot pass for new messages.

@@ -11,12 +11,10 @@ use sutler_api::{JsonObject, Kind, SchemaUse, ServicePlan};
 use super::{
     client::Client,
     input,
-    output::{items, text},
+    output::items,
+    schema::{allowed_types, type_of},
 };
 use crate::support::document::{self, Syntax};
-
-/// Bounds the walk through a broker's schema, whose `$ref`s may loop.
-const MOST_SUBSCHEMAS: usize = 256;
 
 #[derive(clap::Args)]
 pub struct ParameterFlags {
@@ -111,59 +109,6 @@ async fn schemas(client: &Client, spec: &Value, purpose: SchemaUse) -> Result<Ve
     Ok(schemas)
 }
 
-/// `starts` and every schema that they refer to or combine.
-fn subschemas<'a>(root: &'a Value, starts: Vec<&'a Value>) -> Vec<&'a Value> {
-    let mut found = starts;
-    for position in 0..MOST_SUBSCHEMAS {
-        let Some(&schema) = found.get(position) else {
-            break;
-        };
-        let pointer = schema["$ref"].as_str().and_then(|it| it.strip_prefix('#'));
-        found.extend(pointer.and_then(|pointer| root.pointer(pointer)));
-        found.extend(
-            ["allOf", "anyOf", "oneOf"]
-                .iter()
-                .flat_map(|word| items(&schema[word])),
-        );
-    }
-    found.truncate(MOST_SUBSCHEMAS);
-    found
-}
-
-fn allowed_types(schema: &Value, key: &str) -> Vec<String> {
-    let objects = subschemas(schema, vec![schema]);
-    let mut properties: Vec<&Value> = objects
-        .iter()
-        .filter_map(|it| it["properties"].get(key))
-        .collect();
-    if properties.is_empty() {
-        properties.extend(
-            objects
-                .iter()
-                .filter_map(|it| it.get("additionalProperties")),
-        );
-    }
-    let mut types = Vec::new();
-    for property in subschemas(schema, properties) {
-        types.extend(property["type"].as_str().map(str::to_owned));
-        types.extend(items(&property["type"]).iter().map(text));
-        let members = items(&property["enum"]).iter().chain(property.get("const"));
-        types.extend(members.map(|member| type_of(member).to_owned()));
-    }
-    types
-}
-
-fn type_of(value: &Value) -> &'static str {
-    match value {
-        Value::Null => "null",
-        Value::Bool(_) => "boolean",
-        Value::Number(_) => "number",
-        Value::String(_) => "string",
-        Value::Array(_) => "array",
-        Value::Object(_) => "object",
-    }
-}
-
 fn typed(word: &str, types: &[String]) -> Value {
     let allows = |name: &str| {
         types
@@ -190,6 +135,7 @@ mod tests {
     use proptest::{prelude::*, sample::select};
 
     use super::*;
+    use crate::cli::output::text;
     use crate::properties::{seeded, soup};
 
     const WORDS: &[&str] = &["=", ":", "\"", "\\", "[", "]", " ", "1", "é"];

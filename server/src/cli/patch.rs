@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::{
-    client::{Client, Query, refusal_code},
+    client::{Client, Query, status_code},
     target::Target,
 };
 
@@ -90,7 +90,7 @@ pub async fn edit(
             .json_patch(&target.path(), &query, &patch.into())
             .await
         {
-            Err(error) if refusal_code(&error) == Some(409) => {
+            Err(error) if status_code(&error) == Some(409) => {
                 let newest = client.get(&target.path()).await?;
                 if generation(&newest) == generation(&before) {
                     return Err(error);
@@ -102,8 +102,8 @@ pub async fn edit(
     }
 }
 
-/// Raises one of a spec's `…Requests` counters.
-pub async fn raise(client: &Client, target: &Target, counter: &str) -> Result<Value> {
+/// Increments one of a spec's `…Requests` counters.
+pub async fn increment(client: &Client, target: &Target, counter: &str) -> Result<Value> {
     let edited = edit(client, target, &[], |object| {
         let count = object["spec"][counter].as_u64().unwrap_or_default();
         object["spec"][counter] = count.saturating_add(1).into();

@@ -6,8 +6,8 @@ use sutler_api::{RunStatus, Stack};
 
 use super::{
     context::Context,
-    exit::Ending,
-    follow::Follower,
+    exit::ExitError,
+    follow::ObjectWatcher,
     output::{self, items, text},
     target::Target,
     wait::{WaitFlags, present},
@@ -123,21 +123,21 @@ async fn until_ended(
     wait: &WaitFlags,
 ) -> Result<Value> {
     let (plan, deadline) = (text(&asked["planName"]), wait.timeout.deadline());
-    let mut follower = Follower::start(context.client()?, target).await?;
+    let mut watcher = ObjectWatcher::start(context.client()?, target).await?;
     loop {
-        let stack = present(&follower, target)?;
+        let stack = present(&watcher, target)?;
         let run = &stack["status"]["planStatus"][&plan];
         let status = serde_json::from_value::<RunStatus>(run["status"].clone()).unwrap_or_default();
         if run["uid"] == asked["uid"] && status == RunStatus::Complete {
             return Ok(stack.clone());
         } else if run["uid"] == asked["uid"] && status.has_ended() {
             let [status, message] = ["status", "message"].map(|field| text(&run[field]));
-            bail!(Ending::Stalled(format!(
+            bail!(ExitError::Stalled(format!(
                 "{target} plan {plan} ended as {status}: {message}"
             )));
         } else if stack["spec"]["planExecution"]["uid"] != asked["uid"] {
             bail!("another run has taken the place of this one; see `sutler plan status`");
         }
-        follower.advance(deadline).await?;
+        watcher.advance(deadline).await?;
     }
 }

@@ -5,9 +5,9 @@
 
 use std::{
     collections::BTreeMap,
-    fs::{self, DirBuilder, File, OpenOptions},
-    io::Write,
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt, symlink},
+    fs::{self, DirBuilder, File, OpenOptions, Permissions},
+    io::{self, Write},
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, symlink},
     path::{Path, PathBuf},
 };
 
@@ -16,16 +16,17 @@ use serde_json::Value;
 use sutler_api::{JsonObject, ServiceBinding, ServiceInstance};
 
 use super::{
-    client::refusal_code,
+    client::status_code,
     context::Context,
-    credentials::{Credentials, Encoding},
+    credentials::{Credentials, Encoding, StartTimeout},
     output::{self, text},
     target::Target,
 };
 
 const CURRENT: &str = "..data";
 const VERSION_PREFIX: &str = "..version-";
-const LONGEST_FILE_NAME: usize = 253;
+const MAX_FILE_NAME_LENGTH: usize = 253;
+const PRIVATE: u32 = 0o600;
 
 type Files = BTreeMap<String, String>;
 
@@ -48,17 +49,26 @@ pub struct Project {
     /// Keep running, and write again whenever the credentials change
     #[arg(long)]
     watch: bool,
+    /// The files' permissions in octal, such as 0644 for a container with another user
+    #[arg(long, default_value = "0600", value_parser = parse_mode)]
+    mode: u32,
+    #[command(flatten)]
+    start_timeout: StartTimeout,
 }
 
 impl Project {
     pub async fn run(self, context: &Context) -> Result<()> {
         let binding = context.target::<ServiceBinding>(&self.binding)?;
         let folder = self.root.join(&binding.key.name);
-        let mut credentials = Credentials::read(context.client()?, binding, Encoding::Json).await?;
-        let instance = instance_spec(context, &credentials.binding).await?;
+        let startup = self.start_timeout.begin();
+        let mut credentials =
+            Credentials::read(context.client()?, binding, Encoding::Json, &startup).await?;
+        let instance = startup
+            .retry(async || instance_spec(context, &credentials.binding).await)
+            .await?;
         loop {
             let files = self.files(&serde_json::from_str(&credentials.body)?, &instance)?;
-            swap_in(&folder, &files)
+            swap_in(&folder, &files, self.mode)
                 .with_context(|| format!("cannot write {}", folder.display()))?;
             context.say(format!(
                 "{} written to {}",
@@ -114,7 +124,7 @@ async fn instance_spec(context: &Context, binding: &Target) -> Result<Value> {
         Ok(client.get(&instance.path()).await?["spec"].take())
     };
     match spec.await {
-        Err(error) if matches!(refusal_code(&error), Some(403 | 404)) => Ok(Value::Null),
+        Err(error) if matches!(status_code(&error), Some(403 | 404)) => Ok(Value::Null),
         outcome => outcome,
     }
 }
@@ -124,15 +134,43 @@ fn file_name(key: &str) -> String {
     if name.is_empty() || name.starts_with('.') {
         name.insert(0, '_');
     }
-    name.truncate(name.floor_char_boundary(LONGEST_FILE_NAME));
+    name.truncate(name.floor_char_boundary(MAX_FILE_NAME_LENGTH));
     name
 }
 
-fn swap_in(folder: &Path, files: &Files) -> Result<()> {
+fn parse_mode(word: &str) -> Result<u32, &'static str> {
+    let digits = word.strip_prefix("0o").unwrap_or(word);
+    (u32::from_str_radix(digits, 8).ok())
+        .filter(|mode| *mode <= 0o777 && mode & 0o400 != 0)
+        .ok_or("give octal permissions that let the owner read, such as 0600, 0640 or 0644")
+}
+
+/// Lets whoever may read files of `file_mode` list and enter `folder`, whatever the umask.
+fn open_to_readers(folder: &Path, file_mode: u32) -> io::Result<()> {
+    let (held, readers) = (
+        fs::metadata(folder)?.permissions().mode(),
+        file_mode & 0o044,
+    );
+    let wanted = held | readers | (readers >> 2);
+    if wanted == held {
+        return Ok(());
+    }
+    fs::set_permissions(folder, Permissions::from_mode(wanted))
+}
+
+/// Makes `folder` and its missing parents. Those parents that exist keep their permissions.
+fn create_folder(folder: &Path, file_mode: u32) -> io::Result<()> {
+    let is_missing = |path: &&Path| !path.as_os_str().is_empty() && !path.exists();
+    let parents: Vec<_> = folder.ancestors().skip(1).take_while(is_missing).collect();
     DirBuilder::new()
         .recursive(true)
         .mode(0o700)
         .create(folder)?;
+    (parents.into_iter().chain([folder])).try_for_each(|it| open_to_readers(it, file_mode))
+}
+
+fn swap_in(folder: &Path, files: &Files, mode: u32) -> Result<()> {
+    create_folder(folder, mode)?;
     let lock = File::open(folder)?;
     lock.lock()?;
     let link_of = |name: &str| Path::new(CURRENT).join(name);
@@ -152,16 +190,15 @@ fn swap_in(folder: &Path, files: &Files) -> Result<()> {
     }
 
     let version = format!("{VERSION_PREFIX}{}", uuid::Uuid::new_v4().simple());
-    DirBuilder::new()
-        .mode(0o700)
-        .create(folder.join(&version))?;
+    create_folder(&folder.join(&version), mode)?;
     for (name, content) in files {
         let path = folder.join(&version).join(name);
         let mut file = OpenOptions::new()
             .write(true)
             .create_new(true)
-            .mode(0o600)
+            .mode(PRIVATE)
             .open(path)?;
+        file.set_permissions(Permissions::from_mode(mode))?;
         file.write_all(content.as_bytes())?;
         file.sync_all()?;
         // A new key's link leads nowhere until the swap, so it appears with the other values.

@@ -27,13 +27,13 @@ use tokio::{
 
 use super::{
     context::Context,
-    credentials::{Credentials, Encoding},
-    exit::Ending,
+    credentials::{Credentials, Encoding, StartTimeout},
+    exit::ExitError,
     output,
 };
 
 /// Our own secrets, which would give the command far more than one binding.
-const WITHHELD: [&str; 5] = [
+const OWN_SECRETS: [&str; 5] = [
     "SUTLER_TOKEN",
     "SUTLER_ADMIN_TOKEN",
     "SUTLER_BROKER_PASSWORD",
@@ -42,7 +42,7 @@ const WITHHELD: [&str; 5] = [
 ];
 
 /// Variables that choose what code runs. A broker names the keys, and must not get to set these.
-const GUARDED: [&str; 12] = [
+const CODE_LOADING: [&str; 12] = [
     "PATH",
     "ENV",
     "BASH_ENV",
@@ -56,9 +56,9 @@ const GUARDED: [&str; 12] = [
     "JAVA_TOOL_OPTIONS",
     "GCONV_PATH",
 ];
-const GUARDED_PREFIXES: [&str; 3] = ["LD_", "DYLD_", "SUTLER_"];
+const CODE_LOADING_PREFIXES: [&str; 3] = ["LD_", "DYLD_", "SUTLER_"];
 
-const ENDING_SIGNALS: [Signal; 3] = [Signal::TERM, Signal::INT, Signal::QUIT];
+const TERMINATING_SIGNALS: [Signal; 3] = [Signal::TERM, Signal::INT, Signal::QUIT];
 const OTHER_SIGNALS: [Signal; 3] = [Signal::HUP, Signal::USR1, Signal::USR2];
 
 type Environment = BTreeMap<String, String>;
@@ -74,83 +74,86 @@ pub struct Run {
     /// On a restart, how long after SIGTERM to send SIGKILL
     #[arg(long, default_value = "10s", value_name = "DURATION")]
     stop_timeout: Duration,
+    #[command(flatten)]
+    start_timeout: StartTimeout,
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
 }
 
 /// One binding's credentials, and what to put before their names.
-struct Supply<'a> {
+struct BindingEnv<'a> {
     prefix: &'a str,
     credentials: Credentials<'a>,
 }
 
 impl Run {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let mut supplies = Vec::new();
+        let startup = self.start_timeout.begin();
+        let mut bindings = Vec::new();
         for word in &self.bindings {
             let (prefix, name) = word.split_once('=').unwrap_or(("", word));
             let binding = context.target::<ServiceBinding>(name)?;
             let credentials =
-                Credentials::read(context.client()?, binding, Encoding::Shell).await?;
-            supplies.push(Supply {
+                Credentials::read(context.client()?, binding, Encoding::Shell, &startup).await?;
+            bindings.push(BindingEnv {
                 prefix,
                 credentials,
             });
         }
-        let environment = environment_of(&supplies)?;
+        let environment = environment_of(&bindings)?;
         if !self.restart_on_change {
             return Err(self.not_started(self.command(&environment).exec()).into());
         }
-        let status = self.supervise(supplies, environment).await?;
+        let status = self.supervise(bindings, environment).await?;
         let code = status
             .code()
             .or_else(|| status.signal().map(|number| 128 + number));
-        Err(Ending::Child(code.and_then(|code| code.try_into().ok()).unwrap_or(1)).into())
+        Err(ExitError::Child(code.and_then(|code| code.try_into().ok()).unwrap_or(1)).into())
     }
 
     fn command(&self, environment: &Environment) -> Command {
         let mut words = self.command.iter();
         let mut command = Command::new(words.next().cloned().unwrap_or_default());
         command.args(words).envs(environment);
-        for name in WITHHELD {
+        for name in OWN_SECRETS {
             command.env_remove(name);
         }
         command
     }
 
-    fn not_started(&self, error: io::Error) -> Ending {
+    fn not_started(&self, error: io::Error) -> ExitError {
         let program = self
             .command
             .first()
             .map(|it| it.display().to_string())
             .unwrap_or_default();
-        Ending::NotStarted { program, error }
+        ExitError::NotStarted { program, error }
     }
 
-    fn spawn(&self, environment: &Environment) -> Result<Child, Ending> {
+    fn spawn(&self, environment: &Environment) -> Result<Child, ExitError> {
         let mut command = tokio::process::Command::from(self.command(environment));
         command.spawn().map_err(|error| self.not_started(error))
     }
 
     async fn supervise(
         &self,
-        mut supplies: Vec<Supply<'_>>,
+        mut bindings: Vec<BindingEnv<'_>>,
         mut environment: Environment,
     ) -> Result<ExitStatus> {
         let mut signals = listen_for_signals()?;
         let mut child = self.spawn(&environment)?;
-        let (mut restarting, mut ending) = (false, false);
+        let (mut restarting, mut terminating) = (false, false);
         let mut kill_at = None;
         loop {
             tokio::select! {
                 biased;
                 Some(signal) = signals.next() => {
-                    ending |= ENDING_SIGNALS.contains(&signal);
+                    terminating |= TERMINATING_SIGNALS.contains(&signal);
                     send(&child, signal);
                 }
                 status = child.wait() => {
-                    if ending || !restarting {
+                    if terminating || !restarting {
                         return Ok(status?);
                     }
                     child = self.spawn(&environment)?;
@@ -160,7 +163,7 @@ impl Run {
                     send(&child, Signal::KILL);
                     kill_at = None;
                 }
-                () = any_change(&mut supplies), if !ending && !restarting => match environment_of(&supplies) {
+                () = any_change(&mut bindings), if !terminating && !restarting => match environment_of(&bindings) {
                     Ok(new) => {
                         output::note("the credentials have changed; restarting the command");
                         send(&child, Signal::TERM);
@@ -174,18 +177,18 @@ impl Run {
     }
 }
 
-async fn any_change(supplies: &mut [Supply<'_>]) {
+async fn any_change(bindings: &mut [BindingEnv<'_>]) {
     select_all(
-        supplies
+        bindings
             .iter_mut()
-            .map(|supply| Box::pin(supply.credentials.changed())),
+            .map(|it| Box::pin(it.credentials.changed())),
     )
     .await;
 }
 
 fn listen_for_signals() -> io::Result<impl Stream<Item = Signal> + Unpin> {
     let mut streams = Vec::new();
-    for which in ENDING_SIGNALS.into_iter().chain(OTHER_SIGNALS) {
+    for which in TERMINATING_SIGNALS.into_iter().chain(OTHER_SIGNALS) {
         let mut listener = signal(SignalKind::from_raw(which.as_raw()))?;
         streams.push(stream::poll_fn(move |task| {
             listener.poll_recv(task).map(|it| it.map(|()| which))
@@ -201,12 +204,12 @@ fn send(child: &Child, signal: Signal) {
     }
 }
 
-fn environment_of(supplies: &[Supply]) -> Result<Environment> {
+fn environment_of(bindings: &[BindingEnv]) -> Result<Environment> {
     let mut environment = Environment::new();
-    for Supply {
+    for BindingEnv {
         prefix,
         credentials,
-    } in supplies
+    } in bindings
     {
         let cure = format!(
             "give a prefix, as in --binding APP_={}",
@@ -214,8 +217,8 @@ fn environment_of(supplies: &[Supply]) -> Result<Environment> {
         );
         for (key, value) in assignments(&credentials.body) {
             let name = format!("{prefix}{key}");
-            if GUARDED.contains(&name.as_str())
-                || GUARDED_PREFIXES.iter().any(|it| name.starts_with(it))
+            if CODE_LOADING.contains(&name.as_str())
+                || CODE_LOADING_PREFIXES.iter().any(|it| name.starts_with(it))
             {
                 output::warn(format!(
                     "{name} is not passed on, as it decides what code runs; {cure}"
@@ -234,17 +237,7 @@ fn environment_of(supplies: &[Supply]) -> Result<Environment> {
 
 /// Reads the `shell` format, so that the server alone decides how variables are named.
 fn assignments(script: &str) -> Vec<(String, String)> {
-    let mut words = vec![String::new()];
-    let mut quoted = false;
-    let mut letters = script.chars();
-    while let (Some(letter), Some(word)) = (letters.next(), words.last_mut()) {
-        match letter {
-            '\'' => quoted = !quoted,
-            '\\' if !quoted => word.extend(letters.next()),
-            '\n' if !quoted => words.push(String::new()),
-            _ => word.push(letter),
-        }
-    }
+    let words = shlex::split(script).unwrap_or_default();
     let pairs = words.iter().filter_map(|word| word.split_once('='));
     pairs
         .map(|(name, value)| (name.to_owned(), value.to_owned()))

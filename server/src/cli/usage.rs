@@ -13,17 +13,17 @@ use super::{
 #[derive(clap::Args)]
 pub struct Usage {
     /// The start: a date (midnight UTC) or an RFC 3339 time
-    #[arg(long, value_parser = moment, value_name = "TIME")]
+    #[arg(long, value_parser = parse_time, value_name = "TIME")]
     from: Option<Timestamp>,
     /// The end [default: now]
-    #[arg(long, value_parser = moment, value_name = "TIME")]
+    #[arg(long, value_parser = parse_time, value_name = "TIME")]
     to: Option<Timestamp>,
     /// Print CSV
     #[arg(long)]
     csv: bool,
 }
 
-fn moment(word: &str) -> Result<Timestamp, &'static str> {
+fn parse_time(word: &str) -> Result<Timestamp, &'static str> {
     (word.parse())
         .or_else(|_| format!("{word}T00:00:00Z").parse())
         .map_err(|_| "give a date such as 2026-01-31, or a time such as 2026-01-31T09:00:00Z")

@@ -9,8 +9,8 @@ use sutler_api::Duration;
 use super::{
     client::Client,
     context::Context,
-    exit::Ending,
-    follow::{Deadline, Follower, Standing},
+    exit::ExitError,
+    follow::{Deadline, ObjectState, ObjectWatcher},
     target::Target,
 };
 
@@ -114,34 +114,34 @@ impl Wait {
     }
 }
 
-pub fn present<'a>(follower: &'a Follower, target: &Target) -> Result<&'a Value> {
-    let object = follower.object.as_ref();
+pub fn present<'a>(watcher: &'a ObjectWatcher, target: &Target) -> Result<&'a Value> {
+    let object = watcher.object.as_ref();
     object.with_context(|| format!("{target} does not exist"))
 }
 
-fn stalled(target: &Target, standing: &Standing) -> anyhow::Error {
-    Ending::Stalled(format!("{target} is Stalled: {}", standing.explanation())).into()
+fn stalled(target: &Target, state: &ObjectState) -> anyhow::Error {
+    ExitError::Stalled(format!("{target} is Stalled: {}", state.explanation())).into()
 }
 
 /// Waits until the object has settled, and fails unless it is then ready and up to date.
 pub async fn until_ready(client: &Client, target: &Target, deadline: Deadline) -> Result<Value> {
-    let mut follower = Follower::start(client, target).await?;
+    let mut watcher = ObjectWatcher::start(client, target).await?;
     loop {
-        let object = present(&follower, target)?;
-        let standing = Standing::of(object);
-        if standing.deleting {
+        let object = present(&watcher, target)?;
+        let state = ObjectState::of(object);
+        if state.deleting {
             bail!("{target} is being deleted");
-        } else if standing.is_stalled() {
-            return Err(stalled(target, &standing));
-        } else if standing.is_settled() && standing.is_current() {
+        } else if state.is_stalled() {
+            return Err(stalled(target, &state));
+        } else if state.is_settled() && state.is_current() {
             return Ok(object.clone());
-        } else if standing.is_settled() {
-            let why = standing.explanation();
-            bail!(Ending::Stalled(format!(
+        } else if state.is_settled() {
+            let why = state.explanation();
+            bail!(ExitError::Stalled(format!(
                 "{target} has stopped short of its spec: {why}"
             )));
         }
-        follower.advance(deadline).await?;
+        watcher.advance(deadline).await?;
     }
 }
 
@@ -157,35 +157,34 @@ async fn until_true(
             target.kind.kind
         );
     }
-    let mut follower = Follower::start(client, target).await?;
+    let mut watcher = ObjectWatcher::start(client, target).await?;
     loop {
-        let standing = Standing::of(present(&follower, target)?);
-        let holds = (standing.conditions.0.iter()).any(|it| {
-            it.type_.eq_ignore_ascii_case(type_) && standing.conditions.is_true(&it.type_)
-        });
-        if standing.is_observed() && holds {
+        let state = ObjectState::of(present(&watcher, target)?);
+        let holds = (state.conditions.0.iter())
+            .any(|it| it.type_.eq_ignore_ascii_case(type_) && state.conditions.is_true(&it.type_));
+        if state.is_observed() && holds {
             return Ok(());
-        } else if standing.is_stalled() {
-            return Err(stalled(target, &standing));
+        } else if state.is_stalled() {
+            return Err(stalled(target, &state));
         }
-        follower.advance(deadline).await?;
+        watcher.advance(deadline).await?;
     }
 }
 
 pub async fn until_gone(client: &Client, target: &Target, deadline: Deadline) -> Result<()> {
-    let mut follower = Follower::start(client, target).await?;
+    let mut watcher = ObjectWatcher::start(client, target).await?;
     let uid = |object: &Value| object["metadata"]["uid"].clone();
-    let awaited = follower.object.as_ref().map(uid);
-    while let Some(object) = &follower.object
+    let awaited = watcher.object.as_ref().map(uid);
+    while let Some(object) = &watcher.object
         && Some(uid(object)) == awaited
     {
-        let standing = Standing::of(object);
+        let state = ObjectState::of(object);
         let grace = Deadline::after(STALLED_DELETION_GRACE);
-        if !(standing.deleting && standing.is_stalled() && grace.comes_before(deadline)) {
-            follower.advance(deadline).await?;
-        } else if let Err(error) = follower.advance(grace).await {
-            return Err(if error.is::<Ending>() {
-                stalled(target, &standing)
+        if !(state.deleting && state.is_stalled() && grace.comes_before(deadline)) {
+            watcher.advance(deadline).await?;
+        } else if let Err(error) = watcher.advance(grace).await {
+            return Err(if error.is::<ExitError>() {
+                stalled(target, &state)
             } else {
                 error
             });

@@ -55,10 +55,10 @@
  *   metadata?: JsonObject}} CatalogEntry
  */
 /** @typedef {{removedFromBrokerCatalog?: boolean}} CatalogStatus */
-/** @typedef {Resource<CatalogEntry & {tags?: string[]}, Offered>} ServiceClass */
+/** @typedef {Resource<CatalogEntry & {tags?: string[]}, CatalogStatus>} ServiceClass */
 /**
  * @typedef {Resource<CatalogEntry & {classID: string, free: boolean, bindable: boolean, planUpdateable: boolean,
- *   schemas?: JsonObject}, Offered>} Plan
+ *   schemas?: JsonObject}, CatalogStatus>} Plan
  */
 /**
  * @typedef {Resource<

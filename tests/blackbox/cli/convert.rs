@@ -184,3 +184,85 @@ async fn a_mistyped_kind_fails_the_conversion() {
         .fails(&["servicebinding app: left out"])
         .await;
 }
+
+fn adopted(id: &str) -> Value {
+    let spec = json!({"serviceClassExternalName": "kv", "externalID": id});
+    catalog_object(
+        "ServiceInstance",
+        spec,
+        json!({"provisionStatus": "Provisioned"}),
+    )
+}
+
+fn without_type(mut object: Value) -> Value {
+    json_patch::merge(&mut object, &json!({"apiVersion": null, "kind": null}));
+    object
+}
+
+#[tokio::test]
+async fn the_items_of_a_typed_list_have_its_kind_and_a_repeated_object_counts_once() {
+    let list = |kind, items| json!({"apiVersion": "servicecatalog.k8s.io/v1beta1", "kind": kind, "items": items});
+    let input = json!([
+        list(
+            "ServiceInstanceList",
+            json!([without_type(adopted("id-1"))])
+        ),
+        list("ServiceBindingList", Value::Null),
+        adopted("id-1"),
+    ]);
+    let converted = offline("convert -").input(input.to_string()).json().await;
+    assert_eq!(converted["items"].as_array().unwrap().len(), 1);
+    assert_eq!(converted["items"][0]["spec"]["externalID"], "id-1");
+}
+
+#[tokio::test]
+async fn a_conversion_that_leaves_an_object_or_a_credential_out_fails_and_prints_the_rest() {
+    let binding = json!({"instanceRef": {"name": "one"}, "externalID": "id"});
+    let binding = catalog_object("ServiceBinding", binding, json!({"externalProperties": {}}));
+    let binary = json!({"apiVersion": "v1", "kind": "Secret", "metadata": binding["metadata"], "data": {"jks": "/u3+7Q=="}});
+    let mut numbered = adopted("");
+    json_patch::merge(
+        &mut numbered,
+        &json!({"metadata": {"name": "two"}, "spec": {"externalID": 7}}),
+    );
+    let template = json!({"apiVersion": "template.openshift.io/v1", "kind": "Template", "objects": [adopted("id-2")]});
+    for (second, words) in [
+        (adopted("id-2"), "another of this name"),
+        (
+            json!({"metadata": {}, "items": [without_type(adopted("id-2"))]}),
+            "no apiVersion or no kind",
+        ),
+        (
+            json!({"kind": "List", "metadata": {"continue": "x"}, "items": []}),
+            "one page of several",
+        ),
+        (template, "Template"),
+        (numbered, "spec.externalID is not text"),
+        (json!([binding, binary]), "\"jks\" is not carried over"),
+    ] {
+        let input = json!([adopted("id-1"), second]).to_string();
+        let printed = offline("convert -").input(input).exits(1).await;
+        assert_has(&printed.err, &[words]);
+        assert_has(&printed.out, &["id-1"]);
+    }
+}
+
+#[tokio::test]
+async fn values_are_read_as_kubectl_read_them_and_keep_that_meaning_when_applied() {
+    let manifest = "
+apiVersion: servicecatalog.k8s.io/v1beta1
+kind: ServiceInstance
+metadata: {name: db, namespace: shop}
+spec:
+  clusterServiceClassExternalName: kv
+  parameters: {backups: yes, tracing: off, mode: 0644, rows: 1_000, country: 'no', zip: '0644'}
+";
+    let converted = offline("convert -").input(manifest).exits(0).await.out;
+    let (server, _broker) = with_broker().await;
+    let with_plan = converted.replace("class: kv", "class: kv\n  plan: small");
+    cli(&server, "apply -f -").input(with_plan).exits(0).await;
+    assert_eq!(
+        server.get(&path::instance("db")).await.expect(200)["spec"]["parameters"],
+        json!({"backups": true, "tracing": false, "mode": 420, "rows": 1000, "country": "no", "zip": "0644"})
+    );
+}

@@ -194,3 +194,57 @@ async fn run_waits_for_a_binding_that_is_still_being_made() {
     assert!(running.exit().await.success());
     assert_has(&running.stdout(), &["kv://"]);
 }
+
+#[tokio::test]
+async fn run_and_project_wait_for_a_server_that_is_restarting() {
+    let (mut server, _broker) = bound_to(json!({"password": "one"})).await;
+    script(&server, "--token wrong", "true")
+        .fails(&["token"])
+        .await;
+    server.kill();
+    script(&server, "--start-timeout 10ms", "true")
+        .fails(&["no answer"])
+        .await;
+    let project = cli(&server, "project --binding app --root").arg(server.scratch_dir());
+    let mut commands = [
+        script(&server, "", r#"echo "$PASSWORD""#).spawn(),
+        project.spawn(),
+    ];
+    for command in &commands {
+        shown(command, "trying again").await;
+    }
+    server.restart().await;
+    for command in &mut commands {
+        assert!(command.exit().await.success());
+    }
+    assert_eq!(commands[0].stdout(), "one\n");
+    assert_eq!(
+        projected(&server.scratch_dir().join("app"))["password"],
+        "one"
+    );
+}
+
+#[tokio::test]
+async fn project_opens_its_files_and_folders_as_far_as_the_mode_says() {
+    let (server, _broker) = bound_to(json!({"password": "one"})).await;
+    let root = server.scratch_dir().join("new/bindings");
+    let project = |mode| {
+        cli(&server, "project --binding app --root")
+            .arg(&root)
+            .arg("--mode")
+            .arg(mode)
+    };
+    let modes = || {
+        ["..", ".", "app", "app/..data", "app/password"]
+            .map(|path| fs::metadata(root.join(path)).unwrap().permissions().mode() & 0o777)
+    };
+    project("0660").exits(0).await;
+    assert_eq!(modes(), [0o750, 0o750, 0o750, 0o750, 0o660]);
+    project("444").exits(0).await;
+    assert_eq!(modes(), [0o750, 0o750, 0o755, 0o755, 0o444]);
+    project("0600").exits(0).await;
+    assert_eq!(modes()[3..], [0o700, 0o600]);
+    for wrong in ["rw-r--r--", "0888", "4755", "0"] {
+        project(wrong).exits(2).await;
+    }
+}

@@ -222,3 +222,30 @@ async fn a_pending_deletion_is_never_reported_as_done() {
     cli(&server, "get orphans").prints(&["acme"]).await;
     cli(&server, "deprovision orders").fails(&["orders"]).await;
 }
+
+#[tokio::test]
+async fn labels_are_set_on_what_is_made_and_added_by_an_update() {
+    let (server, _broker) = with_broker().await;
+    let labels = async |line| cli(&server, line).json().await["metadata"]["labels"].take();
+    let made = labels(
+        "provision orders --class kv --plan small --label team=shop,tier=tin -l a.io/b= --wait",
+    )
+    .await;
+    assert_eq!(
+        [&made["team"], &made["tier"], &made["a.io/b"]],
+        ["shop", "tin", ""]
+    );
+    assert_eq!(labels("bind orders --label team=web").await["team"], "web");
+    let updated = labels("update orders --label tier=gold").await;
+    assert_eq!([&updated["team"], &updated["tier"]], ["shop", "gold"]);
+    for (flag, words) in [
+        ("team", "KEY=VALUE"),
+        ("a=1,a=2", "twice"),
+        ("a=no/slash", "metadata.labels.a"),
+    ] {
+        cli(&server, "bind orders --name other --label")
+            .arg(flag)
+            .fails(&[words])
+            .await;
+    }
+}

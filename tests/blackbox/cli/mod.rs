@@ -4,6 +4,7 @@ mod apply;
 mod connection;
 mod convert;
 mod credentials;
+mod files;
 mod lifecycle;
 mod reading;
 mod stacks;

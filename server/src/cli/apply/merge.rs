@@ -48,17 +48,17 @@ pub fn merge_into(live: &mut Value, file: &Value) {
     let merged = items(&live["metadata"]["finalizers"]);
     finalizers.extend(merged.iter().filter(|it| !is_the_servers(it)).cloned());
     let metadata = json!({
-        "annotations": {LAST_APPLIED: outline(&file).to_string()},
+        "annotations": {LAST_APPLIED: field_names(&file).to_string()},
         "finalizers": Some(finalizers).filter(|all| !all.is_empty()),
     });
     json_patch::merge(live, &json!({"metadata": metadata}));
 }
 
-fn outline(value: &Value) -> Value {
+fn field_names(value: &Value) -> Value {
     match value {
         Value::Object(fields) => fields
             .iter()
-            .map(|(key, value)| (key, outline(value)))
+            .map(|(key, value)| (key, field_names(value)))
             .collect(),
         _ => Value::Bool(true),
     }
@@ -69,7 +69,10 @@ fn merge(live: &mut Value, last: &Value, file: &Value) {
         return *live = file.clone();
     };
     for (key, was_set) in last.as_object().into_iter().flatten() {
-        if !wanted.contains_key(key) && fields.get_mut(key).is_some_and(|it| withdraw(it, was_set))
+        if !wanted.contains_key(key)
+            && fields
+                .get_mut(key)
+                .is_some_and(|it| remove_last_applied(it, was_set))
         {
             fields.remove(key);
         }
@@ -80,7 +83,7 @@ fn merge(live: &mut Value, last: &Value, file: &Value) {
 }
 
 /// Takes out what was set last time, and tells whether that was all of it.
-fn withdraw(live: &mut Value, was_set: &Value) -> bool {
+fn remove_last_applied(live: &mut Value, was_set: &Value) -> bool {
     if !(live.is_object() && was_set.is_object()) {
         return true;
     }

@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 use sutler_api::{Broker, ServiceBinding, ServiceInstance, Stack};
 
 use super::{
-    client::{Client, Query, optional, refusal_code},
+    client::{Client, Query, optional, status_code},
     context::Context,
-    follow::Standing,
+    follow::ObjectState,
     input,
     manifest::{self, Manifest},
     patch::{self, Edited},
@@ -40,7 +40,7 @@ impl Apply {
     pub async fn run(self, context: &Context) -> Result<()> {
         let manifests = manifest::load(context, &self.paths)?;
         let reports = if self.dry_run {
-            rehearse(context, &manifests).await?
+            dry_run(context, &manifests).await?
         } else {
             self.write_all(context, &manifests).await?
         };
@@ -74,7 +74,7 @@ impl Apply {
                 format!("stopped at {target} ({place}) with {position} of {total} objects applied")
             })?;
             let report = Report::new(&manifest.target, &edited);
-            if holds_others_up(manifest, report.action, &edited.after) {
+            if blocks_dependents(manifest, report.action, &edited.after) {
                 not_usable_yet.insert(position);
             }
             context.say(format!("{} {}", manifest.target, report.action.word(false)))?;
@@ -94,14 +94,14 @@ impl Apply {
 }
 
 /// Admission needs a Broker's catalog and a binding's Secret to be there. It waits for all else itself.
-fn holds_others_up(manifest: &Manifest, action: Action, object: &Value) -> bool {
-    let standing = Standing::of(object);
+fn blocks_dependents(manifest: &Manifest, action: Action, object: &Value) -> bool {
+    let state = ObjectState::of(object);
     if manifest.target.is::<Broker>() {
         let has_catalog = object["status"]["lastCatalogRetrievalTime"].is_string();
-        return action != Action::Unchanged || !has_catalog || !standing.is_observed();
+        return action != Action::Unchanged || !has_catalog || !state.is_observed();
     }
     manifest.target.is::<ServiceBinding>()
-        && !standing.conditions.is_true(sutler_api::Condition::READY)
+        && !state.conditions.is_true(sutler_api::Condition::READY)
 }
 
 /// The object as it would be sent, made from the live one if there is one.
@@ -120,7 +120,7 @@ async fn write(client: &Client, manifest: &Manifest, query: &Query<'_>) -> Resul
     let edit = || {
         patch::edit(client, target, query, |live| {
             ensure!(
-                !Standing::of(live).deleting,
+                !ObjectState::of(live).deleting,
                 "it is being deleted; apply again once it is gone"
             );
             merge_into(live, &manifest.object);
@@ -139,7 +139,7 @@ async fn write(client: &Client, manifest: &Manifest, query: &Query<'_>) -> Resul
         .await
     {
         // Someone else may have created it just now.
-        Err(error) if refusal_code(&error) == Some(409) => optional(edit().await)?.ok_or(error),
+        Err(error) if status_code(&error) == Some(409) => optional(edit().await)?.ok_or(error),
         created => created.map(|after| Edited {
             before: Value::Null,
             after,
@@ -147,7 +147,7 @@ async fn write(client: &Client, manifest: &Manifest, query: &Query<'_>) -> Resul
     }
 }
 
-async fn rehearse(context: &Context, manifests: &[Manifest]) -> Result<Vec<Report>> {
+async fn dry_run(context: &Context, manifests: &[Manifest]) -> Result<Vec<Report>> {
     let client = context.client()?;
     let mut reports = Vec::new();
     let mut changing = HashSet::new();
@@ -160,9 +160,9 @@ async fn rehearse(context: &Context, manifests: &[Manifest]) -> Result<Vec<Repor
             ..
         } = manifest;
         let pending_need = needs.iter().find(|need| changing.contains(*need));
-        let report = match (rehearse_one(client, manifest).await, pending_need) {
+        let report = match (dry_run_one(client, manifest).await, pending_need) {
             (Ok(report), _) => report,
-            (Err(error), Some(&need)) if refusal_code(&error) == Some(422) => {
+            (Err(error), Some(&need)) if status_code(&error) == Some(422) => {
                 let before = optional(client.get(&target.path()).await)?.unwrap_or_default();
                 let after = desired(manifest, &before);
                 let mut report = Report::new(target, &Edited { before, after });
@@ -172,7 +172,7 @@ async fn rehearse(context: &Context, manifests: &[Manifest]) -> Result<Vec<Repor
                 ));
                 report
             }
-            (Err(error), _) if refusal_code(&error).is_some_and(|code| code != 401) => {
+            (Err(error), _) if status_code(&error).is_some_and(|code| code != 401) => {
                 faults.push(format!("{target} ({place}): {error}"));
                 continue;
             }
@@ -191,7 +191,7 @@ async fn rehearse(context: &Context, manifests: &[Manifest]) -> Result<Vec<Repor
     Ok(reports)
 }
 
-async fn rehearse_one(client: &Client, manifest: &Manifest) -> Result<Report> {
+async fn dry_run_one(client: &Client, manifest: &Manifest) -> Result<Report> {
     let target = &manifest.target;
     let edited = write(client, manifest, &[("dryRun", "All".to_owned())]).await?;
     let mut report = Report::new(target, &edited);

@@ -7,22 +7,22 @@ use serde_json::{Value, json};
 use sutler_api::{ObjectKey, ServiceBinding};
 
 use super::{
+    conversion::Conversion,
     export::{Export, Kind},
-    item::Item,
     managed,
     secrets::{Secrets, written_by},
     transforms,
 };
 
 pub fn convert(
-    item: &mut Item,
+    conversion: &mut Conversion,
     export: &Export,
     secrets: &mut Secrets,
     manage: bool,
     left_out: &BTreeSet<(Kind, ObjectKey)>,
 ) -> Result<Value> {
-    let entry = item.entry;
-    let instance = item.take("instanceRef");
+    let entry = conversion.entry;
+    let instance = conversion.take("instanceRef");
     let instance = entry.key.sibling(
         instance["name"]
             .as_str()
@@ -32,15 +32,15 @@ pub fn convert(
         !left_out.contains(&(Kind::Instance, instance.clone())),
         "so is its instance"
     );
-    let id = managed::adopted_id(item, "unbindStatus")?;
+    let id = managed::adopted_id(conversion, "unbindStatus")?;
     if export.get(Kind::Instance, instance.clone()).is_none() {
         entry.report(format!("its instance {instance} is not in the input"));
     }
-    let transforms = transforms::convert(entry, &item.take("secretTransforms"), secrets)?;
+    let transforms = transforms::convert(entry, &conversion.take("secretTransforms"), secrets)?;
 
-    let mut spec = managed::spec(item, secrets, id.as_deref(), manage)?;
+    let mut spec = managed::spec(conversion, secrets, id.as_deref(), manage)?;
     spec["instanceRef"] = json!({"name": instance.name});
-    spec["secretName"] = item.take("secretName");
+    spec["secretName"] = conversion.take("secretName");
     spec["secretTransforms"] = json!(transforms);
     if id.is_some() {
         let written = written_by(entry);
@@ -56,5 +56,5 @@ pub fn convert(
             )),
         }
     }
-    item.finish::<ServiceBinding>(&entry.key, spec)
+    conversion.finish::<ServiceBinding>(&entry.key, spec)
 }

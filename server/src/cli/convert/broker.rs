@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use sutler_api::{Broker, ObjectKey, SYSTEM_NAMESPACE};
 
 use super::{
+    conversion::Conversion,
     export::{Entry, Export},
-    item::Item,
     secrets::{Secrets, decode_text},
 };
 use crate::cli::output::{items, text};
@@ -19,27 +19,31 @@ const NAME_PROPERTIES: [(&str, &str); 3] = [
 ];
 
 /// A name this long may end in a hash, from which no id can be had.
-const LONGEST_NAME: usize = 63;
+const MAX_NAME_LENGTH: usize = 63;
 
-pub fn convert(item: &mut Item, export: &Export, secrets: &mut Secrets) -> Result<Value> {
-    let entry = item.entry;
+pub fn convert(
+    conversion: &mut Conversion,
+    export: &Export,
+    secrets: &mut Secrets,
+) -> Result<Value> {
+    let entry = conversion.entry;
     let name = export.broker_name(&entry.key);
     if name != entry.key.name {
         entry.report(format!("named {name}, as another broker has its name"));
     }
-    let url = item.take("url");
+    let url = conversion.take("url");
     ensure!(url.is_string(), "it has no spec.url");
-    let ca_bundle = match item.take("caBundle") {
+    let ca_bundle = match conversion.take("caBundle") {
         Value::Null => None,
         encoded => Some(decode_text(&encoded).context("spec.caBundle is not Base64 of PEM text")?),
     };
-    if item.take("insecureSkipTLSVerify") == true {
+    if conversion.take("insecureSkipTLSVerify") == true {
         entry.report("spec.insecureSkipTLSVerify is not carried over; put the broker's certificate in spec.caBundle");
     }
-    let relist_duration = item.take("relistDuration");
-    let is_manual = item.take("relistBehavior") == "Manual";
+    let relist_duration = conversion.take("relistDuration");
+    let is_manual = conversion.take("relistBehavior") == "Manual";
     let mut restrictions = json!({});
-    for (list, selectors) in item
+    for (list, selectors) in conversion
         .take("catalogRestrictions")
         .as_object()
         .into_iter()
@@ -52,13 +56,13 @@ pub fn convert(item: &mut Item, export: &Export, secrets: &mut Secrets) -> Resul
     }
     let spec = json!({
         "url": url,
-        "auth": auth(entry, &item.take("authInfo"), &name, secrets)?,
+        "auth": auth(entry, &conversion.take("authInfo"), &name, secrets)?,
         "caBundle": ca_bundle,
         "relistInterval": if is_manual { json!("0s") } else { relist_duration },
         "visibleTo": (!entry.is_cluster_wide()).then_some([&entry.key.namespace]),
         "catalogRestrictions": restrictions,
     });
-    item.finish::<Broker>(&ObjectKey::server_wide(name), spec)
+    conversion.finish::<Broker>(&ObjectKey::server_wide(name), spec)
 }
 
 /// Each Broker gets a Secret of its own name, with only the keys of its way to log in.
@@ -107,7 +111,7 @@ fn restriction(entry: &Entry, selector: &str) -> String {
             out += renamed.map_or(word, |(_, ours)| ours);
             (at_property, holds_names) = (false, renamed.is_some());
         } else if holds_names {
-            if word.len() >= LONGEST_NAME {
+            if word.len() >= MAX_NAME_LENGTH {
                 entry.report(format!(
                     "in spec.catalogRestrictions, put the catalog's id in place of {word}"
                 ));

@@ -7,7 +7,7 @@ use sutler_api::ObjectKey;
 
 use crate::cli::{
     input::Source,
-    output::{self, text},
+    output::{self, items, text},
 };
 
 const API_VERSION: &str = "servicecatalog.k8s.io/v1beta1";
@@ -44,23 +44,34 @@ impl Entry {
 
 pub struct Export {
     entries: BTreeMap<(Kind, ObjectKey), Entry>,
-    /// How many objects seem to be Service Catalog's, but are of no kind and version that it served.
-    pub unknown: usize,
+    /// How many objects may be Service Catalog's, but have no kind and version that it served, or another's name.
+    pub left_out: usize,
 }
 
 impl Export {
     pub fn new(sources: Vec<Source>, default_namespace: &str) -> Self {
         let mut entries = BTreeMap::new();
-        let mut unknown = 0;
+        let mut left_out = 0;
         for Source { place, value } in sources {
             let (version, kind_name) = (text(&value["apiVersion"]), text(&value["kind"]));
             let name = text(&value["metadata"]["name"]);
             let Some(kind) = kind_of(&version, &kind_name) else {
-                output::warn(format!(
-                    "{place}: {version} {kind_name} {name}: left out: this kind and version is not converted"
-                ));
-                unknown += usize::from(
-                    version.starts_with("servicecatalog.")
+                let has_no_type = version.is_empty() || kind_name.is_empty();
+                output::warn(if has_no_type {
+                    format!(
+                        "{place}: {name}: left out: it has no apiVersion or no kind; export it with kubectl get -o yaml"
+                    )
+                } else {
+                    format!(
+                        "{place}: {version} {kind_name} {name}: left out: this kind and version is not converted"
+                    )
+                });
+                // An OpenShift Template holds whole objects.
+                let holds_catalog_objects = items(&value["objects"]).iter().any(is_of_the_group);
+                left_out += usize::from(
+                    has_no_type
+                        || is_of_the_group(&value)
+                        || holds_catalog_objects
                         || kind_of(API_VERSION, &kind_name).is_some(),
                 );
                 continue;
@@ -85,13 +96,17 @@ impl Export {
             }
             match entries.entry((kind, key)) {
                 btree_map::Entry::Vacant(free) => drop(free.insert(entry)),
-                btree_map::Entry::Occupied(first) => entry.report(format!(
-                    "left out: it is also given at {}",
-                    first.get().place
-                )),
+                btree_map::Entry::Occupied(first) if first.get().value == entry.value => {}
+                btree_map::Entry::Occupied(first) => {
+                    left_out += 1;
+                    entry.report(format!(
+                        "left out: another of this name is given at {}",
+                        first.get().place
+                    ));
+                }
             }
         }
-        Self { entries, unknown }
+        Self { entries, left_out }
     }
 
     pub fn get(&self, kind: Kind, key: ObjectKey) -> Option<&Entry> {
@@ -120,6 +135,10 @@ impl Export {
         }
         key.name.clone()
     }
+}
+
+fn is_of_the_group(object: &Value) -> bool {
+    text(&object["apiVersion"]).starts_with("servicecatalog.")
 }
 
 fn kind_of(version: &str, name: &str) -> Option<Kind> {

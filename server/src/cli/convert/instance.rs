@@ -5,21 +5,21 @@ use serde_json::{Value, json};
 use sutler_api::{ObjectKey, ServiceInstance};
 
 use super::{
+    conversion::Conversion,
     export::{Entry, Export, Kind},
-    item::Item,
     managed,
     secrets::Secrets,
 };
 use crate::cli::output::text;
 
 pub fn convert(
-    item: &mut Item,
+    conversion: &mut Conversion,
     export: &Export,
     secrets: &mut Secrets,
     manage: bool,
 ) -> Result<Value> {
-    let entry = item.entry;
-    let id = managed::adopted_id(item, "deprovisionStatus")?;
+    let entry = conversion.entry;
+    let id = managed::adopted_id(conversion, "deprovisionStatus")?;
     let is_cluster_wide = |field: &String| field.starts_with("clusterService");
     let (prefix, namespace) = match entry.value["spec"].as_object() {
         Some(spec) if spec.keys().any(is_cluster_wide) => ("clusterService", ""),
@@ -31,18 +31,18 @@ pub fn convert(
         namespace,
     };
 
-    let class = Choice::take(item, &format!("{prefix}Class"));
+    let class = Choice::take(conversion, &format!("{prefix}Class"));
     let class_entry = catalog.find(Kind::Class, &class, None);
     let Some(class_name) = class.name(class_entry) else {
         bail!("its class has no external name in the input; export the classes and plans too");
     };
-    let plan_name = catalog.plan_name(item, class_entry)?;
+    let plan_name = catalog.plan_name(conversion, class_entry)?;
 
-    let mut spec = managed::spec(item, secrets, id.as_deref(), manage)?;
+    let mut spec = managed::spec(conversion, secrets, id.as_deref(), manage)?;
     spec["class"] = json!(class_name);
     spec["plan"] = json!(plan_name);
     spec["broker"] = json!(class_entry.and_then(|class| catalog.broker_of(class)));
-    item.finish::<ServiceInstance>(&entry.key, spec)
+    conversion.finish::<ServiceInstance>(&entry.key, spec)
 }
 
 /// How a spec picks its class or plan.
@@ -54,12 +54,12 @@ struct Choice {
 }
 
 impl Choice {
-    fn take(item: &mut Item, stem: &str) -> Self {
-        let resolved = item.take(&format!("{stem}Ref"))["name"]
+    fn take(conversion: &mut Conversion, stem: &str) -> Self {
+        let resolved = conversion.take(&format!("{stem}Ref"))["name"]
             .as_str()
             .map(str::to_owned);
         let mut take = |ending: &str| {
-            Some(text(&item.take(&format!("{stem}{ending}")))).filter(|it| !it.is_empty())
+            Some(text(&conversion.take(&format!("{stem}{ending}")))).filter(|it| !it.is_empty())
         };
         Self {
             object_name: resolved.or(take("Name")),
@@ -105,11 +105,15 @@ impl Catalog<'_> {
     }
 
     /// The plan that the broker has, or for a new instance the one asked for, if any.
-    fn plan_name(&self, item: &mut Item, class: Option<&Entry>) -> Result<Option<String>> {
+    fn plan_name(
+        &self,
+        conversion: &mut Conversion,
+        class: Option<&Entry>,
+    ) -> Result<Option<String>> {
         let stem = format!("{}Plan", self.prefix);
         let name_of = |choice: &Choice| choice.name(self.find(Kind::Plan, choice, class));
-        let asked = Choice::take(item, &stem);
-        let properties = &item.entry.value["status"]["externalProperties"];
+        let asked = Choice::take(conversion, &stem);
+        let properties = &conversion.entry.value["status"]["externalProperties"];
         let property = |ending: &str| {
             properties[format!("{stem}{ending}")]
                 .as_str()
@@ -124,7 +128,7 @@ impl Catalog<'_> {
         if let (Some(asked), Some(accepted)) = (&asked_name, &accepted_name)
             && asked != accepted
         {
-            item.entry.report(format!(
+            conversion.entry.report(format!(
                 "the move to the plan {asked} was never accepted; {accepted} is carried over"
             ));
         }

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::{
-    item::{Item, is_unset},
+    conversion::{Conversion, is_unset},
     secrets::Secrets,
 };
 use crate::cli::output::items;
@@ -13,11 +13,15 @@ const REDACTED: &str = "<redacted>";
 
 /// The id to adopt, or `None` for an object that no broker has heard of.
 ///
-/// `owed` names the status field that says whether a DELETE is owed to the broker.
-pub fn adopted_id(item: &mut Item, owed: &str) -> Result<Option<String>> {
-    let entry = item.entry;
+/// `cleanup_field` names the status field that says whether a DELETE is owed to the broker.
+pub fn adopted_id(conversion: &mut Conversion, cleanup_field: &str) -> Result<Option<String>> {
+    let entry = conversion.entry;
     let status = &entry.value["status"];
-    let id = item.take("externalID").as_str().map(str::to_owned);
+    let id = match conversion.take("externalID") {
+        Value::Null => None,
+        Value::String(id) => Some(id),
+        _ => bail!("spec.externalID is not text; put it in quotes"),
+    };
     ensure!(
         entry.value["metadata"]["deletionTimestamp"].is_null(),
         "it is being deleted; let Service Catalog finish"
@@ -41,7 +45,7 @@ pub fn adopted_id(item: &mut Item, owed: &str) -> Result<Option<String>> {
             .context("it exists at the broker, but has no spec.externalID")
             .map(Some);
     }
-    match status[owed].as_str().unwrap_or_default() {
+    match status[cleanup_field].as_str().unwrap_or_default() {
         "NotRequired" | "Succeeded" => {
             entry.report(
                 "it does not exist at the broker, so applying will create it, under a new id",
@@ -62,31 +66,32 @@ pub fn adopted_id(item: &mut Item, owed: &str) -> Result<Option<String>> {
 
 /// The spec fields that both kinds have.
 pub fn spec(
-    item: &mut Item,
+    conversion: &mut Conversion,
     secrets: &mut Secrets,
     id: Option<&str>,
     manage: bool,
 ) -> Result<Value> {
     let mut sources = Vec::new();
-    for source in items(&item.take("parametersFrom")) {
+    for source in items(&conversion.take("parametersFrom")) {
         let reference = &source["secretKeyRef"];
         let (name, key) = (reference["name"].as_str().zip(reference["key"].as_str()))
             .context("each of spec.parametersFrom needs secretKeyRef.name and secretKeyRef.key")?;
-        secrets.carry_parameters(item.entry, name, key)?;
+        secrets.carry_parameters(conversion.entry, name, key)?;
         sources.push(json!({"secretRef": {"name": name, "key": key}}));
     }
     Ok(json!({
         "externalID": id,
         "managementPolicies": (manage && id.is_some()).then_some(["*"]),
-        "parameters": parameters(item),
+        "parameters": parameters(conversion),
         "parametersFrom": sources,
     }))
 }
 
 /// An adoption's spec is taken as what the broker has, so a change that it never accepted must not be in it.
-fn parameters(item: &mut Item) -> Value {
-    let wanted = item.take("parameters");
-    let Some(accepted) = item.entry.value["status"]["externalProperties"]["parameters"].as_object()
+fn parameters(conversion: &mut Conversion) -> Value {
+    let wanted = conversion.take("parameters");
+    let Some(accepted) =
+        conversion.entry.value["status"]["externalProperties"]["parameters"].as_object()
     else {
         return wanted;
     };
@@ -96,7 +101,7 @@ fn parameters(item: &mut Item) -> Value {
         .as_object()
         .map_or(!accepted.is_empty(), |wanted| *wanted != accepted)
     {
-        item.entry.report(
+        conversion.entry.report(
             "spec.parameters differs from what the broker accepted, which is carried over instead",
         );
     }

@@ -5,9 +5,9 @@
 
 mod binding;
 mod broker;
+mod conversion;
 mod export;
 mod instance;
-mod item;
 mod managed;
 mod secrets;
 mod transforms;
@@ -18,9 +18,9 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::{context::Context, input, output};
-use crate::support::document::to_yaml;
+use crate::support::document::{Dialect, to_yaml};
+use conversion::Conversion;
 use export::{Export, Kind};
-use item::Item;
 use secrets::Secrets;
 
 #[derive(clap::Args)]
@@ -39,17 +39,25 @@ pub struct Convert {
 
 impl Convert {
     pub fn run(self, context: &Context) -> Result<()> {
-        let sources = input::read_objects(&[self.paths, self.files].concat())?;
-        let export = Export::new(sources, &context.namespace);
+        let input = input::read_objects(&[self.paths, self.files].concat(), Dialect::Kubernetes)?;
+        let export = Export::new(input.objects, &context.namespace);
         let mut secrets = Secrets::new(&export);
         let mut converted = Vec::new();
         let mut left_out = BTreeSet::new();
         for entry in export.convertible() {
-            let mut item = Item::new(entry);
+            let mut conversion = Conversion::new(entry);
             let outcome = match entry.kind {
-                Kind::Broker => broker::convert(&mut item, &export, &mut secrets),
-                Kind::Instance => instance::convert(&mut item, &export, &mut secrets, self.manage),
-                _ => binding::convert(&mut item, &export, &mut secrets, self.manage, &left_out),
+                Kind::Broker => broker::convert(&mut conversion, &export, &mut secrets),
+                Kind::Instance => {
+                    instance::convert(&mut conversion, &export, &mut secrets, self.manage)
+                }
+                _ => binding::convert(
+                    &mut conversion,
+                    &export,
+                    &mut secrets,
+                    self.manage,
+                    &left_out,
+                ),
             };
             match outcome {
                 Ok(object) => converted.push(object),
@@ -59,6 +67,7 @@ impl Convert {
                 }
             }
         }
+        let lost_keys = secrets.lost_keys;
         let objects = [secrets.finish(), converted].concat();
         context.show(
             &json!({"apiVersion": "v1", "kind": "List", "items": objects}),
@@ -71,10 +80,18 @@ impl Convert {
             },
         )?;
         summarize(&objects, self.manage);
-        let missing = left_out.len() + export.unknown;
+        let missing = left_out.len() + export.left_out;
         ensure!(
             missing == 0,
             "objects left out: {missing}; the output holds the rest"
+        );
+        ensure!(
+            lost_keys == 0,
+            "Secret values left out: {lost_keys}; the output holds the rest"
+        );
+        ensure!(
+            input.partial_lists.is_empty(),
+            "the export is not complete; make it again with kubectl get, which reads every page"
         );
         ensure!(
             !objects.is_empty(),

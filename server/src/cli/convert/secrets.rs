@@ -8,8 +8,8 @@ use serde_json::Value;
 use sutler_api::{JsonObject, Kind as _, ObjectKey, Secret};
 
 use super::{
+    conversion::copy_labels,
     export::{Entry, Export, Kind},
-    item::copy_labels,
 };
 use crate::{
     cli::{output::text, target::Target},
@@ -22,6 +22,8 @@ pub struct Secrets<'a> {
     reserved: BTreeSet<ObjectKey>,
     used: BTreeSet<ObjectKey>,
     made: BTreeMap<ObjectKey, Value>,
+    /// How many values of the Secrets in use could not be read.
+    pub lost_keys: usize,
 }
 
 /// The Secret that a binding writes.
@@ -33,7 +35,14 @@ pub fn written_by(binding: &Entry) -> ObjectKey {
 }
 
 pub fn decode_text(base64: &Value) -> Option<String> {
-    let compact: String = base64.as_str()?.split_whitespace().collect();
+    // Kubernetes takes a bare `key:` for an empty value.
+    let compact: String = if base64.is_null() {
+        ""
+    } else {
+        base64.as_str()?
+    }
+    .split_whitespace()
+    .collect();
     String::from_utf8(BASE64_STANDARD.decode(compact).ok()?).ok()
 }
 
@@ -44,6 +53,7 @@ impl<'a> Secrets<'a> {
             reserved: export.all(Kind::Binding).map(written_by).collect(),
             used: BTreeSet::new(),
             made: BTreeMap::new(),
+            lost_keys: 0,
         }
     }
 
@@ -56,9 +66,12 @@ impl<'a> Secrets<'a> {
         for (name, encoded) in fields("data") {
             match decode_text(encoded) {
                 Some(clear) => drop(values.insert(name.clone(), clear.into())),
-                None if is_first_use => entry.report(format!(
-                    "the key {name:?} is not carried over: it is not Base64 of UTF-8 text"
-                )),
+                None if is_first_use => {
+                    self.lost_keys += 1;
+                    entry.report(format!(
+                        "the key {name:?} is not carried over: it is not Base64 of UTF-8 text"
+                    ));
+                }
                 None => {}
             }
         }

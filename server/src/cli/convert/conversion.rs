@@ -22,12 +22,12 @@ const BOOKKEEPING_PREFIXES: [&str; 2] = [
 /// Past requests, and the last editor.
 const BOOKKEEPING_FIELDS: [&str; 3] = ["relistRequests", "updateRequests", "userInfo"];
 
-pub struct Item<'a> {
+pub struct Conversion<'a> {
     pub entry: &'a Entry,
     rest: JsonObject,
 }
 
-impl<'a> Item<'a> {
+impl<'a> Conversion<'a> {
     pub fn new(entry: &'a Entry) -> Self {
         let mut rest = entry.value["spec"].as_object().cloned().unwrap_or_default();
         rest.retain(|field, value| {
