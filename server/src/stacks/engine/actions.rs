@@ -5,7 +5,7 @@ use std::sync::Arc;
 use sutler_api::{CauseReason, Kind, ObjectKey, PlanExecution, Stack};
 use uuid::Uuid;
 
-use super::{inputs::Inputs, report};
+use super::{controller::save, inputs::Inputs, report};
 use crate::{
     core::{
         access::Permission,
@@ -52,5 +52,8 @@ pub async fn cancel(writer: &Writer, key: &ObjectKey) -> Result<Outcome<Stack>> 
         Ending::Cancelled(format!("cancelled by {}", writer.actor().name())),
         writer.now(),
     );
-    report::save(&server, &Inputs::load(writer, stored).await?, record, None).await
+    let inputs = Inputs::load(writer, stored).await?;
+    let stack = report::reported(&inputs, &record, None);
+    let events = report::events(inputs.stack(), &stack);
+    save(&server, stack, record, &events).await
 }

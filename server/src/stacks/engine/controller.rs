@@ -11,26 +11,26 @@ use super::{
     call::Call,
     calls_in_flight::CallsInFlight,
     children,
-    decide::{NextActions, decide, shortened},
+    decide::{Decision, NextActions, decide},
     inputs::Inputs,
     progress::{Progress, TaskPosition},
-    report::{self, Teardown},
+    report::RunEvent,
     task::{Action, Change},
     teardown,
 };
 use crate::{
     core::{
         access::Actor,
-        admission::Writer,
+        admission::{Outcome, Writer},
         controller::{Controller, Pass, Requeue, Settings, Trigger, Wake},
         objects::{Persist, Stored, Txn},
         registry::Registry,
     },
     osb::Transport,
-    stacks::record::{StackRecord, parents},
+    stacks::record::{ChildId, StackRecord, parents},
     support::{
-        clock::{after, between},
-        error::{Error, Refused, Result},
+        clock::after,
+        error::{Error, Result},
     },
 };
 
@@ -88,6 +88,10 @@ impl Controller for StackController {
         for (position, change) in &changes {
             target.change_children(*position, change).await?;
         }
+        if !next.teardown.is_empty() {
+            let work = |writer| target.tear_down(writer, &next.teardown);
+            target.registry.transact(&Actor::server(), work).await?;
+        }
         Ok(next.wake_at.map_or(Requeue::OnChange, Requeue::At))
     }
 }
@@ -102,48 +106,27 @@ async fn decide_and_save(
         return Ok(Default::default());
     };
     let inputs = Inputs::load(&writer, stored).await?;
-    let (mut record, mut next) = decide(&inputs);
-    let metadata = &inputs.stack().metadata;
-    let mut teardown = None;
-    if let Some(since) = metadata.deletion_timestamp
-        && !metadata.is_paused()
-        && !record.is_held_by_cleanup()
-    {
-        teardown = Some(tear_down(&writer, &inputs, &mut record).await?);
-        if matches!(teardown, Some(Teardown::Blocked(_))) {
-            // What blocks it may be no child, and so may go without waking the Stack.
-            let wait = (between(since, inputs.now) / 4)
-                .min(settings.poll.max)
-                .max(settings.retry.plain(0));
-            next.wake_by(after(inputs.now, wait));
-        }
-    }
-    report::save(&writer, &inputs, record, teardown).await?;
-    Ok((metadata.uid.clone(), next))
+    let Decision {
+        record,
+        stack,
+        events,
+        next,
+    } = decide(&inputs, settings);
+    save(&writer, stack, record, &events).await?;
+    Ok((inputs.stack().metadata.uid.clone(), next))
 }
 
-async fn tear_down(writer: &Writer, inputs: &Inputs, record: &mut StackRecord) -> Result<Teardown> {
-    // The DELETE was authorized, so the children go even if its author has lost that right since.
-    let author = inputs.stored.authors.deletion.clone().unwrap_or_default();
-    let deleter = Writer::new(
-        Txn::clone(writer),
-        Arc::new(Actor::resume(&author, None).as_server()),
-    );
-    let wave = teardown::next_wave(inputs, |_| true);
-    let mut blocked = wave.blocked;
-    for id in wave.due {
-        // Without a cascade, a DELETE is refused before it has staged anything.
-        match children::delete(&deleter, inputs.stack(), &id).await {
-            Ok(()) => Progress::DeletionAsked(vec![id]).note_children(record),
-            Err(Error::Refused(refusal)) => blocked = Some(refusal.message),
-            Err(error) => return Err(error),
-        }
+/// `writer` must have the server's rights.
+pub(super) async fn save(
+    writer: &Writer,
+    stack: Stack,
+    record: StackRecord,
+    events: &[RunEvent],
+) -> Result<Outcome<Stack>> {
+    for event in events {
+        (writer.record_event(&stack, event.type_, event.reason, &event.message)).await?;
     }
-    Ok(match (blocked, wave.message) {
-        (Some(why), _) => Teardown::Blocked(shortened(why)),
-        (None, Some(message)) => Teardown::Waiting(shortened(message)),
-        (None, None) => Teardown::Done,
-    })
+    writer.save(Stored::new(stack, record)).await
 }
 
 /// The Stack that the actions were decided for.
@@ -156,15 +139,44 @@ struct Target {
 }
 
 impl Target {
+    /// The Stack, unless another has taken its name.
+    async fn read(&self, writer: &Writer) -> Result<Option<Arc<Stored<Stack>>>> {
+        let stored = writer.get::<Stack>(&self.key).await?;
+        Ok(stored.filter(|it| it.object.metadata.uid == self.uid))
+    }
+
     /// The Stack, unless the step at `position` has stopped running meanwhile.
     async fn still_at(
         &self,
         position: TaskPosition,
         writer: &Writer,
     ) -> Result<Option<Arc<Stored<Stack>>>> {
-        let stored = writer.get::<Stack>(&self.key).await?;
-        Ok(stored
-            .filter(|it| it.object.metadata.uid == self.uid && position.is_running_in(&it.record)))
+        Ok((self.read(writer).await?).filter(|it| position.is_running_in(&it.record)))
+    }
+
+    async fn tear_down(&self, writer: Writer, due: &[ChildId]) -> Result<()> {
+        let stored = self.read(&writer).await?;
+        let Some(stored) = stored.filter(|it| teardown::is_due(&it.object, &it.record)) else {
+            return Ok(());
+        };
+        let mut stored = Arc::unwrap_or_clone(stored);
+        // The DELETE was authorized, so the children go even if its author has lost that right since.
+        let author = stored.authors.deletion.clone().unwrap_or_default();
+        let deleter = Writer::new(
+            Txn::clone(&writer),
+            Arc::new(Actor::resume(&author, None).as_server()),
+        );
+        let record = &mut stored.record;
+        record.teardown_refusal = None;
+        for id in due {
+            // Without a cascade, a DELETE is refused before it has staged anything.
+            match children::delete(&deleter, &stored.object, id).await {
+                Ok(()) => Progress::DeletionAsked(vec![id.clone()]).note_children(record),
+                Err(Error::Refused(refusal)) => record.teardown_refusal = Some(refusal.message),
+                Err(error) => return Err(error),
+            }
+        }
+        writer.save(stored).await.map(drop)
     }
 
     async fn note_in(
@@ -189,12 +201,7 @@ impl Target {
     async fn change_children(&self, position: TaskPosition, change: &Change) -> Result<()> {
         let work = |writer| self.change_children_in(writer, position, change);
         let progress = match self.registry.transact(&Actor::server(), work).await {
-            Err(Error::Refused(refusal)) => match refusal.how {
-                Refused::Conflict | Refused::AlreadyExists | Refused::TooManyRequests => {
-                    Progress::Failed(shortened(refusal.message), None)
-                }
-                _ => Progress::Fatal(shortened(refusal.message)),
-            },
+            Err(Error::Refused(refusal)) => Progress::refused(&refusal),
             outcome => return outcome,
         };
         self.note(position, &progress).await

@@ -1,29 +1,40 @@
-//! Moves the running plan as far as what is already known allows, and says what to do next.
+//! The one decision about a Stack: from its inputs to its next record, its status and what to do.
 //!
-//! It reads no clock, disk or network. Given the same inputs twice, it asks for the same actions.
+//! It reads no clock, disk or network, so the same inputs give the same decision, and tests can run whole plans on it.
 
-use std::{collections::BTreeSet, time::Duration};
-
-use sutler_api::{BlueprintPlan, PlanStep, Strategy, Timestamp};
+use sutler_api::{Stack, Timestamp};
 
 use super::{
     inputs::Inputs,
+    plan,
     progress::TaskPosition,
-    render::Renderer,
-    task::{Action, Need, TaskPlanner, Work},
+    report::{self, RunEvent},
+    task::Action,
+    teardown,
 };
 use crate::{
-    stacks::record::{Ending, Run, StackRecord, StepState, Task},
-    support::clock::after,
+    core::controller::Settings,
+    stacks::record::{ChildId, StackRecord},
 };
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_hours(24);
 const LONGEST_MESSAGE: usize = 2000;
+
+/// What is to be saved, and what is to be done after that.
+pub struct Decision {
+    pub record: StackRecord,
+    /// With its new status, and without `sutler/cleanup` once its children are gone.
+    pub stack: Stack,
+    pub events: Vec<RunEvent>,
+    pub next: NextActions,
+}
 
 /// What is to be done outside the record.
 #[derive(Default)]
 pub struct NextActions {
+    /// For the tasks of the running plan.
     pub actions: Vec<(TaskPosition, Action)>,
+    /// The children that go next, of a Stack that is being deleted.
+    pub teardown: Vec<ChildId>,
     /// When a retry, poll or timeout is due.
     pub wake_at: Option<Timestamp>,
 }
@@ -34,196 +45,21 @@ impl NextActions {
     }
 }
 
-pub fn decide(inputs: &Inputs) -> (StackRecord, NextActions) {
+pub fn decide(inputs: &Inputs, settings: &Settings) -> Decision {
     let mut record = inputs.stored.record.clone();
     record.children.retain(|member| {
         inputs.children.contains_key(&member.id)
             || !(member.is_leaving || inputs.is_retained(&member.id))
     });
-    let plan = (record.running())
-        .filter(|_| !inputs.stack().metadata.is_paused())
-        .and_then(|(name, _)| inputs.blueprint().plans.get(name));
-    let Some((plan, run)) = plan.zip(record.running_mut()) else {
-        return (record, NextActions::default());
-    };
-    let renderer = Renderer::new(inputs);
-    let mut next = NextActions::default();
-    let ending = loop {
-        if let Some(ending) = ending_of(run) {
-            break ending;
-        }
-        start_due_steps(plan, run, inputs.now);
-        if !advance_steps(plan, run, &renderer, &mut next) {
-            return (record, next);
-        }
-        next = NextActions::default();
-    };
-    record.end(ending, inputs.now);
-    (record, NextActions::default())
-}
-
-fn ending_of(run: &Run) -> Option<Ending> {
-    for phase in &run.phases {
-        for step in &phase.steps {
-            if let StepState::Failed(why) = &step.state {
-                return Some(Ending::Failed(format!(
-                    "step {} of phase {}: {why}",
-                    step.name, phase.name
-                )));
-            }
-        }
+    let mut next = plan::advance(inputs, &mut record);
+    let teardown = teardown::advance(inputs, &mut record, settings, &mut next);
+    let stack = report::reported(inputs, &record, teardown.as_ref());
+    Decision {
+        events: report::events(inputs.stack(), &stack),
+        record,
+        stack,
+        next,
     }
-    run.phases
-        .iter()
-        .all(|phase| phase.is_complete())
-        .then_some(Ending::Complete)
-}
-
-fn start_due_steps(plan: &BlueprintPlan, run: &mut Run, now: Timestamp) {
-    let at_once = |strategy| {
-        if strategy == Strategy::Serial {
-            1
-        } else {
-            usize::MAX
-        }
-    };
-    let phases = plan.phases.iter().zip(&mut run.phases);
-    for (wanted, phase) in phases
-        .filter(|(_, it)| !it.is_complete())
-        .take(at_once(plan.strategy))
-    {
-        let steps = wanted.steps.iter().zip(&mut phase.steps);
-        for (wanted, step) in steps
-            .filter(|(_, it)| it.state != StepState::Complete)
-            .take(at_once(wanted.strategy))
-        {
-            if step.state == StepState::Pending {
-                step.state = StepState::Running {
-                    since: now,
-                    tasks: vec![Task::default(); wanted.tasks.len()],
-                    message: String::new(),
-                };
-            }
-        }
-    }
-}
-
-/// Gives whether any step has ended, in which case others may be due and `next` is stale.
-fn advance_steps<'a>(
-    plan: &'a BlueprintPlan,
-    run: &mut Run,
-    renderer: &'a Renderer<'a>,
-    next: &mut NextActions,
-) -> bool {
-    let mut steps = Vec::new();
-    for (phase, (wanted, held)) in plan.phases.iter().zip(&mut run.phases).enumerate() {
-        for (step, (wanted, held)) in wanted.steps.iter().zip(&mut held.steps).enumerate() {
-            steps.push((
-                TaskPosition {
-                    generation: run.generation,
-                    phase,
-                    step,
-                    task: 0,
-                },
-                wanted,
-                &mut held.state,
-            ));
-        }
-    }
-    let mut planner = TaskPlanner {
-        renderer,
-        unfinished: BTreeSet::new(),
-    };
-    for (_, wanted, state) in &steps {
-        let StepState::Running { tasks, .. } = &**state else {
-            continue;
-        };
-        for (name, task) in wanted.tasks.iter().zip(tasks) {
-            if let Ok(work) = Work::of(name, renderer) {
-                planner
-                    .unfinished
-                    .extend(work.unfinished(task, renderer.inputs));
-            }
-        }
-    }
-
-    let mut has_any_ended = false;
-    for (position, wanted, state) in steps {
-        let StepState::Running {
-            since,
-            tasks,
-            message,
-        } = state
-        else {
-            continue;
-        };
-        let timeout = wanted.timeout.as_ref();
-        let deadline = after(
-            *since,
-            timeout.map_or(DEFAULT_TIMEOUT, sutler_api::Duration::get),
-        );
-        *state = match advance_tasks(wanted, tasks, position, &planner, next) {
-            Ok(None) => StepState::Complete,
-            Ok(Some(waiting)) if renderer.inputs.now < deadline => {
-                next.wake_by(deadline);
-                *message = shortened(waiting);
-                continue;
-            }
-            Ok(Some(waiting)) => {
-                let timeout = timeout.map_or("24h".to_owned(), ToString::to_string);
-                StepState::Failed(shortened(format!(
-                    "it passed its timeout of {timeout}; {waiting}"
-                )))
-            }
-            Err(fatal) => StepState::Failed(shortened(fatal)),
-        };
-        has_any_ended = true;
-    }
-    has_any_ended
-}
-
-/// Gives what the step waits for, or none once all its tasks are done.
-fn advance_tasks(
-    step: &PlanStep,
-    tasks: &mut [Task],
-    position: TaskPosition,
-    planner: &TaskPlanner<'_>,
-    next: &mut NextActions,
-) -> Result<Option<String>, String> {
-    let now = planner.renderer.inputs.now;
-    let mut waits = Vec::new();
-    for (index, (name, task)) in step.tasks.iter().zip(tasks).enumerate() {
-        let position = TaskPosition {
-            task: index,
-            ..position
-        };
-        let need = planner.need(name, task, position)?;
-        // What follows a call may destroy what the call is there to save.
-        let holds_the_rest = !matches!(need, Need::Nothing)
-            && matches!(Work::of(name, planner.renderer), Ok(Work::Http(_)));
-        match need {
-            Need::Nothing => task.error = None,
-            Need::Wait(message) => {
-                task.error = None;
-                waits.push(message);
-            }
-            Need::Act(action, message) => {
-                waits.push(task.error.clone().unwrap_or(message));
-                match task.next_attempt_at.filter(|time| now < *time) {
-                    Some(time) => next.wake_by(time),
-                    None => next.actions.push((position, action)),
-                }
-                // A step's tasks start in order.
-                if task.attempts == 0 {
-                    break;
-                }
-            }
-        }
-        if holds_the_rest {
-            break;
-        }
-    }
-    Ok((!waits.is_empty()).then(|| waits.join("; ")))
 }
 
 /// A message can quote a child's, which can quote its own children's.

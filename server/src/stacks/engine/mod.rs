@@ -1,22 +1,28 @@
 //! The plan engine, and the actions on a Stack.
 //!
-//! Admission starts a run by writing it into the Stack's private record. From then on each pass loads a
+//! Admission starts a run by writing it into the Stack's private record. From then on each pass loads its
 //! `Inputs`, lets `decide` say what is due, does that, and notes the outcome in the record. All progress
 //! is in the record, so a restart and a wake-up take the same path.
+//!
+//! Only `controller`, `calls_in_flight`, `children`, `actions`, `preview` and `Inputs::load` do I/O.
 
 mod actions;
 mod call;
 mod calls_in_flight;
 mod children;
+mod conditions;
 mod controller;
 mod decide;
 mod inputs;
+mod plan;
 mod preview;
 mod progress;
 mod render;
 mod report;
 mod task;
 mod teardown;
+#[cfg(test)]
+mod tests;
 
 pub use actions::{cancel, trigger};
 pub use controller::StackController;

@@ -4,10 +4,14 @@ use std::time::Duration;
 
 use sutler_api::Timestamp;
 
+use super::decide::shortened;
 use crate::{
     core::controller::Settings,
     stacks::record::{ChildId, Member, StackRecord, StepState},
-    support::clock::after,
+    support::{
+        clock::after,
+        error::{Refusal, Refused},
+    },
 };
 
 /// One task in one run.
@@ -58,6 +62,17 @@ pub enum Progress {
 }
 
 impl Progress {
+    /// Admission has refused a task's change to children. A conflict may pass; nothing else will.
+    pub fn refused(refusal: &Refusal) -> Self {
+        let message = shortened(refusal.message.clone());
+        match refusal.how {
+            Refused::Conflict | Refused::AlreadyExists | Refused::TooManyRequests => {
+                Self::Failed(message, None)
+            }
+            _ => Self::Fatal(message),
+        }
+    }
+
     pub fn note(
         self,
         position: TaskPosition,

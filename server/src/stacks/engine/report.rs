@@ -1,35 +1,21 @@
 //! Mirrors a Stack's record in its status, and tells of each run's start and end in an Event.
 
 use sutler_api::{
-    BlueprintPlan, EventType, PhaseStatus, PlanStatus, RunStatus, Stack, StackChild, StackReason,
-    StepStatus,
+    EventType, PhaseStatus, PlanStatus, RunStatus, Stack, StackChild, StackReason, StepStatus,
 };
 
-use super::inputs::Inputs;
-use crate::{
-    core::{
-        admission::{Outcome, Writer},
-        controller::StatusSummary,
-        objects::Stored,
-    },
-    stacks::record::{ChildId, Ending, Phase, Run, StackRecord, Step, StepState},
-    support::error::Result,
-};
+use super::{conditions::summary, inputs::Inputs, teardown::Teardown};
+use crate::stacks::record::{ChildId, Ending, Phase, Run, StackRecord, Step, StepState};
 
-/// How far the deletion of the children has come.
-pub enum Teardown {
-    Waiting(String),
-    Blocked(String),
-    Done,
+/// The start or end of a run.
+pub struct RunEvent {
+    pub type_: EventType,
+    pub reason: StackReason,
+    pub message: String,
 }
 
-/// Saves `record` with the status that goes with it. Once the teardown is done, that lets the Stack go.
-pub async fn save(
-    writer: &Writer,
-    inputs: &Inputs,
-    record: StackRecord,
-    teardown: Option<Teardown>,
-) -> Result<Outcome<Stack>> {
+/// The Stack with the status that goes with `record`. Once the teardown is done, it is free to go.
+pub fn reported(inputs: &Inputs, record: &StackRecord, teardown: Option<&Teardown>) -> Stack {
     let mut stack = inputs.stack().clone();
     let status = &mut stack.status;
     status.plan_status = record
@@ -50,122 +36,11 @@ pub async fn save(
             ready: inputs.children.get(id).is_some_and(|child| child.is_ready),
         })
         .collect();
-    summary(inputs, &record, teardown.as_ref()).apply(
-        status,
-        stack.metadata.generation,
-        inputs.now,
-    );
+    summary(inputs, record, teardown).apply(status, stack.metadata.generation, inputs.now);
     if matches!(teardown, Some(Teardown::Done)) {
         stack.metadata.finish_cleanup();
     }
-    record_events(writer, inputs.stack(), &stack).await?;
-    writer.save(Stored::new(stack, record)).await
-}
-
-fn summary(inputs: &Inputs, record: &StackRecord, teardown: Option<&Teardown>) -> StatusSummary {
-    use StackReason::*;
-
-    match teardown {
-        Some(Teardown::Waiting(message)) => {
-            return StatusSummary::reconciling(false, Deleting, message);
-        }
-        Some(Teardown::Blocked(message)) => {
-            return StatusSummary::stalled(false, DeletionBlocked, message);
-        }
-        Some(Teardown::Done) => {
-            return StatusSummary::idle(
-                false,
-                Deleting,
-                "the children are gone; other finalizers remain",
-            );
-        }
-        None => {}
-    }
-    let metadata = &inputs.stack().metadata;
-    let (readiness, about_children) = readiness(inputs, record);
-    let ready = readiness == ChildrenReady;
-    let (plan, run) = record.newest(inputs.stack()).unzip();
-    let plan = plan.unwrap_or(BlueprintPlan::DEPLOY);
-    let ending = run
-        .and_then(|run| run.ending.as_ref())
-        .map(|(ending, _)| ending);
-    let summary = match (ending, &record.owed_plan) {
-        _ if metadata.is_paused() => StatusSummary::idle(
-            ready,
-            Paused,
-            "the annotation sutler/paused holds plans and deletion back; remove it to go on",
-        ),
-        (None, _) => StatusSummary::reconciling(
-            ready,
-            PlanRunning,
-            format!(
-                "plan {plan} is running{}",
-                run.map(activity).unwrap_or_default()
-            ),
-        ),
-        (Some(Ending::Failed(why) | Ending::Cancelled(why)), _) if metadata.is_deleting() => {
-            let cure = "trigger it again, or delete with skipCleanup=true";
-            StatusSummary::stalled(
-                ready,
-                DeletionBlocked,
-                format!("plan {plan} did not complete: {why}; {cure}"),
-            )
-        }
-        (Some(Ending::Failed(why)), _) => StatusSummary::stalled(
-            ready,
-            PlanFailed,
-            format!("plan {plan} failed at {why}; mend that, then trigger the plan again"),
-        ),
-        (Some(Ending::Cancelled(_)), _) => {
-            StatusSummary::idle(ready, PlanCancelled, format!("plan {plan} was cancelled"))
-        }
-        (Some(_), Some(owed)) => StatusSummary::idle(
-            ready,
-            PlanOwed,
-            format!("plan {owed} has not completed; trigger it again"),
-        ),
-        (Some(_), None) => {
-            StatusSummary::idle(ready, PlanComplete, format!("plan {plan} is complete"))
-        }
-    };
-    summary
-        .up_to_date(record.owed_plan.is_none() && !metadata.is_deleting())
-        .ready_because(readiness, about_children)
-}
-
-fn readiness(inputs: &Inputs, record: &StackRecord) -> (StackReason, String) {
-    if !record.is_deployed {
-        return (
-            StackReason::NotDeployed,
-            "plan deploy has not completed".to_owned(),
-        );
-    }
-    let staying = record.children.iter().filter(|member| !member.is_leaving);
-    for id in staying.map(|member| &member.id) {
-        let fault = match inputs.children.get(id) {
-            Some(child) if child.is_ready => continue,
-            Some(_) => "is not ready",
-            None => "is gone; trigger a plan that applies it to make a new one",
-        };
-        return (
-            StackReason::ChildNotReady,
-            format!("{} {fault}", inputs.describe(id)),
-        );
-    }
-    (
-        StackReason::ChildrenReady,
-        "every child is ready".to_owned(),
-    )
-}
-
-/// What the first running step waits for.
-fn activity(run: &Run) -> String {
-    let mut steps = run.phases.iter().flat_map(|phase| &phase.steps);
-    let waiting = steps.find_map(|step| match &step.state {
-        StepState::Running { message, .. } => Some(format!(", at step {}: {message}", step.name)),
-        _ => None,
-    });
-    waiting.unwrap_or_default()
+    stack
 }
 
 fn plan_status(run: &Run) -> PlanStatus {
@@ -244,7 +119,8 @@ fn step_status(step: &Step, has_run_ended: bool) -> StepStatus {
 }
 
 /// The old status serves only to keep an Event from being repeated.
-async fn record_events(writer: &Writer, old: &Stack, new: &Stack) -> Result<()> {
+pub fn events(old: &Stack, new: &Stack) -> Vec<RunEvent> {
+    let mut events = Vec::new();
     for (plan, run) in &new.status.plan_status {
         let before = old.status.plan_status.get(plan);
         if before.is_some_and(|it| {
@@ -275,9 +151,12 @@ async fn record_events(writer: &Writer, old: &Stack, new: &Stack) -> Result<()> 
                 format!("was {}", run.message),
             ),
         };
-        writer
-            .record_event(new, type_, reason, &format!("plan {plan} {news}"))
-            .await?;
+        let message = format!("plan {plan} {news}");
+        events.push(RunEvent {
+            type_,
+            reason,
+            message,
+        });
     }
-    Ok(())
+    events
 }

@@ -1,9 +1,59 @@
-//! The order in which children are deleted: dependants first.
+//! The deletion of children, dependants first.
 
 use std::collections::BTreeSet;
 
-use super::inputs::Inputs;
-use crate::stacks::record::{ChildId, Health};
+use sutler_api::Stack;
+
+use super::{
+    decide::{NextActions, shortened},
+    inputs::Inputs,
+};
+use crate::{
+    core::controller::Settings,
+    stacks::record::{ChildId, Health, StackRecord},
+    support::clock::{after, between},
+};
+
+/// How far the deletion of the children has come.
+pub enum Teardown {
+    Waiting(String),
+    Blocked(String),
+    Done,
+}
+
+/// Whether the Stack is being deleted, and nothing holds its children back.
+pub fn is_due(stack: &Stack, record: &StackRecord) -> bool {
+    stack.metadata.is_deleting() && !stack.metadata.is_paused() && !record.is_held_by_cleanup()
+}
+
+/// Asks for the next children to go, if it is time for that.
+pub fn advance(
+    inputs: &Inputs,
+    record: &mut StackRecord,
+    settings: &Settings,
+    next: &mut NextActions,
+) -> Option<Teardown> {
+    let stack = inputs.stack();
+    let since = (stack.metadata.deletion_timestamp).filter(|_| is_due(stack, record))?;
+    let wave = next_wave(inputs, |_| true);
+    if wave.due.is_empty() {
+        record.teardown_refusal = None;
+    }
+    next.teardown = wave.due;
+    let blocked = record.teardown_refusal.clone().or(wave.blocked);
+    Some(match (blocked, wave.message) {
+        (Some(why), _) => {
+            // What blocks it may be no child, and so may go without waking the Stack.
+            let wait = (between(since, inputs.now) / 4)
+                .min(settings.poll.max)
+                .max(settings.retry.plain(0));
+            next.wake_by(after(inputs.now, wait));
+            Teardown::Blocked(shortened(why))
+        }
+        (None, Some(message)) => Teardown::Waiting(shortened(message)),
+        (None, None) => Teardown::Done,
+    })
+}
 
 /// The children that go next. The rest wait until these are gone.
 pub struct Wave {

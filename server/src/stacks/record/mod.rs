@@ -82,6 +82,9 @@ pub struct StackRecord {
     /// The plan that the last create, parameter change or upgrade called for, until it completes.
     pub owed_plan: Option<String>,
     pub children: Vec<Member>,
+    /// Why admission refused to delete a child, when the Stack's deletion last tried.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub teardown_refusal: Option<String>,
 }
 
 impl StackRecord {
