@@ -13,6 +13,7 @@ mod children;
 mod conditions;
 mod controller;
 mod decide;
+mod dependencies;
 mod inputs;
 mod plan;
 mod preview;

@@ -1,11 +1,12 @@
 //! Moves the running plan as far as what is already known allows, and says what its tasks need next.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::HashMap, time::Duration};
 
 use sutler_api::{BlueprintPlan, PlanStep, Strategy, Timestamp};
 
 use super::{
     decide::{NextActions, shortened},
+    dependencies::{Dependencies, RunningTask},
     inputs::Inputs,
     progress::TaskPosition,
     render::Renderer,
@@ -87,7 +88,7 @@ fn start_due_steps(plan: &BlueprintPlan, run: &mut Run, now: Timestamp) {
     }
 }
 
-/// Gives whether any step has ended, in which case others may be due and `next` is stale.
+/// Gives whether a step has ended or a toggle has decided, in which case more may be due and `next` is stale.
 fn advance_steps<'a>(
     plan: &'a BlueprintPlan,
     run: &mut Run,
@@ -109,24 +110,34 @@ fn advance_steps<'a>(
             ));
         }
     }
-    let mut planner = TaskPlanner {
-        renderer,
-        unfinished: BTreeSet::new(),
-    };
-    for (_, wanted, state) in &steps {
+    let mut running = Vec::new();
+    for (position, wanted, state) in &steps {
         let StepState::Running { tasks, .. } = &**state else {
             continue;
         };
-        for (name, task) in wanted.tasks.iter().zip(tasks) {
-            if let Ok(work) = Work::of(name, renderer) {
-                planner
-                    .unfinished
-                    .extend(work.unfinished(task, renderer.inputs));
-            }
+        for (task, (name, progress)) in wanted.tasks.iter().zip(tasks).enumerate() {
+            running.push(RunningTask {
+                position: TaskPosition { task, ..*position },
+                name,
+                work: Work::of(name, progress.when, renderer.inputs),
+                progress,
+            });
         }
     }
+    let planner = TaskPlanner {
+        renderer,
+        dependencies: Dependencies::among(&running, renderer.inputs),
+    };
+    if let Some((at, why)) = contradiction(&running, renderer.inputs) {
+        for (position, _, state) in steps {
+            if (position.phase, position.step) == (at.phase, at.step) {
+                *state = StepState::Failed(why.clone());
+            }
+        }
+        return true;
+    }
 
-    let mut has_any_ended = false;
+    let mut is_stale = false;
     for (position, wanted, state) in steps {
         let StepState::Running {
             since,
@@ -142,13 +153,17 @@ fn advance_steps<'a>(
             timeout.map_or(DEFAULT_TIMEOUT, sutler_api::Duration::get),
         );
         *state = match advance_tasks(wanted, tasks, position, &planner, next) {
-            Ok(None) => StepState::Complete,
-            Ok(Some(waiting)) if renderer.inputs.now < deadline => {
+            Ok(StepProgress::Done) => StepState::Complete,
+            Ok(StepProgress::Decided) => {
+                is_stale = true;
+                continue;
+            }
+            Ok(StepProgress::Waiting(waiting)) if renderer.inputs.now < deadline => {
                 next.wake_by(deadline);
                 *message = shortened(waiting);
                 continue;
             }
-            Ok(Some(waiting)) => {
+            Ok(StepProgress::Waiting(waiting)) => {
                 let timeout = timeout.map_or("24h".to_owned(), ToString::to_string);
                 StepState::Failed(shortened(format!(
                     "it passed its timeout of {timeout}; {waiting}"
@@ -156,19 +171,47 @@ fn advance_steps<'a>(
             }
             Err(fatal) => StepState::Failed(shortened(fatal)),
         };
-        has_any_ended = true;
+        is_stale = true;
     }
-    has_any_ended
+    is_stale
 }
 
-/// Gives what the step waits for, or none once all its tasks are done.
+/// A task that deletes what another running task applies. Each would undo the other's work without end.
+fn contradiction(tasks: &[RunningTask<'_, '_>], inputs: &Inputs) -> Option<(TaskPosition, String)> {
+    let mut appliers = HashMap::new();
+    for task in tasks {
+        if let Work::Apply(keys) = task.work {
+            appliers.extend(keys.iter().map(|key| (key, task.name)));
+        }
+    }
+    tasks.iter().find_map(|task| {
+        let Work::Delete(keys) = task.work else {
+            return None;
+        };
+        let (key, applier) = keys.iter().find_map(|key| appliers.get_key_value(key))?;
+        let child = inputs.describe(&inputs.id_of(key)?);
+        let why = format!(
+            "task {} would delete {child} while task {applier} applies it; the Blueprint must run them in serial steps, or leave one out",
+            task.name
+        );
+        Some((task.position, shortened(why)))
+    })
+}
+
+enum StepProgress {
+    Done,
+    /// A toggle has decided, which the other tasks must be judged by.
+    Decided,
+    Waiting(String),
+}
+
 fn advance_tasks(
     step: &PlanStep,
     tasks: &mut [Task],
     position: TaskPosition,
     planner: &TaskPlanner<'_>,
     next: &mut NextActions,
-) -> Result<Option<String>, String> {
+) -> Result<StepProgress, String> {
     let now = planner.renderer.inputs.now;
     let mut waits = Vec::new();
     for (index, (name, task)) in step.tasks.iter().zip(tasks).enumerate() {
@@ -179,9 +222,16 @@ fn advance_tasks(
         let need = planner.need(name, task, position)?;
         // What follows a call may destroy what the call is there to save.
         let holds_the_rest = !matches!(need, Need::Nothing)
-            && matches!(Work::of(name, planner.renderer), Ok(Work::Http(_)));
+            && matches!(
+                Work::of(name, task.when, planner.renderer.inputs),
+                Work::Http(_)
+            );
         match need {
             Need::Nothing => task.error = None,
+            Need::Decide(when) => {
+                task.when = Some(when);
+                return Ok(StepProgress::Decided);
+            }
             Need::Wait(message) => {
                 task.error = None;
                 waits.push(message);
@@ -202,5 +252,9 @@ fn advance_tasks(
             break;
         }
     }
-    Ok((!waits.is_empty()).then(|| waits.join("; ")))
+    Ok(if waits.is_empty() {
+        StepProgress::Done
+    } else {
+        StepProgress::Waiting(waits.join("; "))
+    })
 }

@@ -154,17 +154,22 @@ fn predict(task: &str, inputs: &Inputs) -> Vec<(ChildId, Predicted)> {
         let rendered = renderer.child(id.clone(), inputs.blueprint().resources.get(&id.key)?);
         Some(rendered.map_or_else(Predicted::Unknown, Predicted::Write))
     };
-    match Work::of(task, &renderer) {
-        Ok(Work::Http(_)) => Vec::new(),
-        Ok(Work::Apply(keys)) => ids(keys)
+    let mut work = Work::of(task, None, inputs);
+    if let Work::Toggle(toggle) = work {
+        match renderer.when(task, toggle) {
+            Ok(when) => work = Work::of(task, Some(when), inputs),
+            Err(why) => {
+                let unknown = |id| (id, Predicted::Unknown(why.clone()));
+                return ids(&toggle.resources).map(unknown).collect();
+            }
+        }
+    }
+    match work {
+        Work::Http(_) | Work::Toggle(_) => Vec::new(),
+        Work::Apply(keys) => ids(keys)
             .filter_map(|id| render(&id).map(|it| (id, it)))
             .collect(),
-        Ok(Work::Delete(keys)) => ids(keys).rev().map(|id| (id, Predicted::Delete)).collect(),
-        Err(why) => (inputs.blueprint().tasks.get(task).into_iter())
-            .flat_map(|task| &task.toggle)
-            .flat_map(|toggle| ids(&toggle.resources))
-            .map(|id| (id, Predicted::Unknown(why.clone())))
-            .collect(),
+        Work::Delete(keys) => ids(keys).rev().map(|id| (id, Predicted::Delete)).collect(),
     }
 }
 

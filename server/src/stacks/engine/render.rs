@@ -3,7 +3,7 @@
 use std::{cell::OnceCell, collections::BTreeSet};
 
 use serde_json::{Value, json};
-use sutler_api::{BlueprintResource, BlueprintSpec, ChildKind, JsonObject};
+use sutler_api::{BlueprintResource, BlueprintSpec, ChildKind, JsonObject, ToggleTask};
 
 use super::inputs::{DEEPEST_NESTING, Inputs};
 use crate::{
@@ -45,6 +45,16 @@ impl<'a> Renderer<'a> {
         let variables = self.plain.get_or_init(|| self.variables(Value::clone));
         render_json(template, path, names, variables)
             .map_err(|(path, error)| format!("{path}: {error}"))
+    }
+
+    /// Whether the toggle `name` applies its resources.
+    pub fn when(&self, name: &str, toggle: &ToggleTask) -> Result<bool, String> {
+        let path = format!("tasks.{name}.toggle.when");
+        match self.json(&json!(toggle.when), &path, BlueprintSpec::VARIABLES)? {
+            Some(Value::Bool(holds)) => Ok(holds),
+            None => Ok(false),
+            Some(_) => Err(format!("{path}: the expression must give true or false")),
+        }
     }
 
     /// Whatever users wrote is percent-encoded before any expression sees it, so it stays data however it is combined.

@@ -1,15 +1,16 @@
 //! What one task needs next. Pure, like all that `decide` calls.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use sutler_api::{BlueprintSpec, ChildKind, HttpTask};
+use sutler_api::{ChildKind, HttpTask, ToggleTask};
 
 use super::{
     call::Call,
+    dependencies::{Dependencies, Node, keys_read, resources_read},
     inputs::Inputs,
     progress::TaskPosition,
-    render::{Rendered, Renderer, reads_in},
+    render::{Rendered, Renderer},
     teardown,
 };
 use crate::stacks::record::{ChildId, Health, Task};
@@ -29,74 +30,72 @@ pub enum Change {
 pub enum Need {
     Nothing,
     Wait(String),
+    /// A toggle has read its `when`, which holds from here on.
+    Decide(bool),
     Act(Action, String),
 }
 
-/// A task, with a toggle turned into what it stands for now.
 #[derive(Clone, Copy)]
 pub enum Work<'a> {
     Apply(&'a [String]),
     Delete(&'a [String]),
+    /// A toggle whose `when` has not been decided yet.
+    Toggle(&'a ToggleTask),
     Http(&'a HttpTask),
 }
 
 impl<'a> Work<'a> {
-    /// An error is fatal, here and in `need`.
-    pub fn of(name: &str, renderer: &Renderer<'a>) -> Result<Self, String> {
-        let task = (renderer.inputs.blueprint().tasks.get(name))
-            .ok_or_else(|| format!("there is no task {name}"))?;
-        if let Some(toggle) = &task.toggle {
-            let path = format!("tasks.{name}.toggle.when");
-            return match renderer.json(
-                &toggle.when.as_str().into(),
-                &path,
-                BlueprintSpec::VARIABLES,
-            )? {
-                Some(Value::Bool(true)) => Ok(Self::Apply(&toggle.resources)),
-                Some(Value::Bool(false)) | None => Ok(Self::Delete(&toggle.resources)),
-                Some(_) => Err(format!("{path}: the expression must give true or false")),
-            };
+    /// `when` is what a toggle has decided.
+    pub fn of(name: &str, when: Option<bool>, inputs: &'a Inputs) -> Self {
+        let Some(task) = inputs.blueprint().tasks.get(name) else {
+            // No Blueprint that names a task which it lacks is stored.
+            return Self::Apply(&[]);
+        };
+        match (&task.toggle, when, &task.http) {
+            (Some(toggle), None, _) => Self::Toggle(toggle),
+            (Some(toggle), Some(true), _) => Self::Apply(&toggle.resources),
+            (Some(toggle), Some(false), _) => Self::Delete(&toggle.resources),
+            (None, _, Some(http)) => Self::Http(http),
+            _ if task.delete.is_empty() => Self::Apply(&task.apply),
+            _ => Self::Delete(&task.delete),
         }
-        Ok(match &task.http {
-            Some(http) => Self::Http(http),
-            None if task.delete.is_empty() => Self::Apply(&task.apply),
-            None => Self::Delete(&task.delete),
-        })
-    }
-
-    /// The keys of the resources that it has yet to write, or to see ready.
-    pub fn unfinished(self, task: &Task, inputs: &Inputs) -> Vec<&'a str> {
-        let Self::Apply(keys) = self else {
-            return Vec::new();
-        };
-        let is_done = |key: &str| {
-            task.written.contains(key)
-                && inputs
-                    .child(key)
-                    .is_some_and(|it| it.health == Health::Current)
-        };
-        keys.iter()
-            .map(String::as_str)
-            .filter(|key| !is_done(key))
-            .collect()
     }
 }
 
 /// Judges the tasks of the running steps.
 pub struct TaskPlanner<'a> {
     pub renderer: &'a Renderer<'a>,
-    /// The resources that running tasks are still bringing about. A template that reads one waits for it.
-    pub unfinished: BTreeSet<&'a str>,
+    pub dependencies: Dependencies<'a>,
 }
 
-impl TaskPlanner<'_> {
+impl<'a> TaskPlanner<'a> {
+    /// An error is fatal.
     pub fn need(&self, name: &str, task: &Task, position: TaskPosition) -> Result<Need, String> {
-        match Work::of(name, self.renderer)? {
+        let inputs = self.renderer.inputs;
+        match Work::of(name, task.when, inputs) {
             Work::Apply(keys) => self.apply(keys, task),
             Work::Delete(keys) => self.delete(keys),
+            Work::Toggle(toggle) => {
+                // What is read once, and may delete, is not read from a child in mid-change.
+                let read = resources_read(&json!(toggle.when), inputs);
+                let changing = read.into_iter().find(|key| {
+                    !toggle.resources.iter().any(|own| own == key)
+                        && inputs.child(key).is_some_and(|child| !child.is_settled)
+                });
+                let awaited = self.dependencies.awaited_by(Node::Task(position));
+                Ok(
+                    match awaited.or(changing).and_then(|key| inputs.id_of(key)) {
+                        Some(id) => Need::Wait(format!(
+                            "waiting for {} (read by task {name})",
+                            inputs.describe(&id)
+                        )),
+                        None => Need::Decide(self.renderer.when(name, toggle)?),
+                    },
+                )
+            }
             Work::Http(_) if task.is_answered => Ok(Need::Nothing),
             Work::Http(http) => {
-                if let Some(input) = self.missing_input(&json!(http), "") {
+                if let Some(input) = self.missing_input(Node::Task(position), &json!(http)) {
                     return Ok(Need::Wait(format!("waiting for {input}")));
                 }
                 let call = Call::render(name, http, task, position, self.renderer)?;
@@ -108,11 +107,13 @@ impl TaskPlanner<'_> {
         }
     }
 
-    fn apply(&self, keys: &[String], task: &Task) -> Result<Need, String> {
+    fn apply(&self, keys: &'a [String], task: &Task) -> Result<Need, String> {
         let inputs = self.renderer.inputs;
-        let ids: BTreeSet<_> = keys.iter().filter_map(|key| inputs.id_of(key)).collect();
+        let ids: BTreeMap<_, _> = (keys.iter())
+            .filter_map(|key| Some((inputs.id_of(key)?, Node::Resource(key))))
+            .collect();
         let (mut writes, mut waits) = (Vec::new(), Vec::new());
-        for id in ids {
+        for (id, node) in ids {
             let name = inputs.describe(&id);
             match (
                 inputs.children.get(&id),
@@ -126,7 +127,7 @@ impl TaskPlanner<'_> {
                     Health::Behind(state) => waits.push(format!("{name} ({state})")),
                     Health::Stalled(why) => return Err(format!("{name} is stalled: {why}")),
                 },
-                (_, Some(resource)) => match self.missing_input(&json!(resource), &id.key) {
+                (_, Some(resource)) => match self.missing_input(node, &json!(resource)) {
                     Some(input) => waits.push(format!("{input} (needed by {name})")),
                     None => {
                         writes.push(self.renderer.child(id, resource)?);
@@ -171,25 +172,22 @@ impl TaskPlanner<'_> {
     }
 
     /// A child that `template` reads, and that is on its way.
-    fn missing_input(&self, template: &Value, own_key: &str) -> Option<String> {
+    fn missing_input(&self, reader: Node<'a>, template: &Value) -> Option<String> {
         let inputs = self.renderer.inputs;
-        reads_in(template).into_iter().find_map(|read| {
-            let id = inputs.id_of(read.field.as_deref().filter(|key| *key != own_key)?)?;
-            let is_unfinished = self.unfinished.contains(id.key.as_str());
-            let is_missing = match read.variable.as_str() {
-                "resources" => is_unfinished,
-                // Admission refuses a reference to a Secret that does not exist yet.
-                "names" => is_unfinished && id.kind == ChildKind::Secret,
-                "credentials" => {
-                    let child = inputs.children.get(&id);
-                    is_unfinished
-                        || child.is_some_and(|it| {
-                            it.credentials.is_none() && matches!(it.health, Health::Behind(_))
-                        })
-                }
-                _ => false,
-            };
-            is_missing.then(|| inputs.describe(&id))
-        })
+        let is_being_bound = |key: &&str| {
+            !self.dependencies.is_unfinished(key)
+                && (inputs.child(key)).is_some_and(|it| {
+                    it.credentials.is_none() && matches!(it.health, Health::Behind(_))
+                })
+                && inputs
+                    .id_of(key)
+                    .is_some_and(|id| id.kind == ChildKind::ServiceBinding)
+        };
+        let key = self.dependencies.awaited_by(reader).or_else(|| {
+            keys_read(template, &["credentials"], inputs)
+                .into_iter()
+                .find(is_being_bound)
+        })?;
+        Some(inputs.describe(&inputs.id_of(key)?))
     }
 }

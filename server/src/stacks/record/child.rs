@@ -50,6 +50,8 @@ pub struct Child {
     /// What expressions see: no more than a viewer could read.
     pub public: Value,
     pub is_ready: bool,
+    /// Its controller has nothing more to do unasked.
+    pub is_settled: bool,
     pub health: Health,
     /// A binding's, as the broker gave them.
     pub credentials: Option<JsonObject>,
@@ -62,6 +64,7 @@ impl Child {
             return Self {
                 public: json!({"kind": K::INFO.kind, "metadata": {"name": metadata.name, "namespace": metadata.namespace}}),
                 is_ready: !metadata.is_deleting(),
+                is_settled: true,
                 health: Health::Current,
                 credentials: None,
                 metadata,
@@ -82,6 +85,7 @@ impl Child {
         Self {
             public: object.to_value(),
             is_ready: !metadata.is_deleting() && progress.conditions.is_true(Condition::READY),
+            is_settled: progress.is_settled(metadata.generation),
             health,
             credentials: None,
             metadata,

@@ -96,6 +96,9 @@ pub enum StepState {
 pub struct Task {
     /// The keys of the resources that it has written.
     pub written: BTreeSet<String>,
+    /// What its toggle has decided. It is read once, since the toggle's own work may change what it reads.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub when: Option<bool>,
     /// Its `http` call has succeeded.
     pub is_answered: bool,
     /// The `Location` of a 202.

@@ -2,6 +2,7 @@
 
 mod plans;
 mod teardown;
+mod toggles;
 
 use std::sync::Arc;
 
@@ -173,7 +174,7 @@ impl Scenario {
         let had_work = children.values().any(is_busy);
         children.retain(|_, child| !(child.metadata.is_deleting() && is_busy(child)));
         for (id, child) in children.iter_mut().filter(|(_, it)| is_busy(it)) {
-            (child.health, child.is_ready) = (Health::Current, true);
+            (child.health, child.is_ready, child.is_settled) = (Health::Current, true, true);
             child.public["status"] = json!({"busy": false});
             if id.kind == sutler_api::ChildKind::ServiceBinding && child.credentials.is_none() {
                 child.credentials = json!({"password": "first"}).as_object().cloned();
@@ -215,7 +216,7 @@ impl Scenario {
             .or_insert_with(|| Child::of(&sutler_api::ServiceInstance::default()));
         if child.public["body"] != rendered.body {
             child.public = json!({"body": rendered.body, "status": {"busy": true}});
-            child.health = Health::Behind("Working".into());
+            (child.health, child.is_settled) = (Health::Behind("Working".into()), false);
         }
         format!("+{}", id.key)
     }
