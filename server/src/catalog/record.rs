@@ -9,15 +9,16 @@ use sutler_api::{
 use sutler_store::Term;
 
 use crate::{
-    core::objects::{Persist, Stored, Txn},
+    core::objects::{Index, Persist, Stored, Txn},
     secrets::record::readers,
     support::error::Result,
 };
 
-const CLASS_IDS: &str = "class-id";
-const CLASS_NAMES: &str = "class-name";
-const PLAN_IDS: &str = "plan-id";
-const USES: &str = "catalog-use";
+pub const CLASS_IDS: Index = Index::new("class-id", 1);
+pub const CLASS_NAMES: Index = Index::new("class-name", 1);
+pub const PLAN_IDS: Index = Index::new("plan-id", 1);
+pub const WITHDRAWN_PLANS: Index = Index::new("plan-withdrawn", 1);
+pub const CATALOG_USERS: Index = Index::new("catalog-use", 1);
 
 pub const RESIDENT: &[&str] = &[
     "o/brokers/",
@@ -69,8 +70,8 @@ impl Persist for ServiceClass {
 
     fn index_terms(&self, _record: &()) -> Vec<Term> {
         vec![
-            Term::new(CLASS_IDS, &[&self.spec.broker, &self.spec.external_id]),
-            Term::new(CLASS_NAMES, &[&self.spec.external_name]),
+            CLASS_IDS.term(&[&self.spec.broker, &self.spec.external_id]),
+            CLASS_NAMES.term(&[&self.spec.external_name]),
         ]
     }
 }
@@ -81,7 +82,7 @@ impl Persist for ServicePlan {
 
     fn index_terms(&self, _record: &()) -> Vec<Term> {
         let spec = &self.spec;
-        let id = Term::new(PLAN_IDS, &[&spec.broker, &spec.class_id, &spec.external_id]);
+        let id = PLAN_IDS.term(&[&spec.broker, &spec.class_id, &spec.external_id]);
         let withdrawn = self
             .status
             .removed_from_broker_catalog
@@ -98,22 +99,22 @@ pub fn auth_secret(broker: &Broker) -> Option<ObjectKey> {
 
 /// Leads to the plans that are kept only for their instances.
 pub fn withdrawn_plans() -> Term {
-    Term::new("plan-withdrawn", &[])
+    WITHDRAWN_PLANS.term(&[])
 }
 
 /// Held by each instance that needs this plan, which keeps it when it leaves the catalog.
 pub fn plan_use(broker: &str, class_id: &str, plan_id: &str) -> Term {
-    Term::new(USES, &[broker, class_id, plan_id])
+    CATALOG_USERS.term(&[broker, class_id, plan_id])
 }
 
 /// Held by whatever may still have to call this Broker. It also leads to the holders of a [`plan_use`].
 pub fn broker_use(broker: &str) -> Term {
-    Term::new(USES, &[broker])
+    CATALOG_USERS.term(&[broker])
 }
 
 /// Leads to every user of any Broker or plan.
 pub fn any_use() -> Term {
-    Term::new(USES, &[])
+    CATALOG_USERS.term(&[])
 }
 
 /// Withdrawn entries are found too: see `status.removed_from_broker_catalog`.
@@ -124,7 +125,7 @@ impl Txn {
 
     /// The classes that have this name in any broker's catalog.
     pub async fn classes_named(&self, name: &str) -> Result<Vec<Arc<Stored<ServiceClass>>>> {
-        self.find(&Term::new(CLASS_NAMES, &[name])).await
+        self.find(&CLASS_NAMES.term(&[name])).await
     }
 
     pub async fn class_by_id(
@@ -132,10 +133,7 @@ impl Txn {
         broker: &str,
         class_id: &str,
     ) -> Result<Option<Arc<Stored<ServiceClass>>>> {
-        Ok(self
-            .find(&Term::new(CLASS_IDS, &[broker, class_id]))
-            .await?
-            .pop())
+        Ok(self.find(&CLASS_IDS.term(&[broker, class_id])).await?.pop())
     }
 
     pub async fn plans_of(
@@ -143,7 +141,7 @@ impl Txn {
         broker: &str,
         class_id: &str,
     ) -> Result<Vec<Arc<Stored<ServicePlan>>>> {
-        self.find(&Term::new(PLAN_IDS, &[broker, class_id])).await
+        self.find(&PLAN_IDS.term(&[broker, class_id])).await
     }
 
     pub async fn plan_by_id(
@@ -153,16 +151,32 @@ impl Txn {
         plan_id: &str,
     ) -> Result<Option<Arc<Stored<ServicePlan>>>> {
         Ok(self
-            .find(&Term::new(PLAN_IDS, &[broker, class_id, plan_id]))
+            .find(&PLAN_IDS.term(&[broker, class_id, plan_id]))
             .await?
             .pop())
     }
 
     pub async fn classes_from(&self, broker: &str) -> Result<Vec<Arc<Stored<ServiceClass>>>> {
-        self.find(&Term::new(CLASS_IDS, &[broker])).await
+        self.find(&CLASS_IDS.term(&[broker])).await
     }
 
     pub async fn plans_from(&self, broker: &str) -> Result<Vec<Arc<Stored<ServicePlan>>>> {
-        self.find(&Term::new(PLAN_IDS, &[broker])).await
+        self.find(&PLAN_IDS.term(&[broker])).await
+    }
+}
+
+/// The catalog entries that an object stands on.
+#[derive(Clone, Default)]
+pub struct CatalogChoice {
+    pub class: Option<Arc<Stored<ServiceClass>>>,
+    pub plan: Option<Arc<Stored<ServicePlan>>>,
+}
+
+impl CatalogChoice {
+    pub async fn find(txn: &Txn, broker: &str, class_id: &str, plan_id: &str) -> Result<Self> {
+        Ok(Self {
+            class: txn.class_by_id(broker, class_id).await?,
+            plan: txn.plan_by_id(broker, class_id, plan_id).await?,
+        })
     }
 }

@@ -3,6 +3,7 @@
 pub mod access;
 pub mod admission;
 pub mod controller;
+pub mod feature;
 pub mod http;
 pub mod objects;
 pub mod registry;

@@ -8,6 +8,7 @@ use axum::{
 use serde_json::{Value, json};
 use sutler_api::{Event, GROUP, Kind, SYSTEM_NAMESPACE, selector::Selector};
 
+use super::READERS;
 use crate::{
     core::{
         access::Permission,
@@ -26,9 +27,15 @@ const LARGEST_PAGE: usize = 500;
 
 pub fn routes() -> Vec<Route> {
     let events = |path, id| {
-        Route::guarded(Method::GET, path, id, Permission::Read(Event::INFO), events)
-            .about(Event::INFO)
-            .params(&[LABELS, FIELDS, LIMIT, CONTINUE, WATCH])
+        Route::guarded(
+            Method::GET,
+            path,
+            id,
+            Permission::Read(Event::INFO, READERS),
+            events,
+        )
+        .about(Event::INFO)
+        .params(&[LABELS, FIELDS, LIMIT, CONTINUE, WATCH])
     };
     vec![
         events("/api/v1/events", "listCoreEventsForAllNamespaces"),
@@ -37,7 +44,7 @@ pub fn routes() -> Vec<Route> {
             Method::GET,
             "/api/v1/namespaces/{namespace}",
             "getCoreNamespace",
-            Permission::Account,
+            Permission::AnyAccount,
             namespace,
         ),
     ]

@@ -4,9 +4,10 @@ use sha2::{Digest, Sha256};
 use sutler_api::{Event, Timestamp, selector::Selector};
 use sutler_store::Term;
 
-use crate::core::objects::Persist;
+use crate::core::objects::{Index, Persist};
 
-const AGE_INDEX: &str = "event-age";
+pub const EVENT_AGES: Index = Index::new("event-age", 1);
+
 /// Leaves room in a name for the digest.
 const LONGEST_STEM: usize = 230;
 
@@ -20,7 +21,7 @@ impl Persist for Event {
             .unwrap_or(Timestamp::UNIX_EPOCH)
             .as_second()
             / 3600;
-        vec![Term::new(AGE_INDEX, &[&format!("{hour:08}")])]
+        vec![EVENT_AGES.term(&[&format!("{hour:08}")])]
     }
 
     fn name_prefix(fields: &Selector) -> &str {
@@ -33,7 +34,7 @@ impl Persist for Event {
 
 /// Leads to every Event, in the order of the hour in which each last happened.
 pub fn oldest_first() -> Term {
-    Term::new(AGE_INDEX, &[])
+    EVENT_AGES.term(&[])
 }
 
 /// The same for every repeat of an Event, and starting with its object's name, so those lie together.

@@ -6,9 +6,11 @@ use sutler_api::{JsonObject, ObjectKey, Secret};
 use sutler_store::Term;
 
 use crate::{
-    core::objects::{Persist, Txn},
+    core::objects::{Index, Persist, Txn},
     support::error::Result,
 };
+
+pub const SECRET_READERS: Index = Index::new("secret-readers", 1);
 
 impl Persist for Secret {
     type Record = ();
@@ -18,7 +20,7 @@ impl Persist for Secret {
 /// Leads to the objects that must wake when this Secret changes: a Broker that signs in with it, or a
 /// binding that adds its keys.
 pub fn readers(secret: &ObjectKey) -> Term {
-    Term::new("secret-readers", &[&secret.namespace, &secret.name])
+    SECRET_READERS.term(&[&secret.namespace, &secret.name])
 }
 
 impl Txn {

@@ -30,11 +30,10 @@ use crate::{
         http::{self, App, AuditLog, Limits},
         registry::Registry,
     },
-    demo,
-    features::resident_prefixes,
+    demo, features,
     osb::HttpTransport,
-    stacks::engine::StackController,
     support::{clock::Clock, metrics::Metrics, signals},
+    tenancy::tokens::authenticator::TokenAuthenticator,
 };
 
 /// With the time to close the store, this stays under the 10 s that `docker stop` allows.
@@ -61,7 +60,7 @@ pub async fn run(flags: Flags) -> Result<()> {
         return Ok(());
     };
     let (opened, key) = opened?;
-    let registry = Registry::new(opened.store.clone(), key, Clock::System);
+    let registry = Registry::new(opened.store.clone(), key, features::all(), Clock::System);
     let audit_log = flags.audit_log.as_ref().map(|path| {
         AuditLog::open(path).with_context(|| format!("cannot open --audit-log {}", path.display()))
     });
@@ -83,7 +82,9 @@ pub async fn run(flags: Flags) -> Result<()> {
     };
     let app = App::new(
         registry.clone(),
-        admin_token.hash,
+        TokenAuthenticator {
+            first_admin: admin_token.hash,
+        },
         metrics.clone(),
         limits,
         audit_log,
@@ -116,7 +117,6 @@ pub async fn run(flags: Flags) -> Result<()> {
         transport,
         metrics,
         shutdown.clone(),
-        vec![controller::erase(StackController::default())],
     ));
     // A replica that does not know the admin token leaves the demo to the one that does.
     if let Some((demo, admin_token)) = demo.zip(admin_token.text) {
@@ -155,7 +155,7 @@ async fn open_store(flags: &Flags, metrics: &Metrics) -> Result<(Opened, Sealing
         .unwrap_or_else(|| flags.data_dir.join("secret.key"));
     let (key, is_new) = secrets::sealing_key(&key_file, directory.is_sealed())?;
     let opened = directory.open(postgres_url, &key, |options| {
-        options.resident_prefixes = resident_prefixes();
+        options.resident_prefixes = features::all().resident_prefixes();
         options.on_commit = Some(metrics.commit_recorder());
     });
     match opened.await {

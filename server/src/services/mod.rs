@@ -5,3 +5,55 @@ pub mod instance;
 pub mod operation;
 pub mod orphan;
 pub mod parameters;
+
+use sutler_api::{Orphan, ServiceBinding, ServiceInstance};
+
+use self::{
+    binding::{
+        own_secret,
+        record::{INSTANCE_BINDINGS, SECRET_OWNERS},
+    },
+    operation::{
+        Executor,
+        record::{BINDING_IDS, INSTANCE_DEPENDANTS, INSTANCE_IDS, RETRYING},
+    },
+};
+use crate::{
+    catalog::record::CATALOG_USERS,
+    core::{
+        access::Readers,
+        admission::{Hook, Stage},
+        feature::{Feature, Kind},
+    },
+    secrets::record::SECRET_READERS,
+};
+
+pub fn feature() -> Feature {
+    Feature::default()
+        .kind(
+            Kind::<ServiceInstance>::new()
+                .readable_by(Readers::VIEWERS)
+                .indexes(&[CATALOG_USERS, INSTANCE_IDS, RETRYING, SECRET_READERS])
+                .controller(Executor::default),
+        )
+        .kind(
+            Kind::<ServiceBinding>::new()
+                .readable_by(Readers::VIEWERS)
+                .indexes(&[CATALOG_USERS, BINDING_IDS, RETRYING, SECRET_READERS])
+                .indexes(&[INSTANCE_BINDINGS, INSTANCE_DEPENDANTS, SECRET_OWNERS])
+                .controller(Executor::default),
+        )
+        .kind(
+            Kind::<Orphan>::new()
+                .indexes(&[CATALOG_USERS, INSTANCE_IDS, BINDING_IDS, RETRYING])
+                .indexes(&[INSTANCE_DEPENDANTS])
+                .controller(Executor::default),
+        )
+        .hook(
+            Stage::Consequences,
+            Hook::on(|write| Box::pin(own_secret::refuse_other_writers(write))),
+        )
+        .routes(binding::credentials::routes())
+        .routes(operation::routes::routes())
+        .examples(include_str!("examples.yaml"))
+}

@@ -26,7 +26,7 @@ use crate::{
         objects::{Codec, ObjectRef, keys},
         registry::Registry,
     },
-    features::resident_prefixes,
+    features,
     support::{clock::Clock, metrics::Metrics},
 };
 
@@ -36,12 +36,13 @@ const MOST_PASSES: u32 = 5000;
 
 pub async fn open(world: &Shared) -> Registry {
     let mut options = Options::new(Location::Temporary);
-    options.resident_prefixes = resident_prefixes();
+    options.resident_prefixes = features::all().resident_prefixes();
     let world = world.clone();
     options.on_commit = Some(Arc::new(move |_| world.lock().crash_point()));
     Registry::new(
         Store::open(options).await.unwrap(),
         SealingKey::generate().unwrap(),
+        features::all(),
         Clock::virtual_from("2030-01-01T00:00:00Z".parse().unwrap()),
     )
 }
@@ -77,7 +78,6 @@ pub async fn keep_running(world: Shared, registry: Registry, bug: Option<Bug>) {
             network,
             Metrics::default(),
             terminated,
-            Vec::new(),
         );
         let was_killed = killed.run_until_cancelled(running).await.is_none();
         let downtime = {

@@ -5,3 +5,23 @@ pub mod engine;
 pub mod record;
 pub mod routes;
 mod rules;
+
+use sutler_api::{Blueprint, Stack};
+
+use crate::core::{
+    access::Readers,
+    feature::{Feature, Kind},
+};
+
+pub fn feature() -> Feature {
+    Feature::default()
+        .kind(Kind::<Blueprint>::new().readable_by(Readers::VIEWERS))
+        .kind(
+            Kind::<Stack>::new()
+                .readable_by(Readers::VIEWERS)
+                .indexes(&[blueprint::record::BLUEPRINT_USERS, record::STACK_CHILDREN])
+                .controller(engine::StackController::default),
+        )
+        .routes(routes::routes())
+        .examples(include_str!("examples.yaml"))
+}

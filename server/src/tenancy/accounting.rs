@@ -1,6 +1,6 @@
 //! What is recorded beside an object, in the transaction of each write to it: tokens, footprints and usage.
 
-use sutler_api::{Account, Kind, ServiceBinding, ServiceInstance};
+use sutler_api::{Kind, ServiceInstance};
 
 use super::{
     quota::footprint::{self, Footprint},
@@ -15,17 +15,14 @@ use crate::{
     support::error::Result,
 };
 
-pub async fn record<K: Persist>(write: &mut Write<K>) -> Result<()> {
-    if write.removes() && [Account::INFO, ServiceBinding::INFO].contains(&K::INFO) {
+pub async fn revoke_tokens<K: Persist>(write: &Write<K>) -> Result<()> {
+    if write.removes() {
         tokens::revoke_all(&write.txn, &keys::object(K::INFO, &write.new.object.key())).await?;
     }
-    match write.as_kind::<ServiceInstance>() {
-        Some(write) => record_instance(write).await,
-        None => Ok(()),
-    }
+    Ok(())
 }
 
-async fn record_instance(write: &Write<ServiceInstance>) -> Result<()> {
+pub async fn record_instance(write: &Write<ServiceInstance>) -> Result<()> {
     let (old, new) = (
         write.old.as_deref(),
         (!write.removes()).then_some(&write.new),

@@ -1,10 +1,60 @@
 //! Who may do what, and how much: Accounts, tokens, Policies, Quotas and usage.
 
-pub mod accounting;
-pub mod policy;
-pub mod quota;
-pub mod record;
+mod accounting;
+mod accounts;
+mod policy;
+mod quota;
+mod record;
 mod rules;
-pub mod session;
 pub mod tokens;
-pub mod usage;
+mod usage;
+
+use sutler_api::{Account, Policy, Quota, ServiceBinding};
+
+use crate::core::{
+    access::Readers,
+    admission::{Hook, Stage},
+    feature::{Feature, Kind},
+};
+
+pub fn feature() -> Feature {
+    Feature::default()
+        .kind(Kind::<Account>::new())
+        .kind(Kind::<Policy>::new())
+        .kind(
+            Kind::<Quota>::new()
+                .readable_by(Readers::VIEWERS)
+                .filtered_by(quota::of_own_namespaces)
+                .indexes(&[record::QUOTAS])
+                .controller(|| quota::controller::QuotaController),
+        )
+        .hook(
+            Stage::Defaults,
+            Hook::on(|write| Box::pin(policy::apply_defaults(write))),
+        )
+        .hook(
+            Stage::Policy,
+            Hook::on_every_kind(|write| Box::pin(policy::check(write))),
+        )
+        .hook(
+            Stage::Policy,
+            Hook::on(|write| Box::pin(quota::admission::check_limits(write))),
+        )
+        .hook(
+            Stage::Consequences,
+            Hook::on(|write| Box::pin(accounting::record_instance(write))),
+        )
+        .hook(
+            Stage::Consequences,
+            Hook::on::<Account>(|write| Box::pin(accounting::revoke_tokens(write))),
+        )
+        .hook(
+            Stage::Consequences,
+            Hook::on::<ServiceBinding>(|write| Box::pin(accounting::revoke_tokens(write))),
+        )
+        .routes(tokens::routes::routes())
+        .routes(usage::routes::routes())
+        .index(tokens::index())
+        .resident(record::RESIDENT)
+        .examples(include_str!("examples.yaml"))
+}

@@ -1,5 +1,7 @@
 //! Policies: their defaults for a new instance, and their rules for creates and spec changes.
 
+use std::any::Any;
+
 use serde_json::{Value, json};
 use sutler_api::{
     Account, Cause, CauseReason, Kind, ObjectKey, Policy, PolicyRule, ServiceBinding,
@@ -7,12 +9,13 @@ use sutler_api::{
 };
 
 use crate::{
+    catalog::record::CatalogChoice,
     core::{
         access::Actor,
-        admission::{CatalogChoice, Rules, Step, Write},
+        admission::{AnyWrite, Write},
         objects::Txn,
     },
-    services::binding::record::bindings_of,
+    services::binding::{record::bindings_of, rules::choice_of},
     support::{
         error::{Error, Refused, Result},
         expression::{Expression, Variables},
@@ -21,58 +24,87 @@ use crate::{
 
 pub const RULE_VARIABLES: &[&str] = &["object", "oldObject", "account", "class", "plan"];
 
-#[derive(Clone)]
-pub struct Policies;
-
-impl Step for Policies {
-    async fn check<K: Rules>(write: &mut Write<K>) -> Result<()> {
-        let metadata = write.new.object.metadata();
-        if write.actor.is_server() || metadata.is_deleting() || !write.changes_spec() {
-            return Ok(());
-        }
-        if K::INFO == ServiceInstance::INFO && write.old.is_none() {
-            check_waiting_bindings(write).await?;
-        }
-        let mut policies = write.txn.all::<Policy>().await?;
-        policies.retain(|it| {
-            !it.object.spec.rules.is_empty()
-                && it.object.spec.match_.covers(K::INFO, &metadata.namespace)
-        });
-        if policies.is_empty() {
-            return Ok(());
-        }
-        let choice = K::catalog_choice(write).await?;
-        let class = choice.class.as_ref().map(|class| &class.object);
-        policies.retain(|it| {
-            it.object
+pub async fn check(write: &dyn AnyWrite) -> Result<()> {
+    let (txn, metadata) = (write.txn(), write.metadata());
+    if write.actor().is_server() || metadata.is_deleting() || !write.changes_spec() {
+        return Ok(());
+    }
+    let any: &(dyn Any + Sync) = write;
+    let (instance, binding) = (
+        (any as &dyn Any).downcast_ref::<Write<ServiceInstance>>(),
+        (any as &dyn Any).downcast_ref::<Write<ServiceBinding>>(),
+    );
+    if let Some(write) = instance.filter(|write| write.old.is_none()) {
+        check_waiting_bindings(write).await?;
+    }
+    let mut policies = txn.all::<Policy>().await?;
+    policies.retain(|it| {
+        !it.object.spec.rules.is_empty()
+            && it
+                .object
                 .spec
                 .match_
-                .covers_class(class.map(|class| class.spec.external_name.as_str()))
-        });
-        let values = [
-            write.new.object.to_value(),
-            write.old_object().map(K::to_value).unwrap_or_default(),
-            account(&write.txn, &write.actor).await?,
-            class.map(Kind::to_value).unwrap_or_default(),
-            choice
-                .plan
-                .map(|plan| plan.object.to_value())
-                .unwrap_or_default(),
-        ];
-        let causes: Vec<_> = policies
-            .iter()
-            .flat_map(|policy| broken_rules(&policy.object, &values))
-            .collect();
-        if causes.is_empty() {
-            Ok(())
-        } else {
-            Err(Error::with_causes(Refused::Forbidden, causes))
-        }
+                .covers(write.kind(), &metadata.namespace)
+    });
+    if policies.is_empty() {
+        return Ok(());
+    }
+    let mut choice = CatalogChoice::default();
+    if let Some(write) = instance {
+        choice = wanted_by(write).await?;
+    } else if let Some(write) = binding
+        && let Some(instance) = txn
+            .get(
+                &metadata
+                    .key()
+                    .sibling(&write.new.object.spec.instance_ref.name),
+            )
+            .await?
+    {
+        choice = choice_of(txn, &instance).await?;
+    }
+    let class = choice.class.as_ref().map(|class| &class.object);
+    policies.retain(|it| {
+        it.object
+            .spec
+            .match_
+            .covers_class(class.map(|class| class.spec.external_name.as_str()))
+    });
+    let (old, new) = write.values();
+    let values = [
+        new,
+        old.unwrap_or_default(),
+        account(txn, write.actor()).await?,
+        class.map(Kind::to_value).unwrap_or_default(),
+        choice
+            .plan
+            .map(|plan| plan.object.to_value())
+            .unwrap_or_default(),
+    ];
+    let causes: Vec<_> = policies
+        .iter()
+        .flat_map(|policy| broken_rules(&policy.object, &values))
+        .collect();
+    if causes.is_empty() {
+        Ok(())
+    } else {
+        Err(Error::with_causes(Refused::Forbidden, causes))
     }
 }
 
+async fn wanted_by(write: &Write<ServiceInstance>) -> Result<CatalogChoice> {
+    let spec = &write.new.object.spec;
+    CatalogChoice::find(
+        &write.txn,
+        &spec.broker,
+        &spec.resolved.class_id,
+        &spec.resolved.plan_id,
+    )
+    .await
+}
+
 /// A binding that came before its instance had no class, so the Policies for one have yet to judge it.
-async fn check_waiting_bindings<K: Rules>(write: &Write<K>) -> Result<()> {
+async fn check_waiting_bindings(write: &Write<ServiceInstance>) -> Result<()> {
     let (txn, key) = (&write.txn, write.new.object.key());
     let mut policies = txn.all::<Policy>().await?;
     policies.retain(|it| {
@@ -87,7 +119,7 @@ async fn check_waiting_bindings<K: Rules>(write: &Write<K>) -> Result<()> {
     let CatalogChoice {
         class: Some(class),
         plan: Some(plan),
-    } = K::catalog_choice(write).await?
+    } = wanted_by(write).await?
     else {
         return Ok(());
     };
@@ -98,10 +130,7 @@ async fn check_waiting_bindings<K: Rules>(write: &Write<K>) -> Result<()> {
     let mut causes = Vec::new();
     for binding in bindings {
         let author = &binding.authors.spec;
-        let held = txn
-            .get::<Account>(&ObjectKey::server_wide(&author.name))
-            .await?;
-        let actor = Actor::resume(author, held.as_ref().map(|held| &held.object));
+        let actor = super::accounts::actor_of(txn, author).await?;
         let values = [
             binding.object.to_value(),
             Value::Null,
@@ -168,7 +197,8 @@ async fn account(txn: &Txn, actor: &Actor) -> Result<Value> {
 }
 
 /// Notes in `spec.resolved` what the Policies give a new instance, once its class is known. The first by name wins.
-pub async fn apply_policy_defaults(txn: &Txn, instance: &mut ServiceInstance) -> Result<()> {
+pub async fn apply_defaults(write: &mut Write<ServiceInstance>) -> Result<()> {
+    let (txn, instance) = (&write.txn, &mut write.new.object);
     let (namespace, spec) = (&instance.metadata.namespace, &mut instance.spec);
     // An adopted instance is what it is; a default would only misdescribe it.
     if spec.external_id.is_some() {

@@ -3,7 +3,9 @@
 use sutler_api::{Account, Policy, Quota};
 use sutler_store::Term;
 
-use crate::core::objects::Persist;
+use crate::core::objects::{Index, Persist};
+
+pub const QUOTAS: Index = Index::new("quota", 1);
 
 pub const RESIDENT: &[&str] = &["o/accounts/", "o/policies/", "o/quotas/", "i/quota/"];
 
@@ -28,5 +30,5 @@ impl Persist for Quota {
 
 /// Leads to all Quotas, so that a change to an instance can wake them.
 pub fn every_quota() -> Term {
-    Term::new("quota", &[])
+    QUOTAS.term(&[])
 }

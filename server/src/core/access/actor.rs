@@ -1,6 +1,6 @@
 //! The one on whose behalf something is done.
 
-use sutler_api::{Account, Grant, ObjectKey, Role, names};
+use sutler_api::{Grant, ObjectKey, Role, names};
 
 use crate::support::author::Author;
 
@@ -10,7 +10,7 @@ const FIRST_ADMIN_NAME: &str = "admin";
 #[derive(Clone, Debug, PartialEq)]
 enum Privileges {
     Server,
-    Account(Vec<Grant>),
+    Grants(Vec<Grant>),
     /// Holds a token made under this binding.
     Application(ObjectKey),
 }
@@ -33,20 +33,20 @@ impl Actor {
             role: Some(Role::Admin),
             namespaces: Vec::new(),
         };
-        Self::new(FIRST_ADMIN_NAME, "", Privileges::Account(vec![grant]))
+        Self::new(FIRST_ADMIN_NAME, "", Privileges::Grants(vec![grant]))
     }
 
-    pub fn account(account: &Account) -> Self {
-        let grants = if account.metadata.is_deleting() {
-            Vec::new()
-        } else {
-            account.spec.grants.clone()
-        };
-        Self::new(
-            &account.metadata.name,
-            &account.metadata.uid,
-            Privileges::Account(grants),
-        )
+    pub fn with_grants(name: &str, uid: &str, grants: Vec<Grant>) -> Self {
+        Self::new(name, uid, Privileges::Grants(grants))
+    }
+
+    /// The server or the first admin, if `author` is one of them.
+    pub fn built_in(author: &Author) -> Option<Self> {
+        match (author.name.as_str(), author.uid.as_str()) {
+            (SERVER_NAME, "") => Some(Self::server()),
+            (FIRST_ADMIN_NAME, "") => Some(Self::first_admin()),
+            _ => None,
+        }
     }
 
     pub fn application(binding: ObjectKey, uid: &str) -> Self {
@@ -55,23 +55,6 @@ impl Actor {
             uid,
             Privileges::Application(binding),
         )
-    }
-
-    /// The actor that `author` stands for, given the Account that has its name now.
-    /// One whose Account has gone may do nothing.
-    pub fn resume(author: &Author, account: Option<&Account>) -> Self {
-        let privileges = match (author.name.as_str(), author.uid.as_str(), account) {
-            (SERVER_NAME, "", _) => Privileges::Server,
-            (FIRST_ADMIN_NAME, "", _) => Self::first_admin().privileges,
-            (_, uid, Some(account)) if account.metadata.uid == uid => {
-                Self::account(account).privileges
-            }
-            _ => Privileges::Account(Vec::new()),
-        };
-        Self {
-            author: author.clone(),
-            privileges,
-        }
     }
 
     /// The server, doing what follows from this actor's request and naming it as the cause.
@@ -99,7 +82,7 @@ impl Actor {
 
     pub fn grants(&self) -> &[Grant] {
         match &self.privileges {
-            Privileges::Account(grants) => grants,
+            Privileges::Grants(grants) => grants,
             Privileges::Server | Privileges::Application(_) => &[],
         }
     }
@@ -120,7 +103,7 @@ impl Actor {
     pub fn binding(&self) -> Option<&ObjectKey> {
         match &self.privileges {
             Privileges::Application(binding) => Some(binding),
-            Privileges::Server | Privileges::Account(_) => None,
+            Privileges::Server | Privileges::Grants(_) => None,
         }
     }
 

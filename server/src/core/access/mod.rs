@@ -4,4 +4,4 @@ mod actor;
 mod permission;
 
 pub use actor::Actor;
-pub use permission::Permission;
+pub use permission::{Permission, Readers};

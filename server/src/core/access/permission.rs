@@ -1,21 +1,30 @@
 //! The one table of who may do what. Whatever it does not allow is denied.
 
-use sutler_api::{Kind, KindInfo, ObjectKey, Role, Secret, Writers};
+use sutler_api::{KindInfo, ObjectKey, Role, Writers};
 
 use super::Actor;
 use crate::support::error::{Error, Result};
 
-/// The server-wide kinds that every role reads, as far as they concern its namespaces.
-const SHARED_KINDS: [&str; 4] = ["Blueprint", "Quota", "ServiceClass", "ServicePlan"];
+/// Who may read a kind. Admins always may.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Readers {
+    Admins,
+    /// Those with at least this role: in the object's namespace, or for a server-wide kind, in any.
+    Role(Role),
+}
+
+impl Readers {
+    pub const VIEWERS: Self = Self::Role(Role::Viewer);
+}
 
 /// What a route or a write needs.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Permission {
     /// Any Account's token. An application's will not do.
-    Account,
+    AnyAccount,
     Admin,
     /// Without a namespace this allows asking, and each object found is then judged on its own.
-    Read(&'static KindInfo),
+    Read(&'static KindInfo, Readers),
     Write(&'static KindInfo),
     ReadCredentials,
 }
@@ -29,14 +38,12 @@ impl Permission {
         let has = |role| actor.has_role(role, &key.namespace);
         actor.is_admin()
             || match self {
-                Self::Account => true,
-                Self::Admin => false,
-                Self::Read(kind) if !kind.is_namespaced() => {
-                    SHARED_KINDS.contains(&kind.kind) && !actor.grants().is_empty()
+                Self::AnyAccount => true,
+                Self::Admin | Self::Read(_, Readers::Admins) => false,
+                Self::Read(kind, Readers::Role(role)) if !kind.is_namespaced() => {
+                    actor.grants().iter().any(|grant| grant.role >= Some(role))
                 }
-                Self::Read(_) if key.namespace.is_empty() => true,
-                Self::Read(kind) if kind == Secret::INFO => has(Role::Developer),
-                Self::Read(_) => has(Role::Viewer),
+                Self::Read(_, Readers::Role(role)) => key.namespace.is_empty() || has(role),
                 Self::Write(kind) => kind.writers == Writers::Users && has(Role::Developer),
                 Self::ReadCredentials => has(Role::Developer),
             }
@@ -47,8 +54,8 @@ impl Permission {
             return Ok(());
         }
         let deed = match self {
-            Self::Account | Self::Admin => "do this".to_owned(),
-            Self::Read(kind) => format!("read {}", kind.plural),
+            Self::AnyAccount | Self::Admin => "do this".to_owned(),
+            Self::Read(kind, _) => format!("read {}", kind.plural),
             Self::Write(kind) => format!("write {}", kind.plural),
             Self::ReadCredentials => "read these credentials".to_owned(),
         };

@@ -10,14 +10,11 @@ use tower::{Layer, Service, ServiceBuilder, ServiceExt, service_fn};
 
 use super::{
     kind_rules::Rules,
-    layers::{Authorize, Defaults, References, Step, Validate},
+    layers::{Authorize, Defaults, PolicyHooks, References, Step, Validate},
     stage::stage,
     write::{Outcome, Write},
 };
-use crate::{
-    support::error::{Error, Result},
-    tenancy::{policy::Policies, quota::admission::Quotas},
-};
+use crate::support::error::{Error, Result};
 
 /// Sends a write through every layer and stages it.
 pub(super) async fn admit<K: Rules>(write: Write<K>) -> Result<Outcome<K>> {
@@ -26,8 +23,7 @@ pub(super) async fn admit<K: Rules>(write: Write<K>) -> Result<Outcome<K>> {
         .layer(layer::<Defaults>())
         .layer(layer::<Validate>())
         .layer(layer::<References>())
-        .layer(layer::<Policies>())
-        .layer(layer::<Quotas>())
+        .layer(layer::<PolicyHooks>())
         .service(service_fn(stage))
         .oneshot(Box::new(write))
         .await

@@ -3,23 +3,10 @@
 //! A rule adds to `write.faults` for a 422, so that all faults are reported at once, and returns an
 //! error for any other refusal. It must cope with a spec that has faults already.
 
-use std::sync::Arc;
-
 use async_trait::async_trait;
-use sutler_api::{ServiceClass, ServicePlan};
 
 use super::write::{DeleteOptions, Write};
-use crate::{
-    core::objects::{Persist, Stored},
-    support::error::Result,
-};
-
-/// The catalog entries that an object stands on.
-#[derive(Clone, Default)]
-pub struct CatalogChoice {
-    pub class: Option<Arc<Stored<ServiceClass>>>,
-    pub plan: Option<Arc<Stored<ServicePlan>>>,
-}
+use crate::{core::objects::Persist, support::error::Result};
 
 #[async_trait]
 pub trait Rules: Persist {
@@ -49,11 +36,6 @@ pub trait Rules: Persist {
     /// References: runs on each DELETE, a repeated one too. It may change `write.new`.
     async fn check_deletion(_write: &mut Write<Self>, _options: DeleteOptions) -> Result<()> {
         Ok(())
-    }
-
-    /// Policy: what its rules see as `class` and `plan`.
-    async fn catalog_choice(_write: &Write<Self>) -> Result<CatalogChoice> {
-        Ok(CatalogChoice::default())
     }
 
     /// Last, for every admitted write of any verb, just before it is staged: whatever else must happen in the

@@ -4,6 +4,7 @@
 //! caller's transaction. What a rule read is a precondition of that transaction, so no rule can race.
 
 mod chain;
+mod hooks;
 mod kind_rules;
 mod layers;
 pub mod spec_fields;
@@ -12,8 +13,8 @@ mod submitted;
 mod write;
 mod writer;
 
-pub use kind_rules::{CatalogChoice, Rules};
-pub use layers::Step;
+pub use hooks::{AnyWrite, Hook, Stage};
+pub use kind_rules::Rules;
 pub use submitted::{Submitted, too_deep};
 pub use write::{DeleteOptions, Effect, Outcome, Verb, Write};
 pub use writer::Writer;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use sutler_api::MAX_OBJECT_BYTES;
 
 use super::{
+    hooks::Stage,
     kind_rules::Rules,
     spec_fields,
     write::{Effect, Outcome, Verb, Write},
@@ -12,7 +13,6 @@ use super::{
 use crate::{
     core::objects::revisions,
     support::error::{Error, Result},
-    tenancy::accounting,
 };
 
 pub(super) async fn stage<K: Rules>(mut write: Box<Write<K>>) -> Result<Outcome<K>> {
@@ -25,7 +25,7 @@ pub(super) async fn stage<K: Rules>(mut write: Box<Write<K>>) -> Result<Outcome<
         write.new.authors.spec = write.actor.author.clone();
     }
     K::stage_consequences(&mut write).await?;
-    accounting::record(&mut write).await?;
+    write.run_hooks(Stage::Consequences).await?;
 
     let removes = write.removes();
     let Write {

@@ -1,6 +1,6 @@
 //! One write on its way through admission, and what became of it.
 
-use std::{any::Any, sync::Arc};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use sutler_api::Faults;
@@ -48,11 +48,6 @@ pub struct Write<K: Persist> {
 }
 
 impl<K: Persist> Write<K> {
-    /// The same write, if it is to a `T`: for the rules that lie outside a kind's own but concern only it.
-    pub fn as_kind<T: Persist>(&mut self) -> Option<&mut Write<T>> {
-        (self as &mut dyn Any).downcast_mut()
-    }
-
     pub fn old_object(&self) -> Option<&K> {
         self.old.as_ref().map(|old| &old.object)
     }

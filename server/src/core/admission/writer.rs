@@ -5,9 +5,7 @@
 
 use std::{ops::Deref, sync::Arc};
 
-use sutler_api::{
-    Account, CauseReason, Faults, ObjectKey, ObjectMeta, Revision, names::RESERVED_PREFIX,
-};
+use sutler_api::{CauseReason, Faults, ObjectKey, ObjectMeta, Revision, names::RESERVED_PREFIX};
 
 use super::{
     chain::admit,
@@ -22,7 +20,6 @@ use crate::{
         objects::{Stored, Txn, revisions},
     },
     support::{
-        author::Author,
         error::{Error, Refused, Result},
         ids::new_uuid,
     },
@@ -50,15 +47,6 @@ impl Writer {
     /// Writes what follows from `write`, in its transaction and its author's name, with the server's rights.
     pub fn following<K: Rules>(write: &Write<K>) -> Self {
         Self::new(write.txn.clone(), Arc::new(write.actor.as_server()))
-    }
-
-    /// Writes in the same transaction as `author`, with the rights that its Account has now.
-    pub async fn on_behalf_of(&self, author: &Author) -> Result<Self> {
-        let account = self
-            .get::<Account>(&ObjectKey::server_wide(&author.name))
-            .await?;
-        let actor = Actor::resume(author, account.as_ref().map(|account| &account.object));
-        Ok(Self::new(self.txn.clone(), Arc::new(actor)))
     }
 
     pub fn actor(&self) -> &Actor {

@@ -1,6 +1,6 @@
 //! The gate that every outside call leaves through. It lets none out once the lease is lost.
 
-use std::{future::poll_fn, sync::Arc, time::Duration};
+use std::{future::poll_fn, pin::pin, sync::Arc, task::Poll, time::Duration};
 
 use sutler_store::Lease;
 
@@ -9,9 +9,9 @@ use crate::{
     support::error::Result,
 };
 
-/// What the clients of all brokers share.
+/// The only holder of the transport, so that no call can go round it.
 pub struct Gate {
-    pub transport: Arc<dyn Transport>,
+    pub(super) transport: Arc<dyn Transport>,
     /// No call goes out once this is lost.
     pub lease: Lease,
     pub timeout: Duration,
@@ -19,12 +19,24 @@ pub struct Gate {
 }
 
 impl Gate {
-    /// Checks the lease at every step, so that a replica that was paused while connecting sends nothing on waking.
+    /// Fails only when the lease is lost.
     pub async fn send(&self, request: Request) -> Result<Outcome> {
-        let mut sending = self.transport.send(request);
+        self.guard(self.transport.send(request)).await
+    }
+
+    /// Runs `call`, and hangs up on it when the lease is lost. The lease is checked at every step, so that a
+    /// replica that was paused while connecting sends nothing on waking.
+    pub async fn guard<T>(&self, call: impl Future<Output = T>) -> Result<T> {
+        let (mut call, mut lost) = (pin!(call), pin!(self.lease.lost()));
         poll_fn(|context| {
             self.lease.check()?;
-            sending.as_mut().poll(context).map(Ok)
+            match call.as_mut().poll(context) {
+                Poll::Ready(outcome) => Poll::Ready(Ok(outcome)),
+                Poll::Pending => lost
+                    .as_mut()
+                    .poll(context)
+                    .map(|()| Err(sutler_store::Error::Fenced.into())),
+            }
         })
         .await
     }

@@ -2,7 +2,6 @@
 
 use std::{sync::Arc, time::Duration};
 
-use sutler_api::KINDS;
 use sutler_store::Lease;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -18,7 +17,6 @@ use super::{
 };
 use crate::{
     core::registry::Registry,
-    events::expiry,
     osb::{CallMetrics, Transport},
 };
 
@@ -91,13 +89,15 @@ impl Leader {
                 .show_queue(controller.kind, runtime.queue.clone());
             tasks.spawn(Arc::new(runtime).run());
         }
-        for kind in KINDS.iter().filter(|kind| kind.has_status) {
+        for kind in registry.features().kinds().filter(|kind| kind.has_status) {
             self.spawn_task(
                 tasks,
                 self.gauges.object_counts().follow(registry.clone(), kind),
             );
         }
-        self.spawn_task(tasks, expiry::run(registry));
+        for task in registry.features().tasks() {
+            self.spawn_task(tasks, task(registry.clone()));
+        }
         while let Some(ended) = tasks.join_next().await {
             // Giving up the lease starts everything afresh, where going on would leave a kind unserved.
             if let Err(error) = ended {

@@ -30,22 +30,7 @@ use crate::{
     support::metrics::Metrics,
 };
 
-fn controllers() -> Vec<AnyController> {
-    vec![
-        erase(crate::tenancy::quota::controller::QuotaController),
-        erase(crate::catalog::BrokerController),
-        erase(crate::catalog::WithdrawnPlanController),
-        erase(crate::services::operation::Executor::<
-            sutler_api::ServiceInstance,
-        >::default()),
-        erase(crate::services::operation::Executor::<
-            sutler_api::ServiceBinding,
-        >::default()),
-        erase(crate::services::operation::Executor::<sutler_api::Orphan>::default()),
-    ]
-}
-
-/// Reconciles whenever this replica holds the lease, with `others` beside this module's controllers.
+/// Reconciles whenever this replica holds the lease.
 /// Returns within 8 seconds of `shutdown`, with the lease released.
 pub async fn run(
     registry: Registry,
@@ -53,14 +38,9 @@ pub async fn run(
     transport: Arc<dyn Transport>,
     metrics: Metrics,
     shutdown: CancellationToken,
-    others: Vec<AnyController>,
 ) {
     let leader = leader::Leader {
-        controllers: controllers()
-            .into_iter()
-            .chain(others)
-            .map(Arc::new)
-            .collect(),
+        controllers: registry.features().controllers().map(Arc::new).collect(),
         call_metrics: CallMetrics::register(&metrics),
         gauges: gauges::Gauges::register(&metrics, registry.clock()),
         registry,

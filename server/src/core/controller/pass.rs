@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use sutler_api::{BrokerSpec, ObjectKey, Timestamp};
+use sutler_api::{ObjectKey, Timestamp};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
@@ -12,13 +12,11 @@ use uuid::Uuid;
 use super::{
     Gate,
     settings::Settings,
-    slots::{Slots, Waiter},
+    slots::{Slot, Slots, Waiter},
     trigger::Trigger,
 };
 use crate::{
-    catalog::BrokerClient,
     core::{objects::Persist, registry::Registry},
-    osb::Transport,
     support::error::Result,
 };
 
@@ -99,45 +97,27 @@ impl Pass {
         self.leader.organization_guid
     }
 
-    /// For calls that are not to a broker. Use [`Self::check_lease`] first.
-    pub fn transport(&self) -> Arc<dyn Transport> {
-        self.leader.gate.transport.clone()
+    pub fn gate(&self) -> &Arc<Gate> {
+        &self.leader.gate
     }
 
-    pub fn check_lease(&self) -> Result<()> {
-        Ok(self.leader.gate.lease.check()?)
+    /// One of the `limit` slots for calls to `peer`. From here on the pass counts against that peer and not
+    /// against the workers, so a peer that hangs can use up only its own.
+    ///
+    /// `None` means that no call may start now. The key is woken when one may: answer [`Requeue::OnChange`].
+    pub fn take_slot(&self, peer: &str, limit: u32) -> Option<Slot> {
+        // A call that the shutdown cut short would have an unknown outcome.
+        if self.leader.shutdown.is_cancelled() {
+            return None;
+        }
+        let slot = self.leader.slots.take(peer, limit, &self.waiter)?;
+        self.release_worker();
+        Some(slot)
     }
 
     /// Gives the worker back, so that a slow call holds up no other key.
     pub fn release_worker(&self) {
         self.worker.lock().take();
-    }
-
-    /// A client that holds one of the broker's slots until it is dropped. From here on the pass counts
-    /// against that broker and not against the workers, so a hanging broker can use up only its own.
-    ///
-    /// `None` means that no call may start now. The key is woken when one may: answer [`Requeue::OnChange`].
-    pub async fn broker(&self, name: &str) -> Result<Option<BrokerClient>> {
-        // A call that the shutdown cut short would have an unknown outcome.
-        if self.leader.shutdown.is_cancelled() {
-            return Ok(None);
-        }
-        let client = self.unlimited_client(name).await?;
-        let limit = client.broker().map_or_else(
-            || BrokerSpec::default().max_concurrent_requests,
-            |broker| broker.object.spec.max_concurrent_requests,
-        );
-        let slot = self.leader.slots.take(name, limit, &self.waiter);
-        Ok(slot.map(|slot| {
-            self.release_worker();
-            client.holding(slot)
-        }))
-    }
-
-    /// A client that takes no slot.
-    pub async fn unlimited_client(&self, name: &str) -> Result<BrokerClient> {
-        let view = self.registry().view().await?;
-        BrokerClient::open(self.leader.gate.clone(), &view, name).await
     }
 
     pub fn leader(&self) -> &LeaderContext {

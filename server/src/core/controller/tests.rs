@@ -3,7 +3,11 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use sutler_api::{BrokerReason, Event, EventType, ObjectKey, ObjectMeta, Secret, Timestamp};
+use serde_json::json;
+use sutler_api::{
+    Blueprint, BrokerReason, Event, EventType, Kind as _, ObjectKey, ObjectMeta, Secret, Stack,
+    Timestamp,
+};
 use sutler_store::{Location, Options, Store, seal::SealingKey};
 use tokio::{
     sync::mpsc,
@@ -13,8 +17,12 @@ use tokio::{
 
 use super::*;
 use crate::{
-    core::access::Actor,
-    osb::HttpTransport,
+    core::{
+        access::Actor,
+        feature::{Feature, Features, Kind},
+    },
+    features,
+    osb::{Answer, Outcome, Request},
     support::{
         clock::Clock,
         error::{Error, Result},
@@ -40,6 +48,21 @@ impl Controller for Probe {
                 sleep(Duration::from_secs(1)).await;
                 self.0.send("lingered".to_owned()).unwrap();
             }
+            "resign-once" => {
+                let work = |writer: crate::core::admission::Writer| async move {
+                    writer
+                        .delete::<Secret>(pass.key(), Default::default())
+                        .await
+                };
+                if pass
+                    .registry()
+                    .transact(&Actor::server(), work)
+                    .await
+                    .is_ok()
+                {
+                    pass.gate().lease.release().await;
+                }
+            }
             "resign" => {
                 pass.leader().gate.lease.release().await;
                 assert!(create(pass.registry(), ["fenced"]).await.is_err());
@@ -47,6 +70,24 @@ impl Controller for Probe {
             _ => {}
         }
         Ok(Requeue::OnChange)
+    }
+}
+
+/// Reports when a call starts, and when its request would leave.
+struct SlowToConnect(mpsc::UnboundedSender<String>);
+
+#[async_trait]
+impl Transport for SlowToConnect {
+    async fn send(&self, _request: Request) -> Outcome {
+        self.0.send("connecting".to_owned()).unwrap();
+        sleep(Duration::from_secs(10)).await;
+        self.0.send("sent".to_owned()).unwrap();
+        Outcome::Answer(Answer {
+            status: 200,
+            body: Ok("".into()),
+            retry_after: None,
+            location: None,
+        })
     }
 }
 
@@ -80,21 +121,25 @@ impl Harness {
     async fn over(names: impl IntoIterator<Item: ToString>) -> Self {
         let mut options = Options::new(Location::Temporary);
         options.history_bytes = 16 << 10;
+        let (sender, passes) = mpsc::unbounded_channel();
+        let transport = Arc::new(SlowToConnect(sender.clone()));
+        let mut features = features::list();
+        features
+            .push(Feature::default().kind(Kind::new().controller(move || Probe(sender.clone()))));
         let registry = Registry::new(
             Store::open(options).await.unwrap(),
             SealingKey::generate().unwrap(),
+            Box::leak(Box::new(Features(features))),
             Clock::virtual_from(Timestamp::UNIX_EPOCH),
         );
         create(&registry, names).await.unwrap();
-        let (sender, passes) = mpsc::unbounded_channel();
         let shutdown = CancellationToken::new();
         let running = tokio::spawn(run(
             registry.clone(),
             Settings::default(),
-            Arc::new(HttpTransport::default()),
+            transport,
             Metrics::default(),
             shutdown.clone(),
-            vec![erase(Probe(sender))],
         ));
         Self {
             registry,
@@ -220,4 +265,38 @@ async fn an_event_goes_a_week_after_it_last_happened() {
     assert_eq!(left_after(4 * DAY - Duration::from_secs(1)).await.len(), 2);
     assert_eq!(left_after(DAY / 8).await, ["repeated"]);
     assert!(left_after(3 * DAY).await.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stacks_http_call_stops_with_the_lease_and_is_made_again_under_the_next() {
+    let mut harness = Harness::over([""; 0]).await;
+    let blueprint = json!({"metadata": {"name": "hook"}, "spec": {
+        "family": "hook", "version": "1.0.0", "allowedHosts": ["kv.test"],
+        "tasks": {"call": {"http": {"url": "http://kv.test/"}}},
+        "plans": {"deploy": {"phases": [{"name": "a", "steps": [{"name": "b", "tasks": ["call"]}]}]}},
+    }});
+    let stack =
+        json!({"metadata": {"namespace": "shop", "name": "eu"}, "spec": {"blueprint": "hook"}});
+    let (blueprint, stack) = (
+        &Blueprint::from_value(blueprint).unwrap(),
+        &Stack::from_value(stack).unwrap(),
+    );
+    let work = |writer: crate::core::admission::Writer| async move {
+        writer.create(blueprint.clone()).await?;
+        writer.create(stack.clone()).await.map(drop)
+    };
+    harness
+        .registry
+        .transact(&Actor::server(), work)
+        .await
+        .unwrap();
+    assert_eq!(
+        harness.passes_within(Duration::from_secs(1)).await,
+        ["connecting"]
+    );
+
+    create(&harness.registry, ["resign-once"]).await.unwrap();
+    let mut calls = harness.passes_within(DAY).await;
+    calls.retain(|it| it != "resign-once");
+    assert_eq!(calls, ["connecting", "sent"]);
 }

@@ -6,14 +6,13 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
-use super::{audit::AuditLog, request_metrics::RequestMetrics};
+use super::{audit::AuditLog, request_metrics::RequestMetrics, session::Authenticator};
 use crate::{
     core::{access::Actor, registry::Registry},
     support::{
         error::{Error, Refused, Result},
         metrics::Metrics,
     },
-    tenancy::{session::Authenticator, tokens::TokenHash},
 };
 
 #[derive(Clone, Copy)]
@@ -29,7 +28,7 @@ pub struct App {
     pub limits: Limits,
     /// Ends watches and held replies, so that the server can drain.
     pub shutdown: CancellationToken,
-    pub(super) authenticator: Authenticator,
+    pub(super) authenticator: Box<dyn Authenticator>,
     pub(super) audit_log: Option<AuditLog>,
     pub(super) request_metrics: RequestMetrics,
     watch_slots: Mutex<HashMap<String, Arc<Semaphore>>>,
@@ -38,14 +37,14 @@ pub struct App {
 impl App {
     pub fn new(
         registry: Registry,
-        first_admin: TokenHash,
+        authenticator: impl Authenticator + 'static,
         metrics: Metrics,
         limits: Limits,
         audit_log: Option<AuditLog>,
         shutdown: CancellationToken,
     ) -> Self {
         Self {
-            authenticator: Authenticator::new(registry.clone(), first_admin),
+            authenticator: Box::new(authenticator),
             request_metrics: RequestMetrics::new(&metrics),
             watch_slots: Mutex::default(),
             registry,

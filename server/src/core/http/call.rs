@@ -14,6 +14,7 @@ use super::{
     body,
     params::{DRY_RUN, IF_GENERATION, Params, WAIT},
     request_log::RequestLog,
+    session::Session,
 };
 use crate::{
     core::{
@@ -21,7 +22,6 @@ use crate::{
         registry::{EditOptions, Patch},
     },
     support::error::{Error, Result, refuse_faults},
-    tenancy::session::Session,
 };
 
 pub struct Call {
@@ -99,12 +99,12 @@ impl Call {
         let outcome = tokio::select! {
             biased;
             happened = event => Some(happened?),
-            reason = self.app.authenticator.until_revoked(&self.session, still_allowed) => return Err(reason),
+            reason = self.session.until_revoked(&self.app.registry, still_allowed) => return Err(reason),
             () = tokio::time::sleep(self.wait().unwrap_or_default()) => None,
             () = self.app.shutdown.cancelled() => None,
             () = self.request_log.hung_up.cancelled() => None,
         };
-        still_allowed(&self.app.authenticator.recheck(&self.session).await?)?;
+        still_allowed(&self.session.recheck(&self.app.registry).await?)?;
         Ok(outcome)
     }
 }

@@ -1,15 +1,18 @@
-//! The one path of every request: request id, authentication, authorization, body, handler, then metrics,
-//! log and audit.
+//! The one path of every request: authentication, authorization, body, handler, then metrics, audit and log.
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use axum::{
     extract::{FromRequestParts, RawPathParams, Request},
-    http::{HeaderMap, HeaderName, HeaderValue, Method, header, request::Parts},
+    http::{HeaderMap, HeaderValue, Method, header, request::Parts},
     response::Response,
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
 use sutler_api::{Faults, ObjectKey, names};
+use tracing::Span;
 
 use super::{
     app::App,
@@ -18,27 +21,28 @@ use super::{
     call::Call,
     detach::HungUp,
     params::{CASCADE, DRY_RUN, FORCE, Params, SKIP_CLEANUP},
-    reply,
+    reply, request_id,
     request_log::RequestLog,
     route::{Handler, Route},
 };
 use crate::support::error::{Error, Refused, Result};
 
-pub(super) const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
-const LONGEST_REQUEST_ID: usize = 128;
-
-pub(super) async fn dispatch(app: Arc<App>, route: Arc<Route>, mut request: Request) -> Response {
+pub(super) async fn dispatch(
+    app: Arc<App>,
+    route: &'static Route,
+    mut request: Request,
+) -> Response {
     let HungUp(hung_up) = request.extensions_mut().remove().unwrap_or_default();
     let request_log = Arc::new(RequestLog::new(hung_up));
     let started = Instant::now();
     *request_log.line() = AuditLine {
-        request_id: request_id(request.headers()),
+        request_id: request_id::of(&request).to_owned(),
         method: request.method().as_str().to_owned(),
         operation: (*route.id).to_owned(),
         kind: route.kind.map_or("", |kind| kind.kind),
         ..AuditLine::default()
     };
-    let answered = handle(&app, &route, request, &request_log).await;
+    let answered = handle(&app, route, request, &request_log).await;
     let mut response = answered.unwrap_or_else(|error| refuse(&error, &mut request_log.line()));
 
     let (code, elapsed) = (response.status(), started.elapsed());
@@ -52,6 +56,29 @@ pub(super) async fn dispatch(app: Arc<App>, route: Arc<Route>, mut request: Requ
             .headers_mut()
             .insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     }
+    response.extensions_mut().insert(Answered {
+        request_log,
+        is_notable,
+    });
+    response
+}
+
+/// In the extensions of a route's reply.
+#[derive(Clone)]
+struct Answered {
+    request_log: Arc<RequestLog>,
+    is_notable: bool,
+}
+
+/// Logs writes and refusals at `info`, and reads at `debug`.
+pub(super) fn log_reply<B>(response: &Response<B>, elapsed: Duration, _span: &Span) {
+    let Some(Answered {
+        request_log,
+        is_notable,
+    }) = response.extensions().get()
+    else {
+        return;
+    };
     let AuditLine {
         request_id,
         account,
@@ -60,36 +87,26 @@ pub(super) async fn dispatch(app: Arc<App>, route: Arc<Route>, mut request: Requ
         name,
         ..
     } = &*request_log.line();
-    let code = code.as_u16();
-    if is_notable {
-        tracing::info!(
-            request_id,
-            account,
-            operation,
-            namespace,
-            name,
-            code,
-            ?elapsed,
-            "answered"
-        );
-    } else {
-        tracing::debug!(
-            request_id,
-            account,
-            operation,
-            namespace,
-            name,
-            code,
-            ?elapsed,
-            "answered"
-        );
+    let code = response.status().as_u16();
+    macro_rules! answered {
+        ($level:ident) => {
+            tracing::$level!(
+                request_id,
+                account,
+                operation,
+                namespace,
+                name,
+                code,
+                ?elapsed,
+                "answered"
+            )
+        };
     }
-    response.headers_mut().extend(
-        HeaderValue::try_from(request_id)
-            .ok()
-            .map(|id| (REQUEST_ID, id)),
-    );
-    response
+    if *is_notable {
+        answered!(info)
+    } else {
+        answered!(debug)
+    }
 }
 
 fn refuse(error: &Error, line: &mut AuditLine) -> Response {
@@ -128,7 +145,7 @@ async fn handle(
 
     let mut session = app
         .authenticator
-        .authenticate(&token(&parts.headers)?)
+        .authenticate(&app.registry, &token(&parts.headers)?)
         .await?;
     session
         .actor
@@ -224,18 +241,4 @@ fn token(headers: &HeaderMap) -> Result<String> {
             "no token was given; send the header Authorization: Bearer TOKEN",
         )
     })
-}
-
-/// The caller's own id if it is fit to log and to pass on, else a new one.
-fn request_id(headers: &HeaderMap) -> String {
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.:".contains(&byte);
-    let given = headers.get(REQUEST_ID).and_then(|id| id.to_str().ok());
-    match given
-        .filter(|id| (1..=LONGEST_REQUEST_ID).contains(&id.len()) && id.bytes().all(is_plain))
-    {
-        Some(id) => id.to_owned(),
-        None => uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes())
-            .into_uuid()
-            .to_string(),
-    }
 }

@@ -10,14 +10,18 @@ mod dispatch;
 mod openapi;
 pub mod params;
 pub mod reply;
+mod request_id;
 mod request_log;
 mod request_metrics;
 pub mod route;
 mod router;
 pub mod routes;
+mod session;
 
 pub use app::{App, Limits};
 pub use audit::AuditLog;
 pub use detach::respond;
 pub use reply::error_response;
 pub use router::{cors, router};
+
+pub use session::{Authenticator, Credential, Session};

@@ -9,27 +9,35 @@ use axum::{
     response::Response,
     routing::{MethodFilter, MethodRouter},
 };
-use sutler_api::{API_PREFIX, KINDS, nearest};
+use sutler_api::{API_PREFIX, nearest};
+use tower::ServiceBuilder;
 use tower_http::{
     catch_panic::CatchPanicLayer,
     cors::{AllowHeaders, AllowMethods, CorsLayer},
+    request_id::{PropagateRequestIdLayer, SetRequestIdLayer},
+    sensitive_headers::SetSensitiveRequestHeadersLayer,
+    trace::TraceLayer,
 };
 
 use super::{
     app::App,
-    dispatch::{REQUEST_ID, dispatch},
-    openapi, reply, routes,
+    dispatch::{dispatch, log_reply},
+    openapi, reply, request_id, routes,
 };
-use crate::support::error::{Error, Refused};
+use crate::{
+    core::feature::Features,
+    support::error::{Error, Refused},
+};
 
 /// `extra` holds the routes that check no token: the console's files and the demo broker.
 pub fn router(app: Arc<App>, extra: Router) -> Router {
     let mut paths = BTreeMap::<String, MethodRouter>::new();
-    for route in routes::all().into_iter().chain(openapi::routes()) {
+    let features = app.registry.features();
+    for route in routes::all(features).chain(openapi::routes()) {
         let filter =
             MethodFilter::try_from(route.method.clone()).expect("routes use the standard methods");
         let methods = paths.entry(route.path.clone()).or_default();
-        let (app, route) = (app.clone(), Arc::new(route));
+        let app = app.clone();
         let handler = move |request: Request| dispatch(app, route, request);
         *methods = std::mem::take(methods).on(filter, handler);
     }
@@ -38,13 +46,35 @@ pub fn router(app: Arc<App>, extra: Router) -> Router {
         .fold(Router::new(), |router, (path, methods)| {
             router.route(&path, methods)
         });
+    // The default span would hold the query, and a failure has been logged where it arose.
+    let trace = TraceLayer::new_for_http()
+        .make_span_with(|request: &Request| {
+            tracing::debug_span!("request", id = request_id::of(request))
+        })
+        .on_request(())
+        .on_response(log_reply)
+        .on_body_chunk(())
+        .on_eos(())
+        .on_failure(());
+    let middleware = ServiceBuilder::new()
+        .layer(SetSensitiveRequestHeadersLayer::new([
+            header::AUTHORIZATION,
+        ]))
+        .map_request(request_id::drop_unfit)
+        .layer(SetRequestIdLayer::new(
+            request_id::HEADER,
+            request_id::RandomUuid,
+        ))
+        .layer(PropagateRequestIdLayer::new(request_id::HEADER))
+        .layer(trace)
+        .layer(CatchPanicLayer::custom(|_| {
+            reply::error_response(&Error::internal("the request's handler panicked"))
+        }));
     api.merge(openapi::browser())
         .merge(extra)
         .method_not_allowed_fallback(method_not_allowed)
-        .fallback(not_found)
-        .layer(CatchPanicLayer::custom(|_| {
-            reply::error_response(&Error::internal("the request's handler panicked"))
-        }))
+        .fallback(move |uri| not_found(features, uri))
+        .layer(middleware)
 }
 
 /// Lets pages from these origins call the API.
@@ -57,7 +87,7 @@ pub fn cors(origins: Vec<HeaderValue>) -> CorsLayer {
             header::ETAG,
             header::WARNING,
             header::RETRY_AFTER,
-            REQUEST_ID,
+            request_id::HEADER,
         ])
 }
 
@@ -68,15 +98,15 @@ async fn method_not_allowed(method: Method) -> Response {
     reply::error_response(&Error::refused(Refused::MethodNotAllowed, message))
 }
 
-async fn not_found(uri: Uri) -> Response {
+async fn not_found(features: &Features, uri: Uri) -> Response {
     let plural = uri.path().strip_prefix(API_PREFIX).and_then(|rest| {
         match rest.split('/').collect::<Vec<_>>()[..] {
             ["", "namespaces", _, plural, ..] | ["", plural, ..] => Some(plural),
             _ => None,
         }
     });
-    let meant = plural.and_then(|plural| nearest(plural, KINDS.iter().map(|kind| kind.plural)));
-    let cure = match KINDS.iter().find(|kind| Some(kind.plural) == meant) {
+    let meant = plural.and_then(|plural| nearest(plural, features.kinds().map(|kind| kind.plural)));
+    let cure = match features.kinds().find(|kind| Some(kind.plural) == meant) {
         Some(kind) => format!(
             "{} are at {}, and /docs lists every route",
             kind.plural,

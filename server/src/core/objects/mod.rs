@@ -3,6 +3,7 @@
 //! This layer keeps what it is given. Whether a write is allowed is for `admission` to say.
 
 mod codec;
+mod index;
 pub mod keys;
 mod lookup_cache;
 mod persist;
@@ -10,6 +11,7 @@ pub mod revisions;
 mod txn;
 
 pub use codec::{Codec, PublicJson};
+pub use index::{Index, IndexedKeys};
 pub use keys::ObjectRef;
 pub use persist::{Authors, Persist, Stored};
 pub use txn::Txn;

@@ -58,7 +58,7 @@ impl<K: Persist> Stored<K> {
         }
     }
 
-    pub(super) fn index_terms(&self) -> Vec<Term> {
+    pub fn index_terms(&self) -> Vec<Term> {
         self.object.index_terms(&self.record)
     }
 }

@@ -20,13 +20,17 @@ use super::{
     lookup_cache::Found,
     persist::{Persist, Stored},
 };
-use crate::support::error::{Error, Result};
+use crate::{
+    core::feature::Features,
+    support::error::{Error, Result},
+};
 
 type Erased = Arc<dyn Any + Send + Sync>;
 
 struct Shared {
     raw: Transaction,
     codec: Arc<Codec>,
+    features: &'static Features,
     now: Timestamp,
     /// Whether its owner checks what it presumes.
     may_presume: AtomicBool,
@@ -38,10 +42,16 @@ struct Shared {
 pub struct Txn(Arc<Shared>);
 
 impl Txn {
-    pub fn new(raw: Transaction, codec: Arc<Codec>, now: Timestamp) -> Self {
+    pub fn new(
+        raw: Transaction,
+        codec: Arc<Codec>,
+        features: &'static Features,
+        now: Timestamp,
+    ) -> Self {
         Self(Arc::new(Shared {
             raw,
             codec,
+            features,
             now,
             may_presume: AtomicBool::new(false),
             seen: Mutex::default(),
@@ -55,6 +65,10 @@ impl Txn {
 
     pub fn codec(&self) -> &Codec {
         &self.0.codec
+    }
+
+    pub fn features(&self) -> &'static Features {
+        self.0.features
     }
 
     /// When the transaction began.
@@ -193,10 +207,19 @@ impl Txn {
             store_key.as_str(),
             self.codec().encode(&store_key, &json, &new)?,
         );
+        let terms = new.index_terms();
+        // Start-up would not build an index that is not declared.
+        debug_assert!(
+            self.features().kind(K::INFO).is_some_and(|kind| terms
+                .iter()
+                .all(|term| kind.indexes.iter().any(|index| index.holds(term)))),
+            "declare each index of {terms:?} in the feature of {}",
+            K::INFO.kind
+        );
         self.raw().reindex(
             &store_key,
             &old.map(Stored::index_terms).unwrap_or_default(),
-            &new.index_terms(),
+            &terms,
         );
         let new = Arc::new(new);
         self.0.seen.lock().insert(store_key, Some(new.clone()));

@@ -9,6 +9,7 @@ use crate::{
     core::{
         access::Actor,
         admission::Writer,
+        feature::Features,
         objects::{Codec, Txn},
     },
     support::{
@@ -24,16 +25,18 @@ const MOST_TRIES_WHEN_TOO_OLD: u32 = 8;
 pub struct Registry {
     store: Store,
     codec: Arc<Codec>,
+    features: &'static Features,
     clock: Clock,
     key_locks: Arc<KeyLocks>,
     lease: Option<Lease>,
 }
 
 impl Registry {
-    pub fn new(store: Store, key: SealingKey, clock: Clock) -> Self {
+    pub fn new(store: Store, key: SealingKey, features: &'static Features, clock: Clock) -> Self {
         Self {
             store,
             codec: Arc::new(Codec::new(key)),
+            features,
             clock,
             key_locks: Arc::default(),
             lease: None,
@@ -56,6 +59,10 @@ impl Registry {
         &self.codec
     }
 
+    pub fn features(&self) -> &'static Features {
+        self.features
+    }
+
     pub fn clock(&self) -> Clock {
         self.clock
     }
@@ -65,6 +72,7 @@ impl Registry {
         Ok(Txn::new(
             self.store.begin().await?,
             self.codec.clone(),
+            self.features,
             self.clock.now(),
         ))
     }

@@ -6,10 +6,7 @@ use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use sutler_api::{CauseReason, ListMeta};
 use sutler_store::{Pages, Revision};
 
-use super::{
-    handle::Registry,
-    query::{Query, Visibility},
-};
+use super::{handle::Registry, query::Query, visibility::Visibility};
 use crate::{
     core::{access::Actor, objects::PublicJson},
     support::error::{Error, Refused, Result},

@@ -6,6 +6,7 @@ mod key_locks;
 mod list;
 mod patch;
 mod query;
+mod visibility;
 mod wait;
 mod watch;
 
@@ -14,5 +15,6 @@ pub use handle::Registry;
 pub use list::Listing;
 pub use patch::Patch;
 pub use query::Query;
+pub use visibility::{Filter, MakeFilter};
 pub use wait::{Goal, Waited};
 pub use watch::Watcher;

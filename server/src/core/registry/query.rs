@@ -1,19 +1,16 @@
 //! Which objects a list or a watch is about: those that the selectors match and the caller may read.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::Value;
-use sutler_api::{
-    Broker, CauseReason, Kind, KindInfo, ObjectKey, Quota, ServiceClass, ServicePlan, names,
-    selector::Selector,
-};
+use sutler_api::{CauseReason, KindInfo, ObjectKey, names, selector::Selector};
 
-use super::handle::Registry;
+use super::{handle::Registry, visibility::Visibility};
 use crate::{
     core::{
-        access::{Actor, Permission},
-        objects::{ObjectRef, Persist, PublicJson, keys},
+        access::Actor,
+        objects::{Persist, PublicJson, keys},
     },
     support::error::{Error, Refused, Result},
 };
@@ -98,50 +95,6 @@ impl Query {
                 },
             )
         }))
-    }
-}
-
-/// What one caller may see of one kind, beyond what its route's permission has settled.
-pub(super) enum Visibility {
-    Everything,
-    /// The objects in the namespaces where it may read the kind.
-    Namespaces(Actor),
-    /// The classes or plans of these Brokers.
-    Catalogs(HashSet<String>),
-    /// The Quotas that cover one of its namespaces.
-    Quotas(Actor),
-}
-
-impl Visibility {
-    pub async fn of(registry: &Registry, actor: &Actor, kind: &KindInfo) -> Result<Self> {
-        Ok(if actor.is_admin() {
-            Self::Everything
-        } else if kind.is_namespaced() {
-            Self::Namespaces(actor.clone())
-        } else if kind == Quota::INFO {
-            Self::Quotas(actor.clone())
-        } else if kind == ServiceClass::INFO || kind == ServicePlan::INFO {
-            let brokers = registry.view().await?.all::<Broker>().await?;
-            let brokers = brokers.iter().map(|broker| &broker.object);
-            let visible = brokers.filter(|it| {
-                it.spec.visible_to.is_empty() || actor.reaches_any(&it.spec.visible_to)
-            });
-            Self::Catalogs(visible.map(|broker| broker.metadata.name.clone()).collect())
-        } else {
-            Self::Everything
-        })
-    }
-
-    pub fn shows(&self, store_key: &str, object: &PublicJson) -> Result<bool> {
-        Ok(match self {
-            Self::Everything => true,
-            Self::Namespaces(actor) => ObjectRef::parse(store_key)
-                .is_some_and(|it| Permission::Read(it.kind).allows(actor, &it.key)),
-            Self::Catalogs(brokers) => object.parse::<Value>()?["spec"]["broker"]
-                .as_str()
-                .is_some_and(|broker| brokers.contains(broker)),
-            Self::Quotas(actor) => actor.reaches_any(&object.parse::<Quota>()?.spec.namespaces),
-        })
     }
 }
 

@@ -2,11 +2,7 @@
 
 use sutler_store::{Change, Entry, Revision, Watch};
 
-use super::{
-    handle::Registry,
-    list::Listing,
-    query::{Query, Visibility},
-};
+use super::{handle::Registry, list::Listing, query::Query, visibility::Visibility};
 use crate::{
     core::{access::Actor, objects::PublicJson},
     support::error::Result,

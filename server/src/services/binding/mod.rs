@@ -5,9 +5,10 @@ pub mod credentials;
 mod decide;
 mod inputs;
 mod issue;
+pub mod own_secret;
 pub mod record;
 mod rotate;
-mod rules;
+pub mod rules;
 #[cfg(test)]
 pub mod tests;
 mod transform;

@@ -9,7 +9,7 @@ use sutler_store::Term;
 
 use crate::{
     catalog::record::broker_use,
-    core::objects::Persist,
+    core::objects::{Index, Persist},
     osb::{SensitiveValues, Target},
     secrets::record::readers,
     services::operation::{
@@ -17,6 +17,9 @@ use crate::{
         record::{Action, Doubt, Failure, Operation, Origin, id_holder, retrying_at},
     },
 };
+
+pub const INSTANCE_BINDINGS: Index = Index::new("instance-bindings", 1);
+pub const SECRET_OWNERS: Index = Index::new("secret-owner", 1);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum BindingRecord {
@@ -242,12 +245,12 @@ impl BindingRecord {
 
 /// Leads to the bindings that name an instance.
 pub fn bindings_of(instance: &ObjectKey) -> Term {
-    Term::new("instance-bindings", &[&instance.namespace, &instance.name])
+    INSTANCE_BINDINGS.term(&[&instance.namespace, &instance.name])
 }
 
 /// Leads to the binding that has reserved a Secret's name.
 pub fn owner_of(secret: &ObjectKey) -> Term {
-    Term::new("secret-owner", &[&secret.namespace, &secret.name])
+    SECRET_OWNERS.term(&[&secret.namespace, &secret.name])
 }
 
 impl Persist for ServiceBinding {

@@ -9,8 +9,9 @@ use sutler_api::{
 
 use super::record::{BindingRecord, owner_of};
 use crate::{
+    catalog::record::CatalogChoice,
     core::{
-        admission::{CatalogChoice, DeleteOptions, Rules, Write, Writer},
+        admission::{DeleteOptions, Rules, Write, Writer},
         objects::{Stored, Txn},
     },
     services::{
@@ -65,13 +66,6 @@ impl Rules for ServiceBinding {
         check_secret_name_is_free(write).await
     }
 
-    async fn catalog_choice(write: &Write<Self>) -> Result<CatalogChoice> {
-        match instance_of(write).await? {
-            Some(instance) => choice_of(&write.txn, &instance).await,
-            None => Ok(CatalogChoice::default()),
-        }
-    }
-
     async fn stage_consequences(write: &mut Write<Self>) -> Result<()> {
         if write.abandons_cleanup() {
             let owed = write
@@ -113,16 +107,13 @@ async fn instance_of(
 }
 
 /// The class, and the plan that a bind would be sent for now.
-async fn choice_of(txn: &Txn, instance: &Stored<ServiceInstance>) -> Result<CatalogChoice> {
+pub async fn choice_of(txn: &Txn, instance: &Stored<ServiceInstance>) -> Result<CatalogChoice> {
     let (broker, resolved) = (&instance.object.spec.broker, &instance.object.spec.resolved);
     let plan_id = instance
         .record
         .applied_plan_id()
         .unwrap_or(&resolved.plan_id);
-    Ok(CatalogChoice {
-        class: txn.class_by_id(broker, &resolved.class_id).await?,
-        plan: txn.plan_by_id(broker, &resolved.class_id, plan_id).await?,
-    })
+    CatalogChoice::find(txn, broker, &resolved.class_id, plan_id).await
 }
 
 async fn check_against_instance(write: &mut Write<ServiceBinding>) -> Result<()> {

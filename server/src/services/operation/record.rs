@@ -8,9 +8,15 @@ use sutler_api::{JsonObject, LifecycleReason, Timestamp};
 use sutler_store::Term;
 
 use crate::{
+    core::objects::Index,
     osb::{SensitiveValues, Target},
     support::author::Author,
 };
+
+pub const INSTANCE_IDS: Index = Index::new("instance-id", 1);
+pub const BINDING_IDS: Index = Index::new("binding-id", 1);
+pub const INSTANCE_DEPENDANTS: Index = Index::new("instance-dependants", 1);
+pub const RETRYING: Index = Index::new("retrying-at", 1);
 
 impl Target {
     /// Leads to the object or Orphan that answers for this id.
@@ -20,25 +26,23 @@ impl Target {
 
     /// Leads to the bindings and binding Orphans that must go before this instance does.
     pub fn instance_dependants(&self) -> Term {
-        Term::new("instance-dependants", &[&self.broker, &self.instance_id])
+        INSTANCE_DEPENDANTS.term(&[&self.broker, &self.instance_id])
     }
 }
 
 /// Not by broker, since two Brokers may lead to the same service.
 pub fn id_holder(is_binding: bool, id: &str) -> Term {
-    Term::new(
-        if is_binding {
-            "binding-id"
-        } else {
-            "instance-id"
-        },
-        &[id],
-    )
+    if is_binding {
+        BINDING_IDS
+    } else {
+        INSTANCE_IDS
+    }
+    .term(&[id])
 }
 
 /// Leads to the objects whose last call failed, at one broker or at any.
 pub fn retrying_at(broker: Option<&str>) -> Term {
-    Term::new("retrying-at", broker.as_slice())
+    RETRYING.term(broker.as_slice())
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

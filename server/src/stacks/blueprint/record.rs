@@ -3,7 +3,9 @@
 use sutler_api::Blueprint;
 use sutler_store::Term;
 
-use crate::core::objects::Persist;
+use crate::core::objects::{Index, Persist};
+
+pub const BLUEPRINT_USERS: Index = Index::new("blueprint-users", 1);
 
 impl Persist for Blueprint {
     type Record = ();
@@ -12,5 +14,5 @@ impl Persist for Blueprint {
 
 /// Leads to the Stacks that run this Blueprint.
 pub fn users(blueprint: &str) -> Term {
-    Term::new("blueprint-users", &[blueprint])
+    BLUEPRINT_USERS.term(&[blueprint])
 }

@@ -22,11 +22,10 @@ use crate::{
     core::{
         access::Actor,
         admission::{Outcome, Writer},
-        controller::{Controller, Pass, Requeue, Settings, Trigger, Wake},
+        controller::{Controller, Gate, Pass, Requeue, Settings, Trigger, Wake},
         objects::{Persist, Stored, Txn},
         registry::Registry,
     },
-    osb::Transport,
     stacks::record::{ChildId, StackRecord, parents},
     support::{
         clock::after,
@@ -72,13 +71,12 @@ impl Controller for StackController {
         for (position, action) in std::mem::take(&mut next.actions) {
             match action {
                 Action::Call(call) => {
-                    pass.check_lease()?;
                     // A call that ends wakes the Stack by its note, unless the store could not take that.
                     next.wake_by(after(pass.now(), pass.settings().broker_timeout));
                     let attempt = (target.uid.clone(), position, call.attempt);
                     calls.push((
                         attempt,
-                        target.clone().call(position, call, pass.transport()),
+                        target.clone().call(position, call, pass.gate().clone()),
                     ));
                 }
                 Action::Change(change) => changes.push((position, change)),
@@ -238,15 +236,10 @@ impl Target {
     }
 
     /// Gives whether the outcome was noted.
-    async fn call(
-        self,
-        position: TaskPosition,
-        call: Box<Call>,
-        transport: Arc<dyn Transport>,
-    ) -> bool {
-        let outcome = transport
-            .send(call.request(self.settings.broker_timeout))
-            .await;
+    async fn call(self, position: TaskPosition, call: Box<Call>, gate: Arc<Gate>) -> bool {
+        let Ok(outcome) = gate.send(call.request(self.settings.broker_timeout)).await else {
+            return false;
+        };
         let progress = call.interpret(&outcome, self.registry.clock().now());
         let noted = self.note(position, &progress).await;
         noted.inspect_err(|error| tracing::warn!(stack = %self.key, %error, "cannot note the outcome of an http task")).is_ok()

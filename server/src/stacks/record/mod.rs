@@ -18,9 +18,11 @@ pub use run::{Ending, Phase, Run, Step, StepState, Task};
 
 use super::blueprint::record::users;
 use crate::{
-    core::objects::{Persist, Stored, Txn},
+    core::objects::{Index, Persist, Stored, Txn},
     support::error::Result,
 };
+
+pub const STACK_CHILDREN: Index = Index::new("stack-children", 1);
 
 impl Persist for Stack {
     type Record = StackRecord;
@@ -39,7 +41,7 @@ impl Persist for Stack {
 
 /// Leads to the Stacks that have a child of this name, and so must wake when it changes.
 pub fn parents(child: &ObjectKey) -> Term {
-    Term::new("stack-children", &[&child.namespace, &child.name])
+    STACK_CHILDREN.term(&[&child.namespace, &child.name])
 }
 
 /// Names a child within its Stack. A new version may give a key to another kind, so the key alone will not do.

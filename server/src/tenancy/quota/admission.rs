@@ -4,23 +4,14 @@ use sutler_api::{Cause, CauseReason, Quota, QuotaLimit, ServiceInstance, names};
 
 use super::footprint::{self, Count, Footprint};
 use crate::{
-    core::admission::{Rules, Step, Write},
+    core::admission::Write,
     support::error::{Error, Refused, Result},
 };
 
-#[derive(Clone)]
-pub struct Quotas;
-
-impl Step for Quotas {
-    async fn check<K: Rules>(write: &mut Write<K>) -> Result<()> {
-        match write.as_kind::<ServiceInstance>() {
-            Some(write) if write.changes_spec() => check_limits(write).await,
-            _ => Ok(()),
-        }
+pub async fn check_limits(write: &Write<ServiceInstance>) -> Result<()> {
+    if !write.changes_spec() {
+        return Ok(());
     }
-}
-
-async fn check_limits(write: &Write<ServiceInstance>) -> Result<()> {
     let txn = &write.txn;
     let mut causes = Vec::new();
     for quota in txn.all::<Quota>().await? {

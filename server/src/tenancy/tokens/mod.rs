@@ -2,6 +2,7 @@
 //!
 //! A token reads `sutler_{id}_{secret}`. The secret is 256 random bits, so a plain hash cannot be reversed.
 
+pub mod authenticator;
 pub mod routes;
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
@@ -12,11 +13,14 @@ use sutler_api::{CauseReason, Timestamp, Token};
 use sutler_store::Term;
 
 use crate::{
-    core::objects::Txn,
+    core::objects::{Index, IndexedKeys, Txn},
     support::error::{Error, Refused, Result},
 };
 
+pub const TOKEN_OWNERS: Index = Index::new("token-owner", 1);
+
 const PREFIX: &str = "sutler_";
+const KEYS: &str = "t/";
 const ID_LENGTH: usize = 16;
 const MOST_PER_OWNER: usize = 1000;
 
@@ -185,9 +189,21 @@ fn forget(txn: &Txn, held: &StoredToken) {
 }
 
 fn store_key(id: &str) -> String {
-    format!("t/{id}")
+    format!("{KEYS}{id}")
 }
 
 fn owned_by(owner: &str) -> Term {
-    Term::new("token-owner", &[owner])
+    TOKEN_OWNERS.term(&[owner])
+}
+
+pub fn index() -> IndexedKeys {
+    IndexedKeys {
+        index: TOKEN_OWNERS,
+        prefix: KEYS.to_owned(),
+        terms: |_, entry| {
+            let held: StoredToken =
+                serde_json::from_slice(&entry.value).map_err(Error::internal)?;
+            Ok(vec![owned_by(&held.owner)])
+        },
+    }
 }

@@ -10,7 +10,7 @@ use sutler_api::{Kind, ObjectKey, ServiceInstance, Timestamp, UsageReport, names
 
 use crate::{
     core::{
-        access::Permission,
+        access::{Permission, Readers},
         http::{
             call::Call,
             params::{Form, Param},
@@ -36,7 +36,7 @@ pub fn routes() -> Vec<Route> {
             Method::GET,
             api_path("usage"),
             "getUsage",
-            Permission::Account,
+            Permission::AnyAccount,
             report,
         )
         .described(
@@ -60,7 +60,7 @@ async fn report(call: Call) -> Result<Response> {
         if !names::is_namespace(namespace) {
             return Err(NAMESPACE.refuse("must be one namespace"));
         }
-        Permission::Read(ServiceInstance::INFO)
+        Permission::Read(ServiceInstance::INFO, Readers::VIEWERS)
             .require(call.actor(), &ObjectKey::new(namespace, ""))?;
     }
     let report = call

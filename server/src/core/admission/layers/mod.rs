@@ -2,12 +2,14 @@
 
 mod authorize;
 mod defaults;
+mod policy;
 mod references;
 mod step;
 mod validate;
 
 pub(super) use authorize::Authorize;
 pub(super) use defaults::Defaults;
+pub(super) use policy::PolicyHooks;
 pub(super) use references::References;
-pub use step::Step;
+pub(super) use step::Step;
 pub(super) use validate::Validate;

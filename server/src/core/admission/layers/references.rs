@@ -5,6 +5,7 @@ use sutler_api::{CauseReason, Writers, names::PROTECTED_ANNOTATION};
 use super::step::{Step, unless_faulty};
 use crate::{
     core::admission::{
+        hooks::Stage,
         kind_rules::Rules,
         write::{Verb, Write},
     },
@@ -19,6 +20,7 @@ impl Step for References {
         if let Verb::Delete(options) = write.verb {
             spare_protected(write)?;
             K::check_deletion(write, options).await?;
+            write.run_hooks(Stage::Deletion).await?;
         } else if write.changes_spec() {
             let result = K::check_references(write).await;
             unless_faulty(write, result)?;

@@ -1,28 +1,31 @@
 //! The document as a whole.
 
 use serde_json::{Value, json};
-use sutler_api::{CauseReason, JsonObject, KINDS, Status};
+use sutler_api::{CauseReason, JsonObject, Status};
 
 use super::{operation, schemas};
-use crate::core::http::{
-    route::{Named, schema_of},
-    routes,
+use crate::core::{
+    feature::Features,
+    http::{
+        route::{Named, schema_of},
+        routes,
+    },
 };
 
 const INTRODUCTION: &str = "Sutler provisions and binds services at Open Service Brokers. Objects are declarative: \
     write a `spec`, then read `status`, or add `?wait=SECONDS` to have the reply held until the object has settled. \
     Bodies may be JSON or YAML. Every error is a `Status`, whose `details.causes` give one of these reasons:";
 
-pub(super) fn document() -> Value {
+pub(super) fn document(features: &'static Features) -> Value {
     let mut named = Named::new();
     let status = schema_of::<Status>(&mut named);
     let mut paths = JsonObject::new();
-    for route in routes::all().iter().filter(|route| route.summary.is_some()) {
+    for route in routes::all(features).filter(|route| route.summary.is_some()) {
         let methods = paths.entry(route.path.clone()).or_insert_with(|| json!({}));
         methods[route.method.as_str().to_lowercase()] = operation::describe(route, &mut named);
     }
-    let schemas = schemas::publish(named);
-    let kind_tags = KINDS.iter().map(|kind| {
+    let schemas = schemas::publish(features, named);
+    let kind_tags = features.kinds().map(|kind| {
         let description = schemas
             .get(kind.kind)
             .and_then(|schema| schema["description"].as_str()?.split("\n\n").next());

@@ -2,19 +2,20 @@
 //!
 //! It serves `kubectl explain`, and tells `kubectl apply` that the server checks fields itself.
 
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use axum::{
     http::{Method, StatusCode},
     response::Response,
 };
 use serde_json::{Value, json};
-use sutler_api::{API_PREFIX, API_VERSION, GROUP, JsonObject, KINDS};
+use sutler_api::{API_PREFIX, API_VERSION, GROUP, JsonObject};
 
 use super::{document, schemas};
 use crate::{
     core::{
         access::Permission,
+        feature::Features,
         http::{
             call::Call,
             reply::{self, JSON},
@@ -27,7 +28,7 @@ use crate::{
 const MARK: &str = "x-kubernetes-group-version-kind";
 
 pub(super) fn routes() -> Vec<Route> {
-    let (get, account) = (Method::GET, Permission::Account);
+    let (get, account) = (Method::GET, Permission::AnyAccount);
     vec![
         Route::guarded(
             get.clone(),
@@ -61,13 +62,14 @@ async fn index(_call: Call) -> Result<Response> {
     reply::json(StatusCode::OK, &json!({ "paths": paths }))
 }
 
-async fn group(_call: Call) -> Result<Response> {
-    static TEXT: LazyLock<String> = LazyLock::new(|| group_document().to_string());
-    Ok(reply::typed(StatusCode::OK, JSON, TEXT.as_str()))
+async fn group(call: Call) -> Result<Response> {
+    static TEXT: OnceLock<String> = OnceLock::new();
+    let text = TEXT.get_or_init(|| group_document(call.app.registry.features()).to_string());
+    Ok(reply::typed(StatusCode::OK, JSON, text.as_str()))
 }
 
-fn group_document() -> Value {
-    let mut public = document::document();
+fn group_document(features: &'static Features) -> Value {
+    let mut public = document::document(features);
     let mut schemas = public["components"]["schemas"].take();
     for schema in schemas
         .as_object_mut()
@@ -77,7 +79,7 @@ fn group_document() -> Value {
         schemas::walk(schema, keep_unknown_fields);
     }
     let mut paths = JsonObject::new();
-    for kind in KINDS {
+    for kind in features.kinds() {
         let mark = json!({ "group": GROUP, "version": "v1", "kind": kind.kind });
         schemas[kind.kind][MARK] = json!([mark]);
         let validation =

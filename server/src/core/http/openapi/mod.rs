@@ -6,7 +6,7 @@ mod kubectl;
 mod operation;
 mod schemas;
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use axum::http::StatusCode;
 pub(super) use browser::browser;
@@ -16,12 +16,21 @@ use super::{
     route::Route,
 };
 
-pub(super) fn routes() -> Vec<Route> {
+pub(super) fn routes() -> &'static [Route] {
     // Made on first use, to keep start-up quick and an idle server small.
-    static TEXT: LazyLock<String> = LazyLock::new(|| format!("{:#}\n", document::document()));
-    let mut routes = kubectl::routes();
-    routes.push(Route::public("/openapi.json", "getOpenApi", |_| async {
-        Ok(reply::typed(StatusCode::OK, JSON, TEXT.as_str()))
-    }));
-    routes
+    static TEXT: OnceLock<String> = OnceLock::new();
+    static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(|| {
+        let mut routes = kubectl::routes();
+        routes.push(Route::public(
+            "/openapi.json",
+            "getOpenApi",
+            |app| async move {
+                let features = app.registry.features();
+                let text = TEXT.get_or_init(|| format!("{:#}\n", document::document(features)));
+                Ok(reply::typed(StatusCode::OK, JSON, text.as_str()))
+            },
+        ));
+        routes
+    });
+    &ROUTES
 }

@@ -1,14 +1,14 @@
 //! utoipa's schemas, put into the plain forms that client generators handle well.
 
 use serde_json::{Value, json};
-use sutler_api::{JsonObject, KINDS};
+use sutler_api::JsonObject;
 
 use crate::{
-    core::http::route::Named,
+    core::{feature::Features, http::route::Named},
     support::document::{self, Syntax},
 };
 
-pub(super) fn publish(named: Named) -> JsonObject {
+pub(super) fn publish(features: &Features, named: Named) -> JsonObject {
     let mut schemas: JsonObject = named
         .into_iter()
         .map(|(name, schema)| (name, serde_json::to_value(schema).unwrap_or_default()))
@@ -16,8 +16,10 @@ pub(super) fn publish(named: Named) -> JsonObject {
     for schema in schemas.values_mut() {
         walk(schema, simplify);
     }
-    add_examples(&mut schemas);
-    for kind in KINDS.iter().filter(|kind| !kind.reasons.is_empty()) {
+    features
+        .examples()
+        .for_each(|examples| add_examples(examples, &mut schemas));
+    for kind in features.kinds().filter(|kind| !kind.reasons.is_empty()) {
         if let Some(Value::String(description)) = schemas
             .get_mut(kind.kind)
             .and_then(|schema| schema.get_mut("description"))
@@ -56,9 +58,9 @@ pub(super) fn walk(schema: &mut Value, visit: fn(&mut JsonObject)) {
     }
 }
 
-fn add_examples(schemas: &mut JsonObject) {
-    let examples = document::parse_all(include_bytes!("examples.yaml"), Syntax::Yaml);
-    for example in examples.expect("examples.yaml is YAML") {
+fn add_examples(examples: &str, schemas: &mut JsonObject) {
+    let examples = document::parse_all(examples.as_bytes(), Syntax::Yaml);
+    for example in examples.expect("examples are YAML") {
         let kind = example.value["kind"].as_str().unwrap_or_default();
         if let Some(schema) = schemas.get_mut(kind) {
             schema["examples"] = json!([example.value]);

@@ -227,12 +227,7 @@ impl Feed {
         // A change that follows a revocation may get here before the news of the revocation does.
         may_go_on(
             &self.call,
-            &self
-                .call
-                .app
-                .authenticator
-                .recheck(&self.call.session)
-                .await?,
+            &self.call.session.recheck(&self.call.app.registry).await?,
         )?;
         let presentation = self.presentation.at(self.call.app.registry.clock().now());
         let mut lines = Vec::new();
@@ -256,7 +251,7 @@ async fn end_of_watch(call: Arc<Call>) -> Result<()> {
         .filter(|seconds| *seconds > 0)
         .map_or(Duration::MAX, Duration::from_secs);
     tokio::select! {
-        reason = call.app.authenticator.until_revoked(&call.session, |actor| may_go_on(&call, actor)) => Err(reason),
+        reason = call.session.until_revoked(&call.app.registry, |actor| may_go_on(&call, actor)) => Err(reason),
         () = tokio::time::sleep(timeout) => Ok(()),
         () = call.app.shutdown.cancelled() => Ok(()),
     }

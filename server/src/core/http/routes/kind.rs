@@ -7,7 +7,7 @@ use utoipa::openapi::{AllOfBuilder, ArrayBuilder, ObjectBuilder, Ref, Schema, Ty
 
 use super::{collection, object, revisions};
 use crate::core::{
-    access::Permission,
+    access::{Permission, Readers},
     admission::Rules,
     http::{
         body::{JSON_PATCH, MERGE_PATCH},
@@ -21,19 +21,20 @@ use crate::core::{
 pub const CHANGE: &[Param] = &[DRY_RUN, IF_GENERATION, WAIT];
 pub const UNSETTLED: &str = "`wait` ran out before the object settled.";
 
-pub fn routes<K: Rules>() -> Vec<Route> {
-    let mut routes = Vec::from(on_collection::<K>());
-    routes.extend(on_object::<K>());
+pub fn routes<K: Rules>(readers: Readers) -> Vec<Route> {
+    let read = Permission::Read(K::INFO, readers);
+    let mut routes = Vec::from(on_collection::<K>(read));
+    routes.extend(on_object::<K>(read));
     if K::INFO.is_namespaced() {
         let id = format!("list{}ForAllNamespaces", plural_name::<K>());
         let summary = format!("List or watch {} in all namespaces", plural_name::<K>());
-        routes.push(list::<K>(K::INFO.collection_path(None), &id, summary));
+        routes.push(list::<K>(read, K::INFO.collection_path(None), &id, summary));
     }
     if K::INFO.has_status {
-        routes.extend(on_status::<K>());
+        routes.extend(on_status::<K>(read));
     }
     if K::INFO.has_revisions {
-        routes.extend(on_revisions::<K>());
+        routes.extend(on_revisions::<K>(read));
     }
     // Even the reply to a write shows a sealed object's values.
     routes
@@ -48,10 +49,11 @@ pub fn routes<K: Rules>() -> Vec<Route> {
         .collect()
 }
 
-fn on_collection<K: Rules>() -> [Route; 2] {
+fn on_collection<K: Rules>(read: Permission) -> [Route; 2] {
     let (info, kind, plural) = (K::INFO, K::INFO.kind, plural_name::<K>());
     [
         list::<K>(
+            read,
             collection_path(info),
             &format!("list{plural}"),
             format!("List or watch {plural}"),
@@ -75,30 +77,24 @@ fn on_collection<K: Rules>() -> [Route; 2] {
     ]
 }
 
-fn list<K: Rules>(path: String, id: &str, summary: String) -> Route {
-    Route::guarded(
-        Method::GET,
-        path,
-        id,
-        Permission::Read(K::INFO),
-        collection::list::<K>,
-    )
-    .about(K::INFO)
-    .described(summary, collection::DESCRIPTION)
-    .params(collection::PARAMS)
-    .gives_as(
-        200,
-        "The objects that the caller may read, in name order.",
-        JSON,
-        list_schema::<K>,
-    )
+fn list<K: Rules>(read: Permission, path: String, id: &str, summary: String) -> Route {
+    Route::guarded(Method::GET, path, id, read, collection::list::<K>)
+        .about(K::INFO)
+        .described(summary, collection::DESCRIPTION)
+        .params(collection::PARAMS)
+        .gives_as(
+            200,
+            "The objects that the caller may read, in name order.",
+            JSON,
+            list_schema::<K>,
+        )
 }
 
-fn on_object<K: Rules>() -> [Route; 4] {
+fn on_object<K: Rules>(read: Permission) -> [Route; 4] {
     let (info, kind) = (K::INFO, K::INFO.kind);
     let write = Permission::Write(info);
     [
-        Route::on_object(Method::GET, info, "", &format!("get{kind}"), Permission::Read(info), object::get::<K>)
+        Route::on_object(Method::GET, info, "", &format!("get{kind}"), read, object::get::<K>)
             .described(format!("Read one {kind}"), "With `wait`, answers once the object has settled.")
             .params(&[WAIT])
             .gives::<K>(200, "The object.")
@@ -124,7 +120,7 @@ fn on_object<K: Rules>() -> [Route; 4] {
     ]
 }
 
-fn on_status<K: Rules>() -> [Route; 3] {
+fn on_status<K: Rules>(read: Permission) -> [Route; 3] {
     let (info, kind) = (K::INFO, K::INFO.kind);
     let status_only = "Changes nothing but `status`. The server keeps conditions of other types, and puts the rest right again.";
     [
@@ -133,7 +129,7 @@ fn on_status<K: Rules>() -> [Route; 3] {
             info,
             "/status",
             &format!("get{kind}Status"),
-            Permission::Read(info),
+            read,
             object::get::<K>,
         )
         .described(
@@ -168,9 +164,8 @@ fn on_status<K: Rules>() -> [Route; 3] {
     ]
 }
 
-fn on_revisions<K: Rules>() -> [Route; 3] {
+fn on_revisions<K: Rules>(read: Permission) -> [Route; 3] {
     let (info, kind) = (K::INFO, K::INFO.kind);
-    let read = Permission::Read(info);
     [
         Route::on_object(
             Method::GET,

@@ -1,4 +1,4 @@
-//! Every route of the API, with its handler.
+//! The routes that every kind has, and those about the server itself.
 
 mod backup;
 pub mod collection;
@@ -9,38 +9,14 @@ mod operations;
 mod presentation;
 mod revisions;
 
-use sutler_api::{
-    Account, Blueprint, Broker, Event, Orphan, Policy, Quota, Secret, ServiceBinding, ServiceClass,
-    ServiceInstance, ServicePlan, Stack,
-};
+use std::sync::LazyLock;
 
 use super::route::Route;
+use crate::core::feature::Features;
 
-pub(super) fn all() -> Vec<Route> {
-    [
-        kind::routes::<Broker>(),
-        kind::routes::<ServiceClass>(),
-        kind::routes::<ServicePlan>(),
-        kind::routes::<ServiceInstance>(),
-        kind::routes::<ServiceBinding>(),
-        kind::routes::<Secret>(),
-        kind::routes::<Orphan>(),
-        kind::routes::<Blueprint>(),
-        kind::routes::<Stack>(),
-        crate::stacks::routes::routes(),
-        kind::routes::<Event>(),
-        kind::routes::<Account>(),
-        kind::routes::<Policy>(),
-        kind::routes::<Quota>(),
-        crate::services::binding::credentials::routes(),
-        crate::services::operation::routes::routes(),
-        crate::tenancy::tokens::routes::routes(),
-        crate::tenancy::usage::routes::routes(),
-        operations::routes(),
-        backup::routes(),
-        kubectl::routes(),
-    ]
-    .into_iter()
-    .flatten()
-    .collect()
+/// Every route of the API.
+pub(super) fn all(features: &'static Features) -> impl Iterator<Item = &'static Route> {
+    static OWN: LazyLock<[Vec<Route>; 3]> =
+        LazyLock::new(|| [operations::routes(), backup::routes(), kubectl::routes()]);
+    features.routes().chain(OWN.iter().flatten())
 }

@@ -40,7 +40,7 @@ pub(super) fn routes() -> Vec<Route> {
             Method::GET,
             "/metrics",
             "getMetrics",
-            Permission::Account,
+            Permission::AnyAccount,
             metrics,
         )
         .described(

@@ -8,14 +8,13 @@ use sutler_api::{CauseReason, Kind, ServiceBinding, ServiceInstance};
 
 use super::record::{InstanceRecord, InstanceState};
 use crate::{
-    core::admission::{CatalogChoice, DeleteOptions, Rules, Write, Writer},
+    core::admission::{DeleteOptions, Rules, Stage, Write, Writer},
     services::{
         binding::record::bindings_of,
         operation::rules::{ManagementFields, check_id_is_free},
         orphan::rules::{forced_by, take_over},
     },
     support::error::{Error, Result},
-    tenancy::policy::apply_policy_defaults,
 };
 
 const MOST_NAMED_BINDINGS: usize = 10;
@@ -35,7 +34,7 @@ impl Rules for ServiceInstance {
             return resolve::changed_plan(write).await;
         }
         if resolve::class(write).await? {
-            apply_policy_defaults(&write.txn, &mut write.new.object).await?;
+            write.run_hooks(Stage::Defaults).await?;
             resolve::first_plan(write).await?;
         }
         Ok(())
@@ -53,7 +52,14 @@ impl Rules for ServiceInstance {
         if let (None, Some(id)) = (&write.old, &write.new.object.spec.external_id) {
             check_id_is_free(&write.txn, false, id, &mut write.faults).await?;
         }
-        let plan = Self::catalog_choice(write).await?.plan;
+        let (broker, ids) = (
+            &write.new.object.spec.broker,
+            &write.new.object.spec.resolved,
+        );
+        let plan = write
+            .txn
+            .plan_by_id(broker, &ids.class_id, &ids.plan_id)
+            .await?;
         change::check(write, plan.as_ref().map(|plan| &plan.object.spec)).await
     }
 
@@ -89,20 +95,6 @@ impl Rules for ServiceInstance {
             names.join(", ")
         );
         Err(Error::conflict("", CauseReason::InUse, message))
-    }
-
-    async fn catalog_choice(write: &Write<Self>) -> Result<CatalogChoice> {
-        let (broker, resolved) = (
-            &write.new.object.spec.broker,
-            &write.new.object.spec.resolved,
-        );
-        Ok(CatalogChoice {
-            class: write.txn.class_by_id(broker, &resolved.class_id).await?,
-            plan: write
-                .txn
-                .plan_by_id(broker, &resolved.class_id, &resolved.plan_id)
-                .await?,
-        })
     }
 
     async fn stage_consequences(write: &mut Write<Self>) -> Result<()> {

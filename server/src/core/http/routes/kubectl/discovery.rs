@@ -5,7 +5,7 @@ use axum::{
     response::Response,
 };
 use serde_json::{Value, json};
-use sutler_api::{API_PREFIX, API_VERSION, GROUP, KINDS, KindInfo, Writers};
+use sutler_api::{API_PREFIX, API_VERSION, GROUP, KindInfo, Writers};
 
 use crate::{
     core::{
@@ -16,7 +16,7 @@ use crate::{
 };
 
 pub(super) fn routes() -> Vec<Route> {
-    let (get, account) = (Method::GET, Permission::Account);
+    let (get, account) = (Method::GET, Permission::AnyAccount);
     vec![
         Route::guarded(get.clone(), "/api", "discoverCore", account, core),
         Route::guarded(
@@ -56,8 +56,11 @@ async fn groups(_call: Call) -> Result<Response> {
     reply::json(StatusCode::OK, &list)
 }
 
-async fn kinds(_call: Call) -> Result<Response> {
-    resource_list(API_VERSION, KINDS.iter().copied().map(resource).collect())
+async fn kinds(call: Call) -> Result<Response> {
+    resource_list(
+        API_VERSION,
+        call.app.registry.features().kinds().map(resource).collect(),
+    )
 }
 
 fn resource(kind: &KindInfo) -> Value {

@@ -5,10 +5,8 @@
 
 mod discovery;
 
-use crate::{core::http::route::Route, events::core_v1};
+use crate::core::http::route::Route;
 
 pub(super) fn routes() -> Vec<Route> {
-    let mut routes = discovery::routes();
-    routes.extend(core_v1::routes());
-    routes
+    discovery::routes()
 }
