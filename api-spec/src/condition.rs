@@ -50,6 +50,8 @@ impl Condition {
     pub const RECONCILING: &str = "Reconciling";
     /// The server has stopped until a person acts.
     pub const STALLED: &str = "Stalled";
+    /// The server keeps failing to work on it, so the other conditions may be stale. Absent otherwise.
+    pub const RECONCILE_ERROR: &str = "ReconcileError";
 }
 
 /// An object's conditions, at most one of each type.
@@ -77,7 +79,8 @@ impl Conditions {
             self.get(type_)
                 .filter(|it| it.status != ConditionStatus::True)
         };
-        (self.holding(Condition::STALLED))
+        (self.holding(Condition::RECONCILE_ERROR))
+            .or_else(|| self.holding(Condition::STALLED))
             .or_else(|| self.holding(Condition::RECONCILING))
             .or_else(|| lacking(Condition::READY))
             .or_else(|| lacking(Condition::UP_TO_DATE))

@@ -87,6 +87,34 @@ pub struct Preview {
     pub patch: Vec<Value>,
     /// The broker calls that they would cause, with Secret values redacted.
     pub calls: Vec<PreviewCall>,
+    /// Why the object would be `Stalled` at once, if it would.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stalled: Option<String>,
+}
+
+/// Objects to put in this order, each on top of those before it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct BatchPreviewRequest {
+    /// Each with its `kind`, `metadata.name` and, if it has one, `metadata.namespace`.
+    #[schema(value_type = Vec<Object>)]
+    pub items: Vec<Value>,
+}
+
+/// What admission would make of each object. Nothing was stored or sent.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct BatchPreview {
+    /// In the order of the request.
+    pub items: Vec<BatchPreviewItem>,
+}
+
+/// What admission would make of one object.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct BatchPreviewItem {
+    /// Absent if it would be admitted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<crate::Status>,
+    pub warnings: Vec<String>,
 }
 
 /// One call to a broker.

@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 use crate::{Column, Faults, InstanceDefaults, KindInfo, Scope, Writers, is_default, names};
 
 kind! {
-    /// Defaults for new instances, and rules that creates and spec changes must pass.
+    /// Defaults for new instances, and rules that writes must pass.
     Policy { spec: PolicySpec }
     KindInfo {
         kind: "Policy",
@@ -79,7 +79,7 @@ impl PolicyMatch {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PolicyRule {
-    /// CEL over `object`, `oldObject`, `account`, `class` and `plan`.
+    /// CEL over `object`, `oldObject`, `account`, `class`, `plan` and `secretParameters`.
     #[schema(required = true, examples("plan.spec.free"))]
     pub expression: String,
     /// What a refused caller is told.

@@ -15,7 +15,7 @@ use sutler_api::{Broker, BrokerSpec, JsonObject, ObjectKey, Secret};
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::record;
+use super::{outages, record};
 use crate::{
     core::{
         controller::Gate,
@@ -105,7 +105,9 @@ impl BrokerClient {
 
     /// Fails only when the lease is lost. The successor takes the call as one that may still arrive.
     pub async fn call(&self, call: &Call) -> Result<Outcome> {
-        self.send(call, LARGEST_REPLY).await
+        let outcome = self.send(call, LARGEST_REPLY).await?;
+        outages::log_call(&self.gate, &self.name, &outcome, &self.redactor);
+        Ok(outcome)
     }
 
     pub async fn fetch_catalog(&self) -> Result<Outcome> {

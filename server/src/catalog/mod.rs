@@ -5,6 +5,7 @@ mod client;
 mod fetch;
 mod mirror;
 mod naming;
+mod outages;
 mod pass;
 pub mod record;
 mod relist;
@@ -49,6 +50,10 @@ pub fn feature() -> Feature {
         .hook(
             Stage::Deletion,
             Hook::on(|write| Box::pin(auth_secret::refuse_deletion(write))),
+        )
+        .hook(
+            Stage::Consequences,
+            Hook::on(|write| Box::pin(outages::log_catalog(write))),
         )
         .resident(record::RESIDENT)
         .examples(include_str!("examples.yaml"))

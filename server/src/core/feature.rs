@@ -7,15 +7,20 @@ use futures_util::{FutureExt, future::BoxFuture};
 use sutler_api::{KINDS, KindInfo, shape::Shape};
 use sutler_store::{Entry, Term};
 
-use super::{
-    access::Readers,
-    admission::{Hook, Rules, Stage},
-    controller::{AnyController, Controller, erase},
-    http::{route::Route, routes},
-    objects::{Codec, Index, IndexedKeys, keys},
-    registry::{MakeFilter, Registry},
+use crate::{
+    core::{
+        access::Readers,
+        admission::{Hook, Rules, Stage},
+        controller::{AnyController, Controller, erase},
+        http::{
+            route::Route,
+            routes::{self, batch_preview},
+        },
+        objects::{Codec, Index, IndexedKeys, keys},
+        registry::{MakeFilter, Registry},
+    },
+    support::error::Result,
 };
-use crate::support::error::Result;
 
 type MakeController = Box<dyn Fn() -> AnyController + Send + Sync>;
 type Task = Box<dyn Fn(Registry) -> BoxFuture<'static, ()> + Send + Sync>;
@@ -27,6 +32,7 @@ pub struct RegisteredKind {
     pub readers: Readers,
     pub filter: Option<MakeFilter>,
     pub indexes: Vec<Index>,
+    pub preview_put: batch_preview::PreviewPut,
 }
 
 /// One kind, as its feature declares it.
@@ -46,6 +52,7 @@ impl<K: Rules> Kind<K> {
                 readers: Readers::Admins,
                 filter: None,
                 indexes: Vec::new(),
+                preview_put: batch_preview::put::<K>,
             },
             controller: None,
             kind: PhantomData,

@@ -2,6 +2,7 @@
 
 pub mod access;
 pub mod admission;
+pub mod audit;
 pub mod controller;
 pub mod feature;
 pub mod http;

@@ -13,6 +13,7 @@ const LONGEST_STEM: usize = 230;
 
 impl Persist for Event {
     type Record = ();
+    const AUDITED: bool = false;
 
     fn index_terms(&self, _record: &()) -> Vec<Term> {
         // By the hour, so that a repeat seldom moves the entry.

@@ -13,7 +13,6 @@ use reqwest::{
     header::{LOCATION, RETRY_AFTER},
     redirect,
 };
-use sutler_store::crash;
 use url::{Host, Url};
 
 use super::transport::{Answer, Outcome, Request, RetryAfter, Transport};
@@ -117,9 +116,7 @@ impl Transport for HttpTransport {
             Err(why) => return Outcome::NotReached(why),
         };
         let exchange = async { read(client.execute(prepared).await?, limit).await };
-        crash::point("before-call");
         let ended = tokio::time::timeout(timeout, exchange).await;
-        crash::point("after-call");
         match ended {
             Ok(Ok(answer)) => Outcome::Answer(answer),
             Ok(Err(error)) if error.is_connect() || error.is_builder() => {

@@ -26,8 +26,9 @@ use super::{
 use crate::{
     console,
     core::{
+        audit::AuditLog,
         controller,
-        http::{self, App, AuditLog, Limits},
+        http::{self, App, Limits},
         registry::Registry,
     },
     demo, features,
@@ -64,7 +65,7 @@ pub async fn run(flags: Flags) -> Result<()> {
     let audit_log = flags.audit_log.as_ref().map(|path| {
         AuditLog::open(path).with_context(|| format!("cannot open --audit-log {}", path.display()))
     });
-    let audit_log = audit_log.transpose()?;
+    let registry = registry.audited_in(audit_log.transpose()?);
     let socket = listen(flags.listen)
         .with_context(|| format!("cannot listen on {}; choose another --listen", flags.listen))?;
     let address = socket.local_addr()?;
@@ -87,7 +88,6 @@ pub async fn run(flags: Flags) -> Result<()> {
         },
         metrics.clone(),
         limits,
-        audit_log,
         shutdown.clone(),
     );
     let mut routes = http::router(

@@ -2,6 +2,7 @@
 
 mod accounting;
 mod accounts;
+mod catalog_names;
 mod policy;
 mod quota;
 mod record;
@@ -38,6 +39,14 @@ pub fn feature() -> Feature {
         )
         .hook(
             Stage::Policy,
+            Hook::on(|write| Box::pin(policy::check_bindings_of(write))),
+        )
+        .hook(
+            Stage::Policy,
+            Hook::on(|write| Box::pin(policy::check_readers_of(write))),
+        )
+        .hook(
+            Stage::Policy,
             Hook::on(|write| Box::pin(quota::admission::check_limits(write))),
         )
         .hook(
@@ -51,6 +60,10 @@ pub fn feature() -> Feature {
         .hook(
             Stage::Consequences,
             Hook::on::<ServiceBinding>(|write| Box::pin(accounting::revoke_tokens(write))),
+        )
+        .hook(
+            Stage::Consequences,
+            Hook::on(|write| Box::pin(usage::prices::record_change(write))),
         )
         .routes(tokens::routes::routes())
         .routes(usage::routes::routes())

@@ -1,18 +1,34 @@
 //! The admission rules of Accounts, Policies and Quotas.
 
+use async_trait::async_trait;
 use sutler_api::{Account, KINDS, Policy, Quota, nearest};
 
-use super::policy::RULE_VARIABLES;
+use super::{
+    policy::{self, RULE_VARIABLES},
+    quota,
+};
 use crate::{
     core::admission::{Rules, Write},
-    support::expression::Expression,
+    support::{error::Result, expression::Expression},
 };
 
 impl Rules for Account {}
 
-impl Rules for Quota {}
+#[async_trait]
+impl Rules for Quota {
+    async fn check_references(write: &mut Write<Self>) -> Result<()> {
+        let unknown = quota::unknown_names(&write.txn, &write.new.object.spec).await?;
+        write.warnings.extend(unknown);
+        Ok(())
+    }
+}
 
+#[async_trait]
 impl Rules for Policy {
+    async fn check_references(write: &mut Write<Self>) -> Result<()> {
+        policy::warn(write).await
+    }
+
     fn validate(write: &mut Write<Self>) {
         for (index, kind) in write.new.object.spec.match_.kinds.iter().enumerate() {
             let kinds = KINDS.iter().map(|known| known.kind);

@@ -2,4 +2,5 @@
 
 mod connections;
 mod lifetime;
+mod logging;
 mod observability;

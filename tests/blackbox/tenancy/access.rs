@@ -66,6 +66,9 @@ async fn furnish(server: &Server, broker: &Broker) -> BTreeMap<&'static str, Str
 
 /// A body that an admin's request would be accepted with.
 async fn body_for(server: &Server, method: &str, path: &str, object_path: &str) -> Value {
+    if path.ends_with("/v1/preview") {
+        return json!({"items": []});
+    }
     match (method, path.rsplit('/').next().unwrap()) {
         ("GET" | "DELETE", _) | (_, "tokens" | "cancel") => Value::Null,
         ("PATCH", _) => json!({"metadata": {"labels": {"probe": "yes"}}}),

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use crate::support::{Server, path};
+use crate::support::{Server, eventually, path};
 
 #[tokio::test]
 async fn every_write_refusal_and_read_of_secret_values_is_one_line() {
@@ -62,7 +62,11 @@ async fn every_write_refusal_and_read_of_secret_values_is_one_line() {
             .join(" ")
     };
     assert_eq!(
-        text.lines().skip(before).map(summary).collect::<Vec<_>>(),
+        text.lines()
+            .skip(before)
+            .filter(|line| !line.contains(r#""by":"server""#))
+            .map(summary)
+            .collect::<Vec<_>>(),
         [
             "dev createSecret shop key succeeded",
             "dev getSecret shop key succeeded",
@@ -71,6 +75,73 @@ async fn every_write_refusal_and_read_of_secret_values_is_one_line() {
             "dev getBroker acme refused Forbidden",
             "dev deleteServiceInstance shop db refused InUse [dryRun]",
             " deleteSecret shop key refused Unauthorized",
+        ]
+    );
+}
+
+#[tokio::test]
+async fn what_the_server_writes_for_a_user_is_in_their_name_under_their_requests_id() {
+    let log = NamedTempFile::new().unwrap();
+    let (server, _broker) = Server::builder()
+        .flag("--audit-log", log.path().display())
+        .start_with_broker()
+        .await;
+    let blueprint = json!({
+        "family": "db", "version": "1.0.0",
+        "resources": {"db": {"kind": "ServiceInstance", "spec": {"class": "kv", "plan": "small"}}},
+        "tasks": {"db": {"apply": ["db"]}},
+        "plans": {"deploy": {"phases": [{"name": "main", "steps": [{"name": "db", "tasks": ["db"]}]}]}},
+    });
+    server.create("blueprints/db", blueprint).await;
+    server
+        .create(
+            "quotas/one",
+            json!({"namespaces": ["shop"], "limits": [{"max": 1}]}),
+        )
+        .await;
+    let developer = server.account("dev", "developer", &["shop"]).await;
+    let stack = |name| {
+        developer
+            .put(&path::stack(name), json!({"spec": {"blueprint": "db"}}))
+            .header("x-request-id", name)
+            .wait()
+    };
+    stack("eu").await.expect(201);
+    stack("us").await.expect(424);
+    server.bind("app", "eu-db").await;
+    let delete = || {
+        developer
+            .delete(&path::instance("eu-db"))
+            .query("cascade", true)
+            .header("x-request-id", "end")
+    };
+    delete().query("dryRun", "All").await.expect(202);
+    delete().wait().await.expect(200);
+
+    let mut lines = eventually("the last line is written", async || {
+        let text = std::fs::read_to_string(log.path()).unwrap();
+        let lines: Vec<_> = (text
+            .lines()
+            .filter_map(|line| serde_json::from_str::<Value>(line).ok()))
+        .filter(|line| line["by"] == "server" && line["namespace"] == "shop")
+        .map(|line| {
+            ["requestID", "account", "operation", "name", "outcome"]
+                .map(|field| line[field].as_str().unwrap())
+                .join(" ")
+        })
+        .collect();
+        (lines.len() >= 5).then_some(lines)
+    })
+    .await;
+    lines.sort();
+    assert_eq!(
+        lines,
+        [
+            " system:sutler createSecret app succeeded",
+            " system:sutler deleteSecret app succeeded",
+            "end dev deleteServiceBinding app succeeded",
+            "eu dev createServiceInstance eu-db succeeded",
+            "us dev createServiceInstance us-db refused",
         ]
     );
 }

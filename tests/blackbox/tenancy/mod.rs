@@ -3,6 +3,9 @@
 mod access;
 mod audit;
 mod policy;
+mod policy_warnings;
+mod policy_writes;
+mod previews;
 mod quota;
 mod sealing;
 mod tokens;

@@ -116,3 +116,17 @@ async fn tokens_end_with_their_owner_and_do_not_return_with_its_name() {
     server.account("dev", "developer", &["shop"]).await;
     developer.get("whoami").await.refused(401, &[]);
 }
+
+#[tokio::test]
+async fn whoami_names_the_binding_of_an_applications_token() {
+    let (server, _broker) = Server::builder().start_with_broker().await;
+    server
+        .provision("db", json!({"class": "kv", "plan": "small"}))
+        .await;
+    server.bind("app", "db").await;
+    let (application, _) = server.token_under(&path::binding("app"), json!({})).await;
+    assert_eq!(
+        application.get("whoami").await.expect(200),
+        json!({"account": "binding:shop/app", "grants": []})
+    );
+}

@@ -1,6 +1,7 @@
 //! The usage report.
 
 use serde_json::{Value, json};
+use sutler_api::Timestamp;
 
 use crate::support::{Broker, Server, default_catalog, path};
 
@@ -18,6 +19,7 @@ async fn usage_outlives_its_instance_keeps_old_prices_and_shows_only_the_callers
         .wait()
         .await
         .expect(200);
+    server.remove(&path::instance("db")).await;
     broker.set_catalog(default_catalog());
     server
         .patch(
@@ -27,7 +29,6 @@ async fn usage_outlives_its_instance_keeps_old_prices_and_shows_only_the_callers
         .wait()
         .await
         .expect(200);
-    server.remove(&path::instance("db")).await;
 
     let report = server
         .get("usage?from=2020-01-01T00:00:00Z&to=2999-01-01T00:00:00Z")
@@ -99,4 +100,43 @@ async fn no_csv_cell_starts_a_formula() {
             .all(|cell| !cell.starts_with(['=', '+', '-', '@'])),
         "{text}"
     );
+}
+
+#[tokio::test]
+async fn each_hour_is_estimated_at_the_price_of_its_time() {
+    let priced = |usd: f64| {
+        let mut catalog = default_catalog();
+        catalog["services"][0]["plans"][1]["metadata"] =
+            json!({"costs": [{"amount": {"usd": usd}, "unit": "HOURLY"}]});
+        catalog
+    };
+    let (server, broker) = (Server::start().await, Broker::with_catalog(priced(1.0)));
+    server.register("acme", &broker).await;
+    let mut periods = Vec::new();
+    for (round, usd) in [1.0, 3.0, 2.0].into_iter().enumerate() {
+        broker.set_catalog(priced(usd));
+        let relist = json!({"spec": {"relistRequests": round + 1}});
+        server
+            .patch(&path::broker("acme"), relist)
+            .wait()
+            .await
+            .expect(200);
+        let from = Timestamp::now();
+        server
+            .provision(
+                &format!("db{round}"),
+                json!({"class": "kv", "plan": "large"}),
+            )
+            .await;
+        periods.push((from, Timestamp::now(), usd));
+    }
+    for (from, to, usd) in periods {
+        let usage = &server
+            .get(&format!("usage?from={from}&to={to}"))
+            .await
+            .items()[0];
+        let rate = usage["estimatedCost"]["usd"].as_f64().unwrap()
+            / usage["instanceHours"].as_f64().unwrap();
+        assert!((rate - usd).abs() < 1e-6, "{rate} for {usd}");
+    }
 }

@@ -1,5 +1,6 @@
 //! `sutler apply`. It stops at the first refusal, since later objects may rely on the one refused.
 
+mod dry_run;
 mod merge;
 mod report;
 
@@ -7,13 +8,12 @@ use std::{collections::HashSet, path::PathBuf, time::Duration};
 
 use anyhow::{Context as _, Result, ensure};
 use serde_json::{Value, json};
-use sutler_api::{Broker, ServiceBinding, ServiceInstance, Stack};
+use sutler_api::{Broker, ServiceBinding};
 
 use super::{
     client::{Client, Query, optional, status_code},
     context::Context,
     follow::ObjectState,
-    input,
     manifest::{self, Manifest},
     patch::{self, Edited},
     wait::{WaitFlags, until_ready},
@@ -40,7 +40,7 @@ impl Apply {
     pub async fn run(self, context: &Context) -> Result<()> {
         let manifests = manifest::load(context, &self.paths)?;
         let reports = if self.dry_run {
-            dry_run(context, &manifests).await?
+            dry_run::run(context, &manifests).await?
         } else {
             self.write_all(context, &manifests).await?
         };
@@ -145,68 +145,4 @@ async fn write(client: &Client, manifest: &Manifest, query: &Query<'_>) -> Resul
             after,
         }),
     }
-}
-
-async fn dry_run(context: &Context, manifests: &[Manifest]) -> Result<Vec<Report>> {
-    let client = context.client()?;
-    let mut reports = Vec::new();
-    let mut changing = HashSet::new();
-    let mut faults = Vec::new();
-    for (position, manifest) in manifests.iter().enumerate() {
-        let Manifest {
-            target,
-            place,
-            needs,
-            ..
-        } = manifest;
-        let pending_need = needs.iter().find(|need| changing.contains(*need));
-        let report = match (dry_run_one(client, manifest).await, pending_need) {
-            (Ok(report), _) => report,
-            (Err(error), Some(&need)) if status_code(&error) == Some(422) => {
-                let before = optional(client.get(&target.path()).await)?.unwrap_or_default();
-                let after = desired(manifest, &before);
-                let mut report = Report::new(target, &Edited { before, after });
-                let need = &manifests[need].target;
-                report.unchecked = Some(format!(
-                    "not checked until {need} is applied; for now: {error}"
-                ));
-                report
-            }
-            (Err(error), _) if status_code(&error).is_some_and(|code| code != 401) => {
-                faults.push(format!("{target} ({place}): {error}"));
-                continue;
-            }
-            (Err(error), _) => return Err(error.context(format!("{target} ({place})"))),
-        };
-        if report.action != Action::Unchanged {
-            changing.insert(position);
-        }
-        context.say(format!("{target} {}", report.action.word(true)))?;
-        for line in report.details() {
-            context.say(format!("  {}", line.trim_end()))?;
-        }
-        reports.push(report);
-    }
-    input::refuse_if_any(&faults)?;
-    Ok(reports)
-}
-
-async fn dry_run_one(client: &Client, manifest: &Manifest) -> Result<Report> {
-    let target = &manifest.target;
-    let edited = write(client, manifest, &[("dryRun", "All".to_owned())]).await?;
-    let mut report = Report::new(target, &edited);
-    let has_preview =
-        target.is::<ServiceInstance>() || target.is::<ServiceBinding>() || target.is::<Stack>();
-    if has_preview && report.action != Action::Unchanged {
-        let mut object = target.blank();
-        let wanted = desired(manifest, &edited.before);
-        object["spec"] = wanted["spec"].clone();
-        for map in ["labels", "annotations"] {
-            object["metadata"][map] = wanted["metadata"][map].clone();
-        }
-        report.preview = client
-            .post(&target.subpath("preview"), &[], &object)
-            .await?;
-    }
-    Ok(report)
 }

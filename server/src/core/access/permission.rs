@@ -20,6 +20,7 @@ impl Readers {
 /// What a route or a write needs.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Permission {
+    AnyToken,
     /// Any Account's token. An application's will not do.
     AnyAccount,
     Admin,
@@ -33,12 +34,12 @@ impl Permission {
     /// Depends on no stored object, so a denial reveals nothing about what exists.
     pub fn allows(self, actor: &Actor, key: &ObjectKey) -> bool {
         if let Some(binding) = actor.binding() {
-            return self == Self::ReadCredentials && binding == key;
+            return self == Self::AnyToken || self == Self::ReadCredentials && binding == key;
         }
         let has = |role| actor.has_role(role, &key.namespace);
         actor.is_admin()
             || match self {
-                Self::AnyAccount => true,
+                Self::AnyToken | Self::AnyAccount => true,
                 Self::Admin | Self::Read(_, Readers::Admins) => false,
                 Self::Read(kind, Readers::Role(role)) if !kind.is_namespaced() => {
                     actor.grants().iter().any(|grant| grant.role >= Some(role))
@@ -54,7 +55,7 @@ impl Permission {
             return Ok(());
         }
         let deed = match self {
-            Self::AnyAccount | Self::Admin => "do this".to_owned(),
+            Self::AnyToken | Self::AnyAccount | Self::Admin => "do this".to_owned(),
             Self::Read(kind, _) => format!("read {}", kind.plural),
             Self::Write(kind) => format!("write {}", kind.plural),
             Self::ReadCredentials => "read these credentials".to_owned(),

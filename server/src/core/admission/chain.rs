@@ -11,6 +11,7 @@ use tower::{Layer, Service, ServiceBuilder, ServiceExt, service_fn};
 use super::{
     kind_rules::Rules,
     layers::{Authorize, Defaults, PolicyHooks, References, Step, Validate},
+    logging,
     stage::stage,
     write::{Outcome, Write},
 };
@@ -18,7 +19,8 @@ use crate::support::error::{Error, Result};
 
 /// Sends a write through every layer and stages it.
 pub(super) async fn admit<K: Rules>(write: Write<K>) -> Result<Outcome<K>> {
-    ServiceBuilder::new()
+    let audited = logging::audit_line(&write).map(|line| (write.txn.clone(), line));
+    let outcome = ServiceBuilder::new()
         .layer(layer::<Authorize>())
         .layer(layer::<Defaults>())
         .layer(layer::<Validate>())
@@ -26,7 +28,11 @@ pub(super) async fn admit<K: Rules>(write: Write<K>) -> Result<Outcome<K>> {
         .layer(layer::<PolicyHooks>())
         .service(service_fn(stage))
         .oneshot(Box::new(write))
-        .await
+        .await;
+    if let Some((txn, line)) = audited {
+        logging::audit(&txn, line, &outcome);
+    }
+    outcome
 }
 
 fn layer<F: Step>() -> StepLayer<F> {

@@ -6,13 +6,13 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 use sutler_api::{KindInfo, ObjectMeta};
 
-use super::write::Write;
+use super::write::{Verb, Write};
 use crate::{
     core::{
         access::Actor,
         objects::{Persist, Txn},
     },
-    support::error::Result,
+    support::{author::Author, error::Result},
 };
 
 /// Where in admission a hook runs.
@@ -65,10 +65,19 @@ pub trait AnyWrite: Any + Send + Sync {
     fn kind(&self) -> &'static KindInfo;
     fn txn(&self) -> &Txn;
     fn actor(&self) -> &Actor;
+    fn verb(&self) -> Verb;
     fn metadata(&self) -> &ObjectMeta;
+    /// Who wrote the spec that this write found.
+    fn last_author(&self) -> &Author;
     fn changes_spec(&self) -> bool;
     /// The object as it was, unless it is new, and as it will be.
     fn values(&self) -> (Option<Value>, Value);
+}
+
+impl dyn AnyWrite {
+    pub fn as_kind<K: Persist>(&self) -> Option<&Write<K>> {
+        (self as &dyn Any).downcast_ref()
+    }
 }
 
 impl<K: Persist> AnyWrite for Write<K> {
@@ -82,6 +91,14 @@ impl<K: Persist> AnyWrite for Write<K> {
 
     fn actor(&self) -> &Actor {
         &self.actor
+    }
+
+    fn verb(&self) -> Verb {
+        self.verb
+    }
+
+    fn last_author(&self) -> &Author {
+        &self.new.authors.spec
     }
 
     fn metadata(&self) -> &ObjectMeta {

@@ -7,6 +7,7 @@ mod chain;
 mod hooks;
 mod kind_rules;
 mod layers;
+mod logging;
 pub mod spec_fields;
 mod stage;
 mod submitted;

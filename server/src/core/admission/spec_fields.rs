@@ -61,6 +61,11 @@ pub(super) fn deserves_revision<K: Kind>(old: &K, new: &K) -> bool {
         .any(|field| field != PLAN_EXECUTION && !COUNTERS.contains(&field.as_str()))
 }
 
+/// Whether a field only steers what the server does about the rest of the spec: retrying, triggering or letting go.
+pub fn is_operational(field: &str) -> bool {
+    COUNTERS.contains(&field) || [PLAN_EXECUTION, MANAGEMENT_POLICIES].contains(&field)
+}
+
 /// The paths of the changed fields that may not change while the object is being deleted.
 pub(super) fn frozen_while_deleting<K: Kind>(old: &K, new: &K) -> Vec<String> {
     let is_frozen =

@@ -7,7 +7,7 @@ use sutler_api::MAX_OBJECT_BYTES;
 use super::{
     hooks::Stage,
     kind_rules::Rules,
-    spec_fields,
+    logging, spec_fields,
     write::{Effect, Outcome, Verb, Write},
 };
 use crate::{
@@ -27,6 +27,7 @@ pub(super) async fn stage<K: Rules>(mut write: Box<Write<K>>) -> Result<Outcome<
     K::stage_consequences(&mut write).await?;
     write.run_hooks(Stage::Consequences).await?;
 
+    logging::log_stall(&write);
     let removes = write.removes();
     let Write {
         txn,

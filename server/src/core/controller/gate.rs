@@ -2,8 +2,9 @@
 
 use std::{future::poll_fn, pin::pin, sync::Arc, task::Poll, time::Duration};
 
-use sutler_store::Lease;
+use sutler_store::{Lease, crash};
 
+use super::outages::Outages;
 use crate::{
     osb::{CallMetrics, Outcome, Request, Transport},
     support::error::Result,
@@ -16,6 +17,7 @@ pub struct Gate {
     pub lease: Lease,
     pub timeout: Duration,
     pub metrics: CallMetrics,
+    pub outages: Outages,
 }
 
 impl Gate {
@@ -28,7 +30,8 @@ impl Gate {
     /// replica that was paused while connecting sends nothing on waking.
     pub async fn guard<T>(&self, call: impl Future<Output = T>) -> Result<T> {
         let (mut call, mut lost) = (pin!(call), pin!(self.lease.lost()));
-        poll_fn(|context| {
+        crash::point("before-call");
+        let outcome = poll_fn(|context| {
             self.lease.check()?;
             match call.as_mut().poll(context) {
                 Poll::Ready(outcome) => Poll::Ready(Ok(outcome)),
@@ -38,6 +41,8 @@ impl Gate {
                     .map(|()| Err(sutler_store::Error::Fenced.into())),
             }
         })
-        .await
+        .await;
+        crash::point("after-call");
+        outcome
     }
 }

@@ -77,6 +77,7 @@ impl Leader {
                 lease: lease.clone(),
                 timeout: self.settings.broker_timeout,
                 metrics: self.call_metrics.clone(),
+                outages: Default::default(),
             }),
             slots: Slots::default(),
             organization_guid,

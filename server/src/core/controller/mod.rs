@@ -1,10 +1,12 @@
 //! The reconcilers, and the one runtime that they all run on.
 
+mod failure;
 mod gate;
 mod gauges;
 mod leader;
 mod object_counts;
 mod organization;
+mod outages;
 mod pass;
 mod queue;
 mod runtime;
@@ -20,7 +22,7 @@ pub use organization::organization_guid;
 pub use pass::{Controller, Pass, Requeue};
 pub use runtime::{AnyController, erase, retry_forever};
 pub use settings::{Backoff, Settings, jitter};
-pub use summary::{Activity, StatusSummary};
+pub use summary::{Activity, StatusSummary, held_by_finalizers};
 use tokio_util::sync::CancellationToken;
 pub use trigger::{Trigger, Wake};
 

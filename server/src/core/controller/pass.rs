@@ -16,7 +16,7 @@ use super::{
     trigger::Trigger,
 };
 use crate::{
-    core::{objects::Persist, registry::Registry},
+    core::{admission::Rules, registry::Registry},
     support::error::Result,
 };
 
@@ -27,7 +27,7 @@ use crate::{
 /// wake-up are the same to it.
 #[async_trait]
 pub trait Controller: Send + Sync + 'static {
-    type Kind: Persist;
+    type Kind: Rules;
 
     /// The changes to other objects that also call for a pass.
     fn triggers(&self) -> Vec<Trigger> {

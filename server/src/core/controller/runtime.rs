@@ -22,6 +22,7 @@ use tokio::{
 use tracing::Instrument;
 
 use super::{
+    failure::{self, FAILURES_TO_SHOW},
     pass::{Controller, LeaderContext, Pass, Requeue},
     queue::{Key, Queue},
     settings::Backoff,
@@ -57,6 +58,7 @@ pub struct AnyController {
     pub(super) kind: &'static KindInfo,
     triggers: Vec<Trigger>,
     reconcile: Box<Reconcile>,
+    show_failure: for<'a> fn(&'a Pass, Option<&'a Error>) -> BoxFuture<'a, Result<()>>,
 }
 
 pub fn erase<C: Controller>(controller: C) -> AnyController {
@@ -67,6 +69,7 @@ pub fn erase<C: Controller>(controller: C) -> AnyController {
     let controller = Arc::new(controller);
     AnyController {
         kind: C::Kind::INFO,
+        show_failure: |pass, error| Box::pin(failure::show::<C::Kind>(pass, error)),
         triggers,
         reconcile: Box::new(move |pass| {
             let controller = controller.clone();
@@ -162,6 +165,15 @@ impl Runtime {
                 return Ok(());
             }
             for entry in page {
+                // An earlier process left the condition, and the next pass that succeeds must remove it.
+                if failure::may_be_shown(&entry.value)
+                    && let Some(object) = ObjectRef::parse(&entry.key)
+                {
+                    self.failures
+                        .lock()
+                        .entry(Key::from(&object.key))
+                        .or_insert(FAILURES_TO_SHOW);
+                }
                 self.wake_owner(&entry.key);
                 after = Some(entry.key);
             }
@@ -249,12 +261,32 @@ impl Runtime {
         }
     }
 
+    /// `earlier` passes in a row had failed before the one that came to `outcome`.
+    async fn show_in_status(
+        &self,
+        pass: &Pass,
+        outcome: Result<Requeue>,
+        earlier: u32,
+    ) -> Result<Requeue> {
+        let show = self.controller.show_failure;
+        match &outcome {
+            // Status cannot be written now, and `/readyz` says why.
+            Err(Error::Store(_)) => {}
+            // The pass's own error is the one to log.
+            Err(error) if earlier >= FAILURES_TO_SHOW - 1 => drop(show(pass, Some(error)).await),
+            Ok(_) if earlier >= FAILURES_TO_SHOW => show(pass, None).await?,
+            _ => {}
+        }
+        outcome
+    }
+
     async fn run_pass(self: Arc<Self>, pass: Pass, waiter: Waiter) {
         let attempt = AssertUnwindSafe((self.controller.reconcile)(&pass))
             .catch_unwind()
             .await;
         let outcome = attempt.unwrap_or_else(|_| Err(Error::internal("the pass panicked")));
         let earlier = self.failures.lock().remove(&waiter.key).unwrap_or(0);
+        let outcome = self.show_in_status(&pass, outcome, earlier).await;
         let again_in = match outcome {
             Ok(Requeue::OnChange) => None,
             Ok(Requeue::Now) => Some(Duration::ZERO),

@@ -1,6 +1,6 @@
 //! The one way to set the four conditions, so that they and `observedGeneration` always agree.
 
-use sutler_api::{Condition, Reason, Reported, Timestamp};
+use sutler_api::{Condition, ObjectMeta, Reason, Reported, Timestamp, names::CLEANUP_FINALIZER};
 
 /// What the server will do about an object unasked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,6 +108,19 @@ impl StatusSummary {
             *progress.latest_ready_generation = Some(generation);
         }
     }
+}
+
+/// Says whose finalizers hold up an object's deletion, if any but the server's do.
+pub fn held_by_finalizers(metadata: &ObjectMeta) -> Option<String> {
+    let others: Vec<_> = (metadata.finalizers.iter().map(String::as_str))
+        .filter(|it| *it != CLEANUP_FINALIZER)
+        .collect();
+    (metadata.is_deleting() && !others.is_empty()).then(|| {
+        format!(
+            "it goes once these finalizers are removed: {}",
+            others.join(", ")
+        )
+    })
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
-use super::{audit::AuditLog, request_metrics::RequestMetrics, session::Authenticator};
+use super::{request_metrics::RequestMetrics, session::Authenticator};
 use crate::{
     core::{access::Actor, registry::Registry},
     support::{
@@ -29,7 +29,6 @@ pub struct App {
     /// Ends watches and held replies, so that the server can drain.
     pub shutdown: CancellationToken,
     pub(super) authenticator: Box<dyn Authenticator>,
-    pub(super) audit_log: Option<AuditLog>,
     pub(super) request_metrics: RequestMetrics,
     watch_slots: Mutex<HashMap<String, Arc<Semaphore>>>,
 }
@@ -40,7 +39,7 @@ impl App {
         authenticator: impl Authenticator + 'static,
         metrics: Metrics,
         limits: Limits,
-        audit_log: Option<AuditLog>,
+
         shutdown: CancellationToken,
     ) -> Self {
         Self {
@@ -51,7 +50,6 @@ impl App {
             metrics,
             limits,
             shutdown,
-            audit_log,
         }
     }
 

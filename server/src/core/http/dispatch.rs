@@ -16,7 +16,6 @@ use tracing::Span;
 
 use super::{
     app::App,
-    audit::AuditLine,
     body,
     call::Call,
     detach::HungUp,
@@ -25,7 +24,10 @@ use super::{
     request_log::RequestLog,
     route::{Handler, Route},
 };
-use crate::support::error::{Error, Refused, Result};
+use crate::{
+    core::audit::AuditLine,
+    support::error::{Error, Refused, Result},
+};
 
 pub(super) async fn dispatch(
     app: Arc<App>,
@@ -110,19 +112,13 @@ pub(super) fn log_reply<B>(response: &Response<B>, elapsed: Duration, _span: &Sp
 }
 
 fn refuse(error: &Error, line: &mut AuditLine) -> Response {
-    let mut status = reply::status_of(error);
+    let mut status = line.set_error(error);
     if status.code >= 500 {
         tracing::warn!(request_id = line.request_id, %error, "a request failed");
     }
     line.kind.clone_into(&mut status.details.kind);
     line.name.clone_into(&mut status.details.name);
-    line.reason.clone_from(
-        status
-            .details
-            .causes
-            .first()
-            .map_or(&status.reason, |cause| &cause.reason),
-    );
+
     reply::status_response(&status)
 }
 

@@ -2,7 +2,6 @@
 //! so no route can exist without a permission and a description.
 
 mod app;
-mod audit;
 mod body;
 pub mod call;
 mod detach;
@@ -19,7 +18,6 @@ pub mod routes;
 mod session;
 
 pub use app::{App, Limits};
-pub use audit::AuditLog;
 pub use detach::respond;
 pub use reply::error_response;
 pub use router::{cors, router};

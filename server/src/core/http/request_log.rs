@@ -6,7 +6,8 @@ use axum::http::StatusCode;
 use parking_lot::{Mutex, MutexGuard};
 use tokio_util::sync::CancellationToken;
 
-use super::{app::App, audit::AuditLine};
+use super::app::App;
+use crate::core::audit::AuditLine;
 
 pub struct RequestLog {
     line: Mutex<AuditLine>,
@@ -30,23 +31,17 @@ impl RequestLog {
     /// Writes the request's line to the audit log, unless it has been written.
     pub async fn audit(&self, app: &App, code: StatusCode) {
         let Some(log) = app
-            .audit_log
-            .as_ref()
+            .registry
+            .audit_log()
             .filter(|_| !self.is_audited.swap(true, Ordering::Relaxed))
         else {
             return;
         };
-        let outcome = match code.as_u16() {
-            ..400 => "succeeded",
-            400..500 => "refused",
-            _ => "failed",
-        };
-        let line = AuditLine {
+        let mut line = AuditLine {
             time: app.registry.clock().now(),
-            code: code.as_u16(),
-            outcome,
             ..self.line().clone()
         };
-        log.append(line).await;
+        line.set_code(code.as_u16());
+        log.append(vec![line]).await;
     }
 }

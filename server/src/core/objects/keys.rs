@@ -8,6 +8,7 @@
 //! | `t/{id}` | tokens |
 //! | `f/{namespace}/{name}` | what each instance counts as for Quotas |
 //! | `u/{namespace}/{uid}/{sequence}` | usage records |
+//! | `p/{uid}/{generation}` | changes of a plan's price |
 //! | `m/{name}` | facts about the server itself |
 
 use std::fmt;

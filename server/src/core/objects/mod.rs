@@ -4,6 +4,7 @@
 
 mod codec;
 mod index;
+mod journal;
 pub mod keys;
 mod lookup_cache;
 mod persist;
@@ -12,6 +13,7 @@ mod txn;
 
 pub use codec::{Codec, PublicJson};
 pub use index::{Index, IndexedKeys};
+pub use journal::Journal;
 pub use keys::ObjectRef;
 pub use persist::{Authors, Persist, Stored};
 pub use txn::Txn;

@@ -17,6 +17,9 @@ pub trait Persist: Kind {
     /// Whether its objects are few and read by most writes, and so are worth keeping decoded.
     const HOT: bool = false;
 
+    /// Whether the server's own writes to it go into the audit log.
+    const AUDITED: bool = true;
+
     /// The index entries that lead to this object.
     fn index_terms(&self, _record: &Self::Record) -> Vec<Term> {
         Vec::new()

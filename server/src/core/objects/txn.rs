@@ -10,12 +10,13 @@ use std::{
 };
 
 use bytes::Bytes;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use sutler_api::{ObjectKey, Timestamp};
 use sutler_store::{Pages, Term, Transaction};
 
 use super::{
     codec::Codec,
+    journal::Journal,
     keys::{self, ObjectRef},
     lookup_cache::Found,
     persist::{Persist, Stored},
@@ -34,6 +35,7 @@ struct Shared {
     now: Timestamp,
     /// Whether its owner checks what it presumes.
     may_presume: AtomicBool,
+    journal: Mutex<Journal>,
     /// What was read or written, so that each object is decoded once.
     seen: Mutex<BTreeMap<String, Option<Erased>>>,
 }
@@ -54,6 +56,7 @@ impl Txn {
             features,
             now,
             may_presume: AtomicBool::new(false),
+            journal: Mutex::default(),
             seen: Mutex::default(),
         }))
     }
@@ -69,6 +72,15 @@ impl Txn {
 
     pub fn features(&self) -> &'static Features {
         self.0.features
+    }
+
+    pub fn journal(&self) -> MutexGuard<'_, Journal> {
+        self.0.journal.lock()
+    }
+
+    /// Runs `log` if this transaction commits.
+    pub fn log_on_commit(&self, log: impl FnOnce() + Send + 'static) {
+        self.journal().on_commit.push(Box::new(log));
     }
 
     /// When the transaction began.

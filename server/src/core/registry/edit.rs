@@ -83,6 +83,7 @@ impl Registry {
     {
         let stage = &stage;
         let attempt = |writer: Writer| async move {
+            writer.journal().leave_to_the_request(K::INFO, key);
             if let Some(expected) = options.if_generation {
                 require_generation(writer.get::<K>(key).await?, expected)?;
             }

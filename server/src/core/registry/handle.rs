@@ -9,8 +9,9 @@ use crate::{
     core::{
         access::Actor,
         admission::Writer,
+        audit::AuditLog,
         feature::Features,
-        objects::{Codec, Txn},
+        objects::{Codec, Journal, Txn},
     },
     support::{
         clock::Clock,
@@ -29,6 +30,7 @@ pub struct Registry {
     clock: Clock,
     key_locks: Arc<KeyLocks>,
     lease: Option<Lease>,
+    audit_log: Option<AuditLog>,
 }
 
 impl Registry {
@@ -40,7 +42,16 @@ impl Registry {
             clock,
             key_locks: Arc::default(),
             lease: None,
+            audit_log: None,
         }
+    }
+
+    pub fn audited_in(self, audit_log: Option<AuditLog>) -> Self {
+        Self { audit_log, ..self }
+    }
+
+    pub fn audit_log(&self) -> Option<&AuditLog> {
+        self.audit_log.as_ref()
     }
 
     /// The same registry, but its commits fail once `lease` is lost.
@@ -108,6 +119,9 @@ impl Registry {
         let mut tries_left = MOST_TRIES_WHEN_TOO_OLD;
         loop {
             let txn = self.view().await?;
+            if commit && self.audit_log.is_some() {
+                txn.journal().writes = Some(Vec::new());
+            }
             if lock.is_none() {
                 txn.allow_presuming();
             }
@@ -121,6 +135,7 @@ impl Registry {
                     Err(error) => Err(error.into()),
                 },
             };
+            let journal = std::mem::take(&mut *txn.journal());
             drop(txn);
             match attempt {
                 Err(Error::Store(sutler_store::Error::Conflict { on })) => {
@@ -136,8 +151,33 @@ impl Registry {
                     )
                     .into());
                 }
-                outcome => return outcome,
+                outcome => {
+                    if commit {
+                        self.log(journal, outcome.as_ref().err()).await;
+                    }
+                    return outcome;
+                }
             }
+        }
+    }
+
+    /// `error` is why the transaction was not committed, or may not have been.
+    async fn log(&self, journal: Journal, error: Option<&Error>) {
+        let mut lines = journal.writes.unwrap_or_default();
+        match error {
+            None => {
+                journal.on_commit.into_iter().for_each(|log| log());
+                // Its writer went on after these refusals, and reports them in status.
+                lines.retain(|line| line.code < 400);
+            }
+            Some(Error::Refused(_)) => lines.retain(|line| line.code >= 400),
+            Some(error @ Error::Store(sutler_store::Error::OutcomeUnknown(_))) => lines
+                .iter_mut()
+                .for_each(|line| drop(line.set_error(error))),
+            Some(_) => return,
+        }
+        if let Some(log) = self.audit_log.as_ref().filter(|_| !lines.is_empty()) {
+            log.append(lines).await;
         }
     }
 

@@ -8,7 +8,7 @@ mod issue;
 pub mod own_secret;
 pub mod record;
 mod rotate;
-pub mod rules;
+mod rules;
 #[cfg(test)]
 pub mod tests;
 mod transform;

@@ -107,7 +107,7 @@ async fn instance_of(
 }
 
 /// The class, and the plan that a bind would be sent for now.
-pub async fn choice_of(txn: &Txn, instance: &Stored<ServiceInstance>) -> Result<CatalogChoice> {
+async fn choice_of(txn: &Txn, instance: &Stored<ServiceInstance>) -> Result<CatalogChoice> {
     let (broker, resolved) = (&instance.object.spec.broker, &instance.object.spec.resolved);
     let plan_id = instance
         .record

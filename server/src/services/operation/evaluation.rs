@@ -13,7 +13,7 @@ use super::{
     record::{Operation, Phase},
 };
 use crate::core::{
-    controller::{Activity, Settings},
+    controller::{Activity, Settings, held_by_finalizers},
     objects::Stored,
 };
 
@@ -75,11 +75,16 @@ pub fn evaluate<K: Managed>(
         next_fetch.at = now;
     }
 
-    let decision = if context.metadata.is_paused() {
+    let mut decision = if context.metadata.is_paused() {
         hold(&old.object, stored.record.clone(), inputs, context.clone())
     } else {
         old.object.decide(&mut stored.record, inputs, &mut context)
     };
+    if decision.step == Step::Release
+        && let Some(finalizers) = held_by_finalizers(context.metadata)
+    {
+        decision.summary.message += &format!("; {finalizers}");
+    }
     stored
         .object
         .mirror(&stored.record, inputs, &decision.summary, now);

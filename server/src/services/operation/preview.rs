@@ -114,3 +114,31 @@ fn redacted(request: &BrokerRequest) -> PreviewCall {
         body: call.body,
     }
 }
+
+/// Why it would stall before any call. What later decisions make of a broker's replies cannot be known.
+pub async fn stall_to_come<K: Managed>(
+    txn: &Txn,
+    stored: &Stored<K>,
+    organization: Uuid,
+) -> Result<Option<String>> {
+    let environment = Environment {
+        now: txn.now(),
+        settings: &Settings::default(),
+        organization,
+        skips_backoff: false,
+    };
+    let inputs = K::gather(txn, stored).await?;
+    let object = evaluate(
+        stored,
+        &inputs,
+        &[],
+        TransientState::default(),
+        &environment,
+    )
+    .stored
+    .object;
+    let stall = object
+        .progress()
+        .and_then(|it| it.conditions.holding(Condition::STALLED));
+    Ok(stall.map(|it| format!("{}: {}", it.reason, it.message)))
+}

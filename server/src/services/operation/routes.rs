@@ -6,7 +6,7 @@ use axum::{
 };
 use sutler_api::{Preview, ServiceBinding, ServiceInstance};
 
-use super::{Managed, calls_to_come};
+use super::{Managed, calls_to_come, stall_to_come};
 use crate::{
     core::{
         access::Permission,
@@ -45,7 +45,15 @@ async fn preview<K: Managed>(call: Call) -> Result<Response> {
                 &outcome.stored.object,
             );
             let calls = calls_to_come(&writer, &outcome.stored, organization).await?;
-            Ok((Preview { patch, calls }, outcome.warnings))
+            let stalled = stall_to_come(&writer, &outcome.stored, organization).await?;
+            Ok((
+                Preview {
+                    patch,
+                    calls,
+                    stalled,
+                },
+                outcome.warnings,
+            ))
         })
         .await?;
     Ok(reply::with_warnings(

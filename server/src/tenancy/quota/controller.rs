@@ -11,7 +11,7 @@ use crate::{
     core::{
         access::Actor,
         admission::Writer,
-        controller::{Controller, Pass, Requeue, StatusSummary, Trigger, Wake},
+        controller::{Controller, Pass, Requeue, StatusSummary, Trigger, Wake, held_by_finalizers},
         objects::Stored,
     },
     support::error::Result,
@@ -62,7 +62,18 @@ async fn count(writer: Writer, pass: &Pass) -> Result<()> {
         ..
     } = &mut quota.object;
     status.used = footprint::used(&writer, spec, Count::Snapshot).await?;
-    StatusSummary::current(QuotaReason::Counted, "The limits are in force.").apply(
+    let mut message = "The limits are in force.".to_owned();
+    // The rest of a warning could name what another team's Broker offers.
+    for warning in super::unknown_names(&writer, spec).await? {
+        message += &format!(
+            " {}.",
+            warning.split("; did you mean").next().unwrap_or_default()
+        );
+    }
+    if let Some(finalizers) = held_by_finalizers(metadata) {
+        message += &format!(" It is being deleted; {finalizers}.");
+    }
+    StatusSummary::current(QuotaReason::Counted, message).apply(
         status,
         metadata.generation,
         writer.now(),

@@ -32,7 +32,7 @@ pub fn routes() -> Vec<Route> {
         Method::GET,
         api_path("whoami"),
         "whoami",
-        Permission::AnyAccount,
+        Permission::AnyToken,
         whoami,
     )
     .described(

@@ -7,6 +7,7 @@ use serde_json::Value;
 use sutler_api::{ServiceInstance, Timestamp};
 use sutler_store::Pages;
 
+use super::prices::{PlanVersion, costs_of};
 use crate::{
     core::objects::Txn,
     support::error::{Error, Result},
@@ -32,6 +33,8 @@ pub struct Rate {
     pub plan: String,
     /// The plan's `metadata.costs`, in whatever form the broker gave them.
     pub costs: Value,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<PlanVersion>,
 }
 
 /// Records that the broker now has `instance` on this plan, or with `None`, no longer has it in our name.
@@ -46,14 +49,15 @@ pub(crate) async fn record(
         let plan = txn
             .plan_by_id(&spec.broker, &spec.resolved.class_id, plan_id)
             .await?;
-        let plan = plan.as_ref().map(|plan| &plan.object.spec);
+        let plan = plan.as_ref().map(|plan| &plan.object);
         rate = Some(Rate {
             broker: spec.broker.clone(),
             class: spec.class.clone(),
-            plan: plan.map_or(plan_id, |plan| &plan.external_name).to_owned(),
-            costs: plan
-                .and_then(|plan| plan.metadata.get("costs").cloned())
-                .unwrap_or_default(),
+            plan: plan
+                .map_or(plan_id, |plan| &plan.spec.external_name)
+                .to_owned(),
+            costs: plan.map(costs_of).unwrap_or_default(),
+            version: plan.map(PlanVersion::of),
         });
     }
     // The store's revision orders them, since the clocks of replicas need not agree.

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use sutler_api::{Role, Timestamp, Usage, UsageReport};
 
-use super::records::{UsageRecord, UsageRecords};
+use super::{
+    prices::{self, PriceChange},
+    records::{UsageRecord, UsageRecords},
+};
 use crate::{
     core::{access::Actor, registry::Registry},
     support::{clock, error::Result},
@@ -27,6 +30,7 @@ impl Registry {
             from,
             to: to.min(view.now()),
             running: None,
+            price_changes: prices::changes(&view).await?,
             by_plan: BTreeMap::new(),
         };
         let mut records = UsageRecords::of(&view, namespace);
@@ -44,6 +48,7 @@ struct Sums {
     to: Timestamp,
     /// The last record seen, whose stretch of time has no end yet.
     running: Option<UsageRecord>,
+    price_changes: Vec<PriceChange>,
     by_plan: BTreeMap<[String; 4], Usage>,
 }
 
@@ -67,17 +72,35 @@ impl Sums {
         else {
             return;
         };
-        let hours = clock::between(at.max(self.from), end.min(self.to)).as_secs_f64() / 3600.0;
-        if hours == 0.0 {
+        let (mut start, end, mut costs) = (at.max(self.from), end.min(self.to), &rate.costs);
+        if end <= start {
             return;
         }
-        let usage = self
-            .by_plan
-            .entry([namespace, rate.class, rate.plan, rate.broker])
-            .or_default();
-        usage.instance_hours += hours;
-        for cost in rate.costs.as_array().into_iter().flatten() {
-            price(cost, hours, usage);
+        let names = [
+            namespace,
+            rate.class.clone(),
+            rate.plan.clone(),
+            rate.broker.clone(),
+        ];
+        let usage = self.by_plan.entry(names).or_default();
+        let changes = (self
+            .price_changes
+            .iter()
+            .filter(|change| change.follows(&rate, at)))
+        .map(|change| (change.at, &change.rate.costs));
+        for (until, next_costs) in changes.chain([(end, &Value::Null)]) {
+            let until = until.clamp(start, end);
+            let hours = clock::between(start, until).as_secs_f64() / 3600.0;
+            usage.instance_hours += hours;
+            for cost in costs
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter(|_| hours > 0.0)
+            {
+                price(cost, hours, usage);
+            }
+            (start, costs) = (until, next_costs);
         }
     }
 
@@ -153,10 +176,12 @@ mod tests {
             from: hour(from),
             to: hour(to),
             running: None,
+            price_changes: Vec::new(),
             by_plan: BTreeMap::new(),
         };
         for (uid, at, plan) in records.iter().cloned() {
             let rate = plan.map(|(plan, costs)| Rate {
+                version: None,
                 broker: "acme".into(),
                 class: "kv".into(),
                 plan: plan.into(),

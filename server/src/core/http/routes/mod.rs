@@ -1,6 +1,7 @@
 //! The routes that every kind has, and those about the server itself.
 
 mod backup;
+pub mod batch_preview;
 pub mod collection;
 pub mod kind;
 mod kubectl;
@@ -16,7 +17,13 @@ use crate::core::feature::Features;
 
 /// Every route of the API.
 pub(super) fn all(features: &'static Features) -> impl Iterator<Item = &'static Route> {
-    static OWN: LazyLock<[Vec<Route>; 3]> =
-        LazyLock::new(|| [operations::routes(), backup::routes(), kubectl::routes()]);
+    static OWN: LazyLock<[Vec<Route>; 4]> = LazyLock::new(|| {
+        [
+            operations::routes(),
+            backup::routes(),
+            batch_preview::routes(),
+            kubectl::routes(),
+        ]
+    });
     features.routes().chain(OWN.iter().flatten())
 }

@@ -11,7 +11,9 @@ use std::{
 };
 
 use serde::Serialize;
-use sutler_api::Timestamp;
+use sutler_api::{Status, Timestamp};
+
+use crate::{core::http::reply::status_of, support::error::Error};
 
 #[derive(Clone)]
 pub struct AuditLog(Arc<File>);
@@ -24,6 +26,9 @@ pub struct AuditLine {
     pub request_id: String,
     /// Empty when the caller showed no token that works.
     pub account: String,
+    /// `server` for a write that no request made directly.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub by: Option<&'static str>,
     pub method: String,
     pub operation: String,
     #[serde(skip_serializing_if = "str::is_empty")]
@@ -42,6 +47,27 @@ pub struct AuditLine {
     pub reason: String,
 }
 
+impl AuditLine {
+    pub fn set_code(&mut self, code: u16) {
+        self.code = code;
+        self.outcome = match code {
+            ..400 => "succeeded",
+            400..500 => "refused",
+            _ => "failed",
+        };
+    }
+
+    /// Notes why it did not succeed, and gives the `Status` that says so.
+    pub fn set_error(&mut self, error: &Error) -> Status {
+        let status = status_of(error);
+        let cause = status.details.causes.first();
+        self.reason
+            .clone_from(cause.map_or(&status.reason, |cause| &cause.reason));
+        self.set_code(status.code);
+        status
+    }
+}
+
 impl AuditLog {
     pub fn open(path: &Path) -> io::Result<Self> {
         OpenOptions::new()
@@ -53,12 +79,16 @@ impl AuditLog {
             .map(Self)
     }
 
-    /// Returns once the line is with the operating system, so a reply never comes before its line.
-    pub(super) async fn append(&self, line: AuditLine) {
+    /// Returns once the lines are with the operating system, so a reply never comes before its line.
+    pub async fn append(&self, lines: Vec<AuditLine>) {
         let file = self.0.clone();
         let written = tokio::task::spawn_blocking(move || {
-            let mut text = serde_json::to_vec(&line)?;
-            text.push(b'\n');
+            let mut text = Vec::new();
+            for line in lines {
+                serde_json::to_writer(&mut text, &line)?;
+                text.push(b'\n');
+            }
+
             (&*file).write_all(&text)
         });
         if let Err(error) = written

@@ -1,0 +1,94 @@
+//! Changes of price, under `p/{plan's uid}/{generation}`. One key serves all of a plan's instances, however many.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sutler_api::{ServicePlan, Timestamp};
+
+use super::records::Rate;
+use crate::{
+    core::{admission::Write, objects::Txn},
+    support::error::{Error, Result},
+};
+
+const PREFIX: &str = "p/";
+
+/// One version of one plan.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct PlanVersion {
+    uid: String,
+    generation: u64,
+}
+
+impl PlanVersion {
+    pub fn of(plan: &ServicePlan) -> Self {
+        Self {
+            uid: plan.metadata.uid.clone(),
+            generation: plan.metadata.generation,
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct PriceChange {
+    pub at: Timestamp,
+    pub rate: Rate,
+}
+
+impl PriceChange {
+    /// Whether it came after `rate` was recorded, `since`, and is for the same plan.
+    pub fn follows(&self, rate: &Rate, since: Timestamp) -> bool {
+        let new = &self.rate;
+        match new.version.as_ref().zip(rate.version.as_ref()) {
+            Some((new, old)) => new.uid == old.uid && new.generation > old.generation,
+            // Format 1 recorded only names.
+            None => {
+                self.at > since
+                    && (&new.broker, &new.class, &new.plan)
+                        == (&rate.broker, &rate.class, &rate.plan)
+            }
+        }
+    }
+}
+
+pub fn costs_of(plan: &ServicePlan) -> Value {
+    plan.spec.metadata.get("costs").cloned().unwrap_or_default()
+}
+
+pub async fn record_change(write: &Write<ServicePlan>) -> Result<()> {
+    let plan = &write.new.object;
+    if write
+        .old_object()
+        .is_none_or(|old| costs_of(old) == costs_of(plan))
+    {
+        return Ok(());
+    }
+    let change = PriceChange {
+        at: write.txn.now(),
+        rate: Rate {
+            broker: plan.spec.broker.clone(),
+            class: plan.spec.class.clone(),
+            plan: plan.spec.external_name.clone(),
+            costs: costs_of(plan),
+            version: Some(PlanVersion::of(plan)),
+        },
+    };
+    write.txn.raw().put(
+        format!(
+            "{PREFIX}{}/{:020}",
+            plan.metadata.uid, plan.metadata.generation
+        ),
+        serde_json::to_vec(&change).map_err(Error::internal)?.into(),
+    );
+    Ok(())
+}
+
+/// Every change, each plan's in order.
+pub async fn changes(txn: &Txn) -> Result<Vec<PriceChange>> {
+    let (mut pages, mut changes) = (txn.pages(PREFIX), Vec::new());
+    while let Some(page) = pages.next().await? {
+        for entry in page {
+            changes.push(serde_json::from_slice(&entry.value).map_err(Error::internal)?);
+        }
+    }
+    Ok(changes)
+}
