@@ -6,6 +6,7 @@ mod lifecycle;
 pub mod support;
 
 mod api;
+mod architecture;
 mod cli;
 mod console;
 mod healthcheck;
