@@ -13,7 +13,7 @@ mod wait;
 mod watch;
 
 pub use api::{Api, Reply, Request};
-pub use broker::{Broker, Call, Gate, Kind, Mode, Script, default_catalog};
+pub use broker::{Broker, CREATE_ONLY, Call, Dialect, Gate, Kind, Mode, Script, default_catalog};
 pub use conditions::{condition, is_false, is_settled, is_true, message, reason};
 pub use database::{Database, psql};
 pub use fixtures::{NAMESPACE, external_id, path};

@@ -33,7 +33,7 @@ pub fn default_catalog() -> Value {
     }]})
 }
 
-type Outcome = (u16, Value);
+pub(super) type Outcome = (u16, Value);
 
 /// Accepted work. A create shows in the ledger at once, since it is owed a DELETE from then on;
 /// other work shows when it ends.
@@ -79,6 +79,18 @@ impl Ledger {
         }
     }
 
+    /// Answers as if the broker were in that mode.
+    pub(super) fn answer_in(&mut self, mode: Mode, call: &Call) -> Outcome {
+        let usual = std::mem::replace(&mut self.mode, mode);
+        let outcome = self.answer(call);
+        self.mode = usual;
+        outcome
+    }
+
+    pub(super) fn holds(&mut self, call: &Call) -> bool {
+        self.records(call).contains_key(call.id())
+    }
+
     fn records(&mut self, call: &Call) -> &mut BTreeMap<String, Value> {
         if call.binding_id.is_empty() {
             &mut self.instances
@@ -87,7 +99,7 @@ impl Ledger {
         }
     }
 
-    fn running(&self, call: &Call) -> Option<Kind> {
+    pub(super) fn running(&self, call: &Call) -> Option<Kind> {
         self.operations
             .get(call.id())
             .map(|operation| operation.call.kind)
@@ -121,7 +133,7 @@ impl Ledger {
     }
 
     fn change(&mut self, call: &Call, status_if_absent: u16) -> Outcome {
-        if !self.records(call).contains_key(call.id()) {
+        if !self.holds(call) {
             return missing(status_if_absent);
         }
         match self.running(call) {
@@ -150,9 +162,13 @@ impl Ledger {
         self.operations.remove(call.id());
         if call.method == "DELETE" {
             self.records(call).remove(call.id());
-        } else if call.kind == Kind::Update
-            && let Some(instance) = self.instances.get_mut(call.id())
-        {
+        } else if call.kind == Kind::Update {
+            self.apply_update(call);
+        }
+    }
+
+    pub(super) fn apply_update(&mut self, call: &Call) {
+        if let Some(instance) = self.instances.get_mut(call.id()) {
             for field in ["plan_id", "maintenance_info"] {
                 if let Some(value) = call.body.get(field) {
                     instance[field] = value.clone();
@@ -182,7 +198,7 @@ impl Ledger {
             }
             let started_by = operation.call.clone();
             self.finish(&started_by);
-        } else if !self.records(call).contains_key(call.id()) {
+        } else if !self.holds(call) {
             return missing(410);
         }
         (200, json!({"state": "succeeded"}))

@@ -2,6 +2,7 @@
 //! of what it holds; a [`Script`] makes one kind of call go wrong; every call is logged.
 
 mod call;
+mod dialect;
 mod ledger;
 mod script;
 
@@ -26,7 +27,8 @@ use tokio::{
 };
 
 pub use call::{Call, Kind};
-use ledger::Ledger;
+pub use dialect::{CREATE_ONLY, Dialect};
+use ledger::{Ledger, Outcome};
 pub use ledger::{Mode, default_catalog};
 use script::{Answer, Effect};
 pub use script::{Gate, Script};
@@ -47,6 +49,7 @@ pub struct Broker {
 
 struct State {
     ledger: Ledger,
+    dialect: Dialect,
     calls: Vec<Call>,
     once: HashMap<Kind, VecDeque<Script>>,
     always: HashMap<Kind, Script>,
@@ -61,6 +64,7 @@ impl Broker {
     pub fn start() -> Self {
         let state = Arc::new(Mutex::new(State {
             ledger: Ledger::new(),
+            dialect: Dialect::from_environment(),
             calls: Vec::new(),
             once: HashMap::new(),
             always: HashMap::new(),
@@ -103,6 +107,10 @@ impl Broker {
 
     pub fn set_mode(&self, mode: Mode) {
         self.state.lock().ledger.mode = mode;
+    }
+
+    pub fn set_dialect(&self, dialect: Dialect) {
+        self.state.lock().dialect = dialect;
     }
 
     /// What later binds give, such as `{"credentials": …, "metadata": …}`.
@@ -237,6 +245,14 @@ impl Drop for Broker {
 }
 
 impl State {
+    /// A script that has its own answer takes effect as written, whatever the dialect would refuse.
+    fn act(&mut self, call: &Call, script: &Script) -> Outcome {
+        match script.answer {
+            Answer::Honest => self.dialect.answer(&mut self.ledger, call),
+            _ => self.ledger.answer(call),
+        }
+    }
+
     fn script_for(&mut self, call: &Call) -> Script {
         let given = call.headers.get("authorization");
         if self
@@ -302,14 +318,14 @@ async fn respond(
         let mut state = state.lock();
         state.calls.push(call.clone());
         let script = state.script_for(&call);
-        let honest = (script.effect == Effect::OnArrival).then(|| state.ledger.answer(&call));
+        let honest = (script.effect == Effect::OnArrival).then(|| state.act(&call, &script));
         (script, honest)
     };
     if let Some(gate) = &script.gate {
         gate.opened().await;
     }
     if script.effect == Effect::OnRelease {
-        honest = Some(state.lock().ledger.answer(&call));
+        honest = Some(state.lock().act(&call, &script));
     }
     let (status, text) = match script.answer {
         Answer::Honest => honest.map(|(status, body)| (status, body.to_string()))?,
