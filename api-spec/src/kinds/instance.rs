@@ -134,5 +134,9 @@ status! {
         /// The plan's version, when the instance is on another.
         #[serde(skip_serializing_if = "is_default")]
         pub available_maintenance_version: Option<String>,
+        /// What the broker reports about it, such as a database's name and size: OSB's `metadata.attributes`.
+        #[serde(skip_serializing_if = "is_default")]
+        #[schema(value_type = Object)]
+        pub attributes: JsonObject,
     }
 }

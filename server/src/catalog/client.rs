@@ -21,7 +21,7 @@ use crate::{
         controller::Gate,
         objects::{Stored, Txn},
     },
-    osb::{Call, Outcome, Redactor, Request, class_of},
+    osb::{Call, Outcome, Redactor, Request, class_of, secrets_among},
     support::{error::Result, ids::new_uuid},
 };
 
@@ -194,9 +194,9 @@ fn osb_headers(spec: &BrokerSpec, call: &Call, request_id: &str) -> HeaderMap {
     headers
 }
 
-/// The `Authorization` header that a Secret's values make. `redactor` learns them all, and the header.
+/// The `Authorization` header that a Secret's values make. `redactor` learns the secret ones, and the header.
 fn sign_in(values: &JsonObject, redactor: &mut Redactor) -> Result<HeaderValue, &'static str> {
-    values.values().for_each(|value| redactor.add(value));
+    secrets_among(values).for_each(|value| redactor.add(value));
     // YAML reads a password of digits as a number.
     let text = |key| match values.get(key)? {
         Value::String(text) => Some(text.clone()),

@@ -4,7 +4,7 @@ use sutler_api::{BrokerReason, CatalogRestrictions};
 
 use super::BrokerClient;
 use crate::{
-    osb::{Answer, Outcome, catalog::Catalog},
+    osb::{Answer, Outcome, Redactor, catalog::Catalog},
     support::error::{Error, Result},
 };
 
@@ -19,11 +19,12 @@ pub(super) async fn fetch(
     if let Some(fault) = client.auth_fault() {
         return Ok(Err((BrokerReason::AuthSecretUnusable, fault.to_owned())));
     }
+    let redactor = client.redactor();
     let fetched = match client.fetch_catalog().await? {
         Outcome::NotReached(why) | Outcome::NoAnswer(why) => {
-            Err((BrokerReason::BrokerUnreachable, why))
+            Err((BrokerReason::BrokerUnreachable, redactor.clean(&why)))
         }
-        Outcome::Answer(answer) if answer.status != 200 => Err(refusal(&answer)),
+        Outcome::Answer(answer) if answer.status != 200 => Err(refusal(&answer, &redactor)),
         Outcome::Answer(answer) => {
             let name = name.to_owned();
             // Megabytes of JSON and their schemas are too much work for an async thread.
@@ -33,22 +34,18 @@ pub(super) async fn fetch(
                 .map_err(|why| (BrokerReason::CatalogUnusable, why))
         }
     };
-    let redactor = client.redactor();
-    Ok(match fetched {
-        Ok(mut catalog) => {
-            restrict(&mut catalog, restrictions);
-            catalog.warnings = catalog
-                .warnings
-                .iter()
-                .map(|it| redactor.clean(it))
-                .collect();
-            Ok(catalog)
-        }
-        Err((reason, why)) => Err((reason, redactor.clean(&why))),
-    })
+    Ok(fetched.map(|mut catalog| {
+        restrict(&mut catalog, restrictions);
+        catalog.warnings = catalog
+            .warnings
+            .iter()
+            .map(|it| redactor.clean(it))
+            .collect();
+        catalog
+    }))
 }
 
-fn refusal(answer: &Answer) -> (BrokerReason, String) {
+fn refusal(answer: &Answer, redactor: &Redactor) -> (BrokerReason, String) {
     let (reason, cure) = match answer.status {
         401 | 403 => (
             BrokerReason::AuthenticationFailed,
@@ -73,7 +70,7 @@ fn refusal(answer: &Answer) -> (BrokerReason, String) {
         .iter()
         .find_map(|key| body.get(*key)?.as_str());
     let words = words
-        .map(|words| format!(". It said: {words}"))
+        .map(|words| format!(". It said: {}", redactor.clean(words)))
         .unwrap_or_default();
     (
         reason,

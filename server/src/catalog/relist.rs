@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use sutler_api::{Broker, BrokerReason, EventType, Kind, SYSTEM_NAMESPACE, Secret, Timestamp};
+use sutler_api::{
+    Broker, BrokerReason, EventType, Kind, ObjectKey, SYSTEM_NAMESPACE, Secret, Timestamp,
+};
 
 use super::{
     BrokerClient,
@@ -24,6 +26,8 @@ use crate::{
 
 /// A `relistInterval` below this would be a busy loop.
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
+/// A stream of refusals brings one fetch in this many times `--retry-min`.
+const RETRIES_BETWEEN_EARLY_FETCHES: u32 = 10;
 const FETCHED: &str = "The catalog was fetched and stored.";
 
 pub struct BrokerController;
@@ -72,6 +76,25 @@ impl Controller for BrokerController {
         }
         Ok(Requeue::Now)
     }
+}
+
+/// Brings the next fetch forward, since the broker has said something that its stored catalog does not explain.
+pub async fn relist_soon(writer: &Writer, broker: &str, retry: Backoff) -> Result<()> {
+    let held = writer
+        .get::<Broker>(&ObjectKey::server_wide(broker))
+        .await?;
+    // A fetch that failed is being retried already.
+    let Some(held) = held.filter(|held| held.record.failure.is_none()) else {
+        return Ok(());
+    };
+    let gap = retry.plain(0).saturating_mul(RETRIES_BETWEEN_EARLY_FETCHES);
+    let due = held.record.fetched_at.map(|last| clock::after(last, gap));
+    if due.is_none_or(|due| held.record.next_fetch.is_some_and(|next| next <= due)) {
+        return Ok(());
+    }
+    let mut new = Stored::clone(&held);
+    new.record.next_fetch = due;
+    writer.save(new).await.map(drop)
 }
 
 /// Whether a catalog fetched for one version of a Broker is right for the other.

@@ -64,7 +64,7 @@
  * @typedef {Resource<
  *   {class: string, plan: string, broker: string, parameters?: JsonObject, updateRequests: number,
  *     parametersFrom?: {secretRef: {name: string}}[], resolved?: {classID: string, planID: string}},
- *   {externalID?: string, dashboardURL?: string, availableMaintenanceVersion?: string,
+ *   {externalID?: string, dashboardURL?: string, availableMaintenanceVersion?: string, attributes?: JsonObject,
  *     externalProperties?: {plan: string, maintenanceVersion?: string}}>} Instance
  */
 /**

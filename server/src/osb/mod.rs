@@ -2,6 +2,7 @@
 
 mod call;
 pub mod catalog;
+mod details;
 mod http;
 mod redact;
 mod reply;
@@ -11,7 +12,7 @@ mod transport;
 
 pub use call::{Call, CallMetrics, class_of, encode};
 pub use http::HttpTransport;
-pub use redact::Redactor;
+pub use redact::{Redactor, secrets_among};
 pub use reply::{Meaning, Observed, Reply};
 pub use request::{BrokerRequest, Changes, RequestBodies, RequestKind};
 pub use target::{SensitiveValues, Target};

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
+use sutler_api::JsonObject;
 
 use super::call::encode;
 
@@ -11,6 +12,16 @@ const MASK: &str = "<redacted>";
 /// Masking anything shorter would eat ordinary words.
 const SHORTEST_SECRET: usize = 6;
 const LONGEST_TEXT: usize = 2000;
+
+/// The values of a login, or of a binding's credentials, that are secret. Masking the rest would eat
+/// ordinary words, and names that are made from them.
+pub fn secrets_among(credentials: &JsonObject) -> impl Iterator<Item = &Value> {
+    // Without a password, the name may be an API key.
+    let has_password = (credentials.get("password")).is_some_and(|it| !it.is_null() && it != "");
+    let is_public =
+        move |key: &str| matches!(key, "type" | "provider") || has_password && key == "username";
+    (credentials.iter()).filter_map(move |(key, value)| (!is_public(key)).then_some(value))
+}
 
 /// The strings that one call took from Secrets.
 #[derive(Clone, Default)]

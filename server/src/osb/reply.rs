@@ -9,7 +9,8 @@ use serde_json::Value;
 use sutler_api::{JsonObject, MAX_NESTING, Timestamp};
 
 use super::{
-    redact::Redactor,
+    details::{attributes_in, endpoints_in},
+    redact::{Redactor, secrets_among},
     request::{BrokerRequest, RequestKind},
     transport::{Answer, Outcome},
 };
@@ -17,9 +18,9 @@ use crate::support::document;
 
 /// OSB's own limit. A longer one would not fit the URL of a poll.
 const LONGEST_TOKEN: usize = 10_000;
-/// Status shows the dashboard and the endpoints, and has to stay small.
+/// Status shows the dashboard and the version, and has to stay small.
 const LONGEST_URL: usize = 16 << 10;
-const MOST_ENDPOINTS: usize = 64;
+const LONGEST_VERSION: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Meaning {
@@ -51,14 +52,14 @@ pub enum Meaning {
 
 /// The table. `is_sound` is whether the body is a JSON object whose known fields have the right types.
 fn meaning_of(kind: &RequestKind, status: u16, is_sound: bool, body: &JsonObject) -> Meaning {
-    use RequestKind::{Create, Delete, Fetch, Poll, Update};
+    use RequestKind::{Catalog, Create, Delete, Fetch, Poll, Update};
     let says = |field, word| text(body, field) == Some(word);
     match (kind, status) {
-        (Delete, 200) => Meaning::Done,
+        (Delete | Catalog, 200) => Meaning::Done,
         (Delete, 202) => Meaning::Working,
         (Delete, 422) => Meaning::Blocked,
         (Delete | Poll(_) | Fetch, 410) => Meaning::Gone,
-        (_, 401 | 403 | 408 | 429) => Meaning::TryLater,
+        (_, 401 | 403 | 408 | 412 | 429) => Meaning::TryLater,
         (_, 400..=499) if says("error", "ConcurrencyError") => Meaning::TryLater,
         (Delete | Poll(_) | Fetch, 404) => Meaning::NotFound,
         (Create(_), 409) => Meaning::Taken,
@@ -127,6 +128,7 @@ fn sound_body(request: &BrokerRequest, answer: &Answer) -> Result<JsonObject, St
     let known = match request.kind {
         RequestKind::Poll(_) => POLL_FIELDS,
         RequestKind::Delete => &[OPERATION],
+        RequestKind::Catalog => &[],
         _ if request.target.is_binding() => BINDING_FIELDS,
         RequestKind::Fetch => FETCHED_INSTANCE_FIELDS,
         RequestKind::Create(_) | RequestKind::Update(_) => INSTANCE_FIELDS,
@@ -161,10 +163,13 @@ impl Observed {
 #[derive(Clone, Debug)]
 pub struct Reply {
     pub meaning: Meaning,
+    /// `None` if no answer came.
+    pub status: Option<u16>,
     /// What happened, in the broker's words where it gave any. For a usable poll, its `description` alone.
     pub words: String,
     pub retry_after: Option<Duration>,
     pub dashboard_url: Option<String>,
+    pub attributes: Option<JsonObject>,
     pub endpoints: Vec<Value>,
     body: JsonObject,
 }
@@ -181,13 +186,13 @@ impl Reply {
             Outcome::NotReached(why) => {
                 return Self::bare(
                     Meaning::TryLater,
-                    redactor.clean(&format!("the broker was not reached: {why}")),
+                    format!("the broker was not reached: {}", redactor.clean(why)),
                 );
             }
             Outcome::NoAnswer(why) => {
                 return Self::bare(
                     Meaning::Unanswered,
-                    redactor.clean(&format!("the broker did not answer: {why}")),
+                    format!("the broker did not answer: {}", redactor.clean(why)),
                 );
             }
             Outcome::Answer(answer) => answer,
@@ -211,12 +216,11 @@ impl Reply {
             .filter(|url| url.len() <= LONGEST_URL)
             .map(|url| redactor.redact(url));
         let endpoints = endpoints_in(&body, &redactor);
-        (request
-            .sensitive_values
-            .earlier
-            .iter()
-            .chain(body.get("credentials")))
-        .for_each(|value| redactor.add(value));
+        (request.sensitive_values.earlier.iter()).for_each(|value| redactor.add(value));
+        match body.get("credentials") {
+            Some(Value::Object(given)) => secrets_among(given).for_each(|it| redactor.add(it)),
+            other => other.into_iter().for_each(|it| redactor.add(it)),
+        }
 
         let status = answer.status;
         let words = match (meaning, flaw) {
@@ -227,13 +231,15 @@ impl Reply {
             (_, None) if is_success => {
                 format!("the broker answered {status}, but with no outcome that OSB defines")
             }
-            (_, None) => complaint(answer, &body, &redactor),
+            (_, None) => complaint(answer, &body, &redactor) + cure_for(status),
         };
         Self {
             meaning,
+            status: Some(status),
             words,
             retry_after: answer.retry_after(now),
             dashboard_url,
+            attributes: attributes_in(&body, &redactor).filter(|_| is_success),
             endpoints,
             body,
         }
@@ -244,8 +250,10 @@ impl Reply {
         Self {
             meaning,
             words,
+            status: None,
             retry_after: None,
             dashboard_url: None,
+            attributes: None,
             endpoints: Vec::new(),
             body: JsonObject::new(),
         }
@@ -263,6 +271,19 @@ impl Reply {
         self.body.get("update_repeatable") == Some(&Value::Bool(false))
     }
 
+    pub fn says_busy(&self) -> bool {
+        text(&self.body, "error") == Some("ConcurrencyError")
+    }
+
+    pub fn says_version_conflict(&self) -> bool {
+        text(&self.body, "error") == Some("MaintenanceInfoConflict")
+    }
+
+    /// The class that a fetched instance is shown to be of.
+    pub fn service_id(&self) -> Option<&str> {
+        text(&self.body, "service_id")
+    }
+
     /// What a fetched instance is shown to have.
     pub fn shown(&self) -> Observed {
         Observed {
@@ -277,7 +298,8 @@ impl Reply {
             .get("maintenance_info")?
             .get("version")?
             .as_str()?;
-        semver::Version::parse(version).is_ok().then_some(version)
+        (version.len() <= LONGEST_VERSION && semver::Version::parse(version).is_ok())
+            .then_some(version)
     }
 
     pub fn credentials(&self) -> JsonObject {
@@ -311,6 +333,15 @@ fn text<'a>(body: &'a JsonObject, field: &str) -> Option<&'a str> {
     body.get(field)?.as_str().filter(|text| !text.is_empty())
 }
 
+/// For the refusals that are about the Broker, and not about what was asked of it.
+fn cure_for(status: u16) -> &'static str {
+    match status {
+        401 => "; an admin must check the Secret that the Broker's spec.auth names",
+        412 => "; an admin must set the Broker's spec.osbVersion to a version that it takes",
+        _ => "",
+    }
+}
+
 /// The words of an error, or its raw body if it is not in OSB's form.
 fn complaint(answer: &Answer, body: &JsonObject, redactor: &Redactor) -> String {
     let mut said: Vec<_> = ["error", "description"]
@@ -333,40 +364,4 @@ fn complaint(answer: &Answer, body: &JsonObject, redactor: &Redactor) -> String 
         "" => format!("the broker answered {}", answer.status),
         said => format!("the broker answered {}: {said}", answer.status),
     }
-}
-
-/// The fields of each endpoint that OSB defines.
-fn endpoints_in(body: &JsonObject, redactor: &Redactor) -> Vec<Value> {
-    let scalar = |value: &Value| match value {
-        Value::String(text) => Some(redactor.clean(text).into()),
-        Value::Number(_) => Some(value.clone()),
-        _ => None,
-    };
-    let field = |endpoint: &Value, name: &str| {
-        let value = match endpoint.get(name)? {
-            Value::Array(ports) => ports
-                .iter()
-                .take(MOST_ENDPOINTS)
-                .filter_map(scalar)
-                .collect(),
-            value => scalar(value)?,
-        };
-        Some((name.to_owned(), value))
-    };
-    let listed = body
-        .get("endpoints")
-        .and_then(Value::as_array)
-        .into_iter()
-        .flatten();
-    listed
-        .take(MOST_ENDPOINTS)
-        .map(|endpoint| {
-            Value::Object(
-                ["host", "ports", "protocol"]
-                    .iter()
-                    .filter_map(|name| field(endpoint, name))
-                    .collect(),
-            )
-        })
-        .collect()
 }

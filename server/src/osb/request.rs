@@ -22,6 +22,8 @@ pub enum RequestKind {
     /// With the `operation` of the 202, if it had one.
     Poll(Option<String>),
     Fetch,
+    /// Asked only to learn that it is the broker that answers.
+    Catalog,
 }
 
 /// One request about one instance or binding.
@@ -45,7 +47,10 @@ impl BrokerRequest {
     }
 
     pub fn changes_something(&self) -> bool {
-        !matches!(self.kind, RequestKind::Poll(_) | RequestKind::Fetch)
+        matches!(
+            self.kind,
+            RequestKind::Create(_) | RequestKind::Update(_) | RequestKind::Delete
+        )
     }
 
     pub fn to_call(&self) -> Call {
@@ -96,7 +101,15 @@ impl BrokerRequest {
                     None,
                 )
             }
-            RequestKind::Fetch => ("fetch", Method::GET, format!("?{}", ids()), None),
+            // The plan is only a hint, and some brokers answer 404 to one that is out of date.
+            RequestKind::Fetch => {
+                let query = format!("?service_id={}", encode(&target.service_id));
+                ("fetch", Method::GET, query, None)
+            }
+            RequestKind::Catalog => {
+                path = "/v2/catalog".to_owned();
+                ("catalog", Method::GET, String::new(), None)
+            }
         };
         Call {
             purpose,
@@ -117,7 +130,8 @@ pub struct RequestBodies<'a> {
 
 /// What an update carries. What is `None` is left as it is.
 pub struct Changes<'a> {
-    pub plan_id: Option<&'a str>,
+    /// Optional in OSB, but some brokers look the plan up from the request.
+    pub plan_id: &'a str,
     pub parameters: Option<JsonObject>,
     pub maintenance_version: Option<&'a str>,
 }
@@ -165,7 +179,7 @@ impl RequestBodies<'_> {
         ]);
         present([
             ("service_id", Some(json!(target.service_id))),
-            ("plan_id", changes.plan_id.map(Value::from)),
+            ("plan_id", Some(changes.plan_id.into())),
             ("context", Some(self.context(&self.metadata.name))),
             ("parameters", changes.parameters.map(Value::Object)),
             (
@@ -201,7 +215,10 @@ impl RequestBodies<'_> {
     }
 
     fn context(&self, instance_name: &str) -> Value {
-        json!({"platform": PLATFORM, "namespace": self.metadata.namespace, "instance_name": instance_name})
+        json!({
+            "platform": PLATFORM, "namespace": self.metadata.namespace, "instance_name": instance_name,
+            "organization_guid": self.organization.to_string(), "space_guid": self.space(),
+        })
     }
 }
 

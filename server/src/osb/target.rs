@@ -51,6 +51,12 @@ impl SensitiveValues {
         }
     }
 
+    pub fn and_credentials(mut self, credentials: &JsonObject) -> Self {
+        self.earlier
+            .extend(super::secrets_among(credentials).cloned());
+        self
+    }
+
     pub fn and(mut self, earlier: &JsonObject) -> Self {
         self.earlier.extend(earlier.values().cloned());
         self

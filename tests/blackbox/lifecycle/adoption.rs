@@ -139,3 +139,25 @@ async fn where_the_broker_cannot_be_asked_credentials_come_from_a_secret() {
     assert_eq!(scene.broker.writes(), [Kind::Unbind]);
     assert_eq!(scene.ids(Kind::Unbind), ["old-binding"]);
 }
+
+#[tokio::test]
+async fn an_instance_of_another_class_is_not_adopted() {
+    let scene = Scene::start().await;
+    scene
+        .broker
+        .tamper_instance(ID, json!({"service_id": "sql-id"}));
+    scene.ask_for_instance(json!({"externalID": ID})).await;
+    let stalled = scene.stalled(&scene.instance).await;
+    assert!(says(&stalled, "another class"), "{stalled:#}");
+    assert!(originator(&scene.broker.calls(Kind::FetchInstance)[0]).is_string());
+}
+
+#[tokio::test]
+async fn a_value_that_the_broker_spells_otherwise_is_adopted_as_it_is() {
+    let scene = Scene::start().await;
+    existing(&scene);
+    let spec = json!({"externalID": ID, "parameters": {"size": "5"}, "managementPolicies": ["*"]});
+    scene.provisioned(spec).await;
+    assert!(is_true(&scene.read(&scene.instance).await, "UpToDate"));
+    assert_eq!(scene.broker.writes(), []);
+}

@@ -36,8 +36,8 @@ async fn a_bind_carries_what_the_protocol_asks_for() {
         call.body["bind_resource"]["app_guid"],
         binding["metadata"]["uid"]
     );
-    let context = json!({"platform": "sutler", "namespace": NAMESPACE, "instance_name": "acme"});
-    assert_eq!(call.body["context"], context);
+    let provision = scene.last_sent(Kind::Provision);
+    assert_eq!(call.body["context"], provision["context"]);
     assert_eq!(binding["status"]["endpoints"], endpoints);
     assert_eq!(binding["status"]["expiresAt"], "2099-01-01T00:00:00Z");
     assert!(!binding.to_string().contains("hidden-value"));

@@ -97,6 +97,11 @@ async fn a_delete_that_is_turned_away_during_a_create_is_sent_again_when_that_en
             (Script::status(410), Script::status(404)),
         ),
         ("so does a 410", (Script::status(410), Script::status(410))),
+        ("and a 400", (Script::status(410), Script::status(400))),
+        (
+            "and a 500 that lasts",
+            (Script::status(410), Script::status(500)),
+        ),
     ];
     table(
         Server::builder(),

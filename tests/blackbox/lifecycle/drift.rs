@@ -5,17 +5,9 @@ use serde_json::{Value, json};
 use super::scene::*;
 use crate::support::*;
 
-fn watchful() -> ServerBuilder {
-    Server::builder().flag("--observe-interval", "100ms")
-}
-
 /// Returns once a fetch that began after this call has been judged.
 async fn observed_again(scene: &Scene) -> Value {
-    let fetches = scene.broker.count(Kind::FetchInstance);
-    scene
-        .broker
-        .received(Kind::FetchInstance, fetches + 2)
-        .await;
+    scene.fetched_again(Kind::FetchInstance).await;
     scene.read(&scene.instance).await
 }
 
@@ -268,4 +260,76 @@ async fn an_interval_of_zero_turns_the_periodic_check_off() {
     scene.broker.received(Kind::FetchInstance, 1).await;
     scene.let_the_server_work().await;
     assert_eq!(scene.broker.count(Kind::FetchInstance), 1);
+}
+
+#[tokio::test]
+async fn an_edit_overwrites_neither_an_ignored_value_nor_a_plan_that_changed_outside() {
+    let scene = Scene::with(watchful()).await;
+    let spec = json!({"parameters": {"nodes": 1, "size": 1}, "ignoreDrift": ["nodes"]});
+    let id = scene.provisioned(spec).await;
+    observed_again(&scene).await;
+    let outside = json!({"plan_id": "large-id", "parameters": {"nodes": 9}});
+    scene.broker.tamper_instance(&id, outside);
+    drifted(&scene).await;
+
+    let edits = [
+        json!({"parameters": {"size": 2}}),
+        json!({"updateRequests": 1}),
+    ];
+    for edit in edits {
+        scene.edit(&scene.instance, edit).await;
+        scene.ready(&scene.instance).await;
+    }
+    let held = &scene.broker.instances()[&id];
+    assert_eq!(held["plan_id"], "large-id");
+    assert_eq!(held["parameters"], json!({"nodes": 9, "size": 2}));
+    drifted(&scene).await;
+
+    scene.remove(&scene.instance).await;
+    let delete = &scene.broker.calls(Kind::Deprovision)[0];
+    assert_eq!(delete.query["plan_id"], "large-id");
+}
+
+#[tokio::test]
+async fn the_spec_may_follow_a_plan_that_changed_outside_though_no_plan_is_updatable() {
+    let scene = Scene::with(watchful()).await;
+    scene
+        .offer(|service| service["plan_updateable"] = json!(false))
+        .await;
+    let id = scene.provisioned(json!({})).await;
+    scene
+        .broker
+        .tamper_instance(&id, json!({"plan_id": "large-id"}));
+    drifted(&scene).await;
+
+    scene.updated(json!({"plan": "large"})).await;
+    let sent = scene.last_sent(Kind::Update);
+    assert_eq!(sent["plan_id"], sent["previous_values"]["plan_id"]);
+}
+
+#[tokio::test]
+async fn a_provision_that_lands_on_another_plan_is_not_up_to_date() {
+    let scene = Scene::start().await;
+    let shown = Script::json(200, json!({"plan_id": "large-id"}));
+    scene.broker.always(Kind::FetchInstance, shown);
+    scene.ask_for_instance(json!({})).await;
+    drifted(&scene).await;
+}
+
+#[tokio::test]
+async fn fetches_that_keep_failing_are_told_of_once() {
+    both_with(watchful(), async |scene, subject| {
+        scene.make(subject).await;
+        let fetches = scene.broker.count(subject.fetch());
+        scene
+            .broker
+            .always(subject.fetch(), Script::error(500, "cannot look"));
+        scene.broker.received(subject.fetch(), fetches + 8).await;
+
+        let mut events = scene.events(subject.kind()).await;
+        events.retain(|event| event.to_string().contains("cannot look"));
+        let counts: Vec<_> = events.iter().map(|event| &event["count"]).collect();
+        assert_eq!(counts, [1]);
+    })
+    .await;
 }

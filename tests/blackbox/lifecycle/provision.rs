@@ -26,11 +26,15 @@ async fn a_provision_carries_what_the_protocol_asks_for() {
         .unwrap()
         .parse()
         .unwrap();
+    let space = Uuid::new_v5(&organization, NAMESPACE.as_bytes()).to_string();
+    let organization = organization.to_string();
     let wanted = json!({
         "service_id": "kv-id", "plan_id": "small-id", "parameters": parameters,
-        "organization_guid": organization.to_string(),
-        "space_guid": Uuid::new_v5(&organization, NAMESPACE.as_bytes()).to_string(),
-        "context": {"platform": "sutler", "namespace": NAMESPACE, "instance_name": "acme"},
+        "organization_guid": organization, "space_guid": space,
+        "context": {
+            "platform": "sutler", "namespace": NAMESPACE, "instance_name": "acme",
+            "organization_guid": organization, "space_guid": space,
+        },
     });
     assert_eq!(call.body, wanted);
 }

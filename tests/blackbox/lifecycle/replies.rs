@@ -108,6 +108,7 @@ async fn a_create_that_made_nothing_is_retried_or_stalls_without_a_delete() {
         ),
         ("403 likewise", retried(Script::status(403))),
         ("408 never reached the broker", retried(Script::status(408))),
+        ("412 is mended at the Broker", retried(Script::status(412))),
         ("429 asks for patience", retried(Script::status(429))),
         (
             "ConcurrencyError passes",
@@ -119,7 +120,6 @@ async fn a_create_that_made_nothing_is_retried_or_stalls_without_a_delete() {
             "409 at the first try is someone else's resource",
             refused(409),
         ),
-        ("412 is a rejection", refused(412)),
         ("422 without a code is a rejection", refused(422)),
         (
             "422 with another code is a rejection",

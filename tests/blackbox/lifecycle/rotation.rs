@@ -266,3 +266,41 @@ async fn an_expired_binding_is_not_named_as_a_predecessor() {
     let binds = scene.broker.received(Kind::Bind, 2).await;
     assert_eq!(binds[1].body.get("predecessor_binding_id"), None);
 }
+
+#[tokio::test]
+async fn a_failed_automatic_rotation_is_tried_again_unasked() {
+    let cases = [
+        ("an outage", (Script::error(503, "not now"), "Reconciling")),
+        ("a refusal", (Script::error(400, "not now"), "Stalled")),
+    ];
+    table(Server::builder(), cases, async |scene, (failure, state)| {
+        scene.provisioned(json!({})).await;
+        let old = scene.bound(json!({})).await;
+        scene.broker.always(Kind::Bind, failure);
+        scene
+            .edit(&scene.binding, json!({"rotationInterval": "1ms"}))
+            .await;
+        scene.broker.received(Kind::Bind, 6).await;
+        let failing = scene.saying(&scene.binding, "not now").await;
+        assert!(
+            is_true(&failing, "Ready") && is_true(&failing, state),
+            "{failing:#}"
+        );
+
+        scene.broker.behave(Kind::Bind);
+        serves(scene, &external_id(&replaced(scene, &old).await)).await;
+        scene.until_true(&scene.binding, "UpToDate").await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_old_id_that_policy_keeps_from_its_unbind_is_explained() {
+    let scene = Scene::start().await;
+    scene.provisioned(json!({})).await;
+    let spec = json!({"managementPolicies": ["Observe", "Create"], "rotationOverlap": "0s"});
+    let old = scene.bound(spec).await;
+    let binding = rotate(&scene, 1, &old).await;
+    let said = message(&binding, "UpToDate");
+    assert!(said.contains(&old) && said.contains("Delete"), "{said}");
+}

@@ -43,6 +43,14 @@ impl Subject {
         self.pick(Kind::PollInstance, Kind::PollBinding)
     }
 
+    pub fn fetch(self) -> Kind {
+        self.pick(Kind::FetchInstance, Kind::FetchBinding)
+    }
+
+    pub fn kind(self) -> &'static str {
+        self.pick("ServiceInstance", "ServiceBinding")
+    }
+
     /// The spec field that asks for another try.
     pub fn counter(self) -> &'static str {
         self.pick("updateRequests", "rotationRequests")
@@ -101,6 +109,11 @@ impl Scene {
         )
         .await;
         self.ready(&path::broker(&self.name)).await;
+    }
+
+    /// Offers both plans at this `maintenance_info` version, or with none.
+    pub async fn offer_version(&self, version: Option<&str>) {
+        self.offer(|service| set_version(service, version)).await;
     }
 
     /// An instance of the plan `small` at this scene's broker, with `extra` merged into its spec.
@@ -220,6 +233,13 @@ impl Scene {
         self.delete(path).query("force", true).await.expect(200);
     }
 
+    /// Returns once a fetch of that kind that began after this call has been judged.
+    pub async fn fetched_again(&self, kind: Kind) {
+        self.broker
+            .received(kind, self.broker.count(kind) + 2)
+            .await;
+    }
+
     /// This broker's Orphans.
     pub async fn orphans(&self) -> Vec<Value> {
         let mut orphans = self.get("orphans").await.items();
@@ -304,6 +324,17 @@ pub async fn both_with(settings: ServerBuilder, run: impl AsyncFn(&Scene, Subjec
         run,
     )
     .await;
+}
+
+/// A server that fetches instances and bindings all the time.
+pub fn watchful() -> ServerBuilder {
+    Server::builder().flag("--observe-interval", "100ms")
+}
+
+pub fn set_version(service: &mut Value, version: Option<&str>) {
+    for plan in service["plans"].as_array_mut().unwrap() {
+        plan["maintenance_info"] = json!(version.map(|version| json!({"version": version})));
+    }
 }
 
 /// Whether the status holds these words anywhere.

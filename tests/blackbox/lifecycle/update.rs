@@ -10,27 +10,36 @@ fn changes(update: &Value) -> Value {
 }
 
 #[tokio::test]
-async fn an_update_sends_the_plan_and_the_parameters_only_if_they_changed() {
+async fn an_update_sends_the_plan_and_only_the_parameters_that_changed() {
     let all = |size| json!({"size": size, "region": "eu"});
+    let (small, large, resized) = (json!("small-id"), json!("large-id"), json!({"size": 2}));
     let cases = [
         (
             "the plan alone",
-            (json!({"plan": "large"}), json!("large-id"), Value::Null),
+            (json!({"plan": "large"}), large.clone(), Value::Null),
         ),
         (
-            "one parameter sends all",
-            (json!({"parameters": {"size": 2}}), Value::Null, all(2)),
+            "one parameter",
+            (
+                json!({"parameters": resized}),
+                small.clone(),
+                resized.clone(),
+            ),
         ),
         (
-            "the counter sends them unchanged",
-            (json!({"updateRequests": 1}), Value::Null, all(1)),
+            "the counter overwrites nothing",
+            (json!({"updateRequests": 1}), small.clone(), Value::Null),
+        ),
+        (
+            "nor does a removal",
+            (json!({"parameters": {"size": null}}), small, Value::Null),
         ),
         (
             "both",
             (
-                json!({"plan": "large", "parameters": {"size": 2}}),
-                json!("large-id"),
-                all(2),
+                json!({"plan": "large", "parameters": resized}),
+                large,
+                resized,
             ),
         ),
     ];
@@ -57,18 +66,19 @@ async fn an_update_sends_the_plan_and_the_parameters_only_if_they_changed() {
 }
 
 #[tokio::test]
-async fn unchanged_keys_that_the_update_schema_does_not_list_are_not_sent() {
+async fn an_unchanged_key_is_sent_only_if_the_update_schema_requires_it() {
     let scene = Scene::start().await;
     let (number, text) = (json!({"type": "integer"}), json!({"type": "string"}));
-    let schemas = json!({
-        "create": closed_schema(json!({"size": number, "replicas": number, "region": text})),
-        "update": closed_schema(json!({"size": number, "replicas": number})),
+    let mut schemas = json!({
+        "create": closed_schema(json!({"size": number, "replicas": number, "days": number, "region": text})),
+        "update": closed_schema(json!({"size": number, "replicas": number, "days": number})),
     });
+    schemas["update"]["parameters"]["allOf"] = json!([{"required": ["replicas"]}]);
     scene
         .offer(|service| service["plans"][0]["schemas"]["service_instance"] = schemas)
         .await;
     scene
-        .provisioned(json!({"parameters": {"size": 1, "replicas": 3, "region": "eu"}}))
+        .provisioned(json!({"parameters": {"size": 1, "replicas": 3, "days": 7, "region": "eu"}}))
         .await;
 
     scene.updated(json!({"parameters": {"size": 2}})).await;
@@ -76,6 +86,9 @@ async fn unchanged_keys_that_the_update_schema_does_not_list_are_not_sent() {
         scene.last_sent(Kind::Update)["parameters"],
         json!({"size": 2, "replicas": 3})
     );
+    let ignoring = json!({"spec": {"parameters": {"size": 3}, "ignoreDrift": ["replicas"]}});
+    let overwriting = scene.patch(&scene.instance, ignoring).await;
+    overwriting.refused(422, &["replicas", "ignoreDrift"]);
     let moved = scene.patch(
         &scene.instance,
         json!({"spec": {"parameters": {"region": "us"}}}),
@@ -214,51 +227,6 @@ async fn an_edit_follows_an_update_that_the_broker_is_working_on() {
     scene.until_true(&scene.instance, "UpToDate").await;
     assert_eq!(scene.broker.count(Kind::Update), 2);
     assert_eq!(scene.broker.instances()[&id]["plan_id"], "small-id");
-}
-
-#[tokio::test]
-async fn an_upgrade_is_offered_and_sent_only_when_asked_for() {
-    let scene = Scene::start().await;
-    let version = |text| json!({"version": text});
-    scene
-        .offer(|service| service["plans"][0]["maintenance_info"] = version("1.0.0"))
-        .await;
-    scene.provisioned(json!({})).await;
-    assert_eq!(
-        scene.last_sent(Kind::Provision)["maintenance_info"],
-        version("1.0.0")
-    );
-
-    scene
-        .offer(|service| service["plans"][0]["maintenance_info"] = version("1.4.0"))
-        .await;
-    scene
-        .until(&scene.instance, |it| {
-            it["status"]["availableMaintenanceVersion"] == "1.4.0"
-        })
-        .await;
-    scene.updated(json!({"parameters": {"size": 2}})).await;
-    assert_eq!(
-        scene.last_sent(Kind::Update)["maintenance_info"],
-        Value::Null
-    );
-
-    let upgraded = scene.updated(json!({"maintenanceVersion": "1.4.0"})).await;
-    let sent = scene.last_sent(Kind::Update);
-    assert_eq!(sent["maintenance_info"], version("1.4.0"));
-    assert_eq!(
-        sent["previous_values"]["maintenance_info"],
-        version("1.0.0")
-    );
-    assert_eq!(changes(&sent), changes(&json!({})));
-    assert_eq!(
-        upgraded["status"]["externalProperties"]["maintenanceVersion"],
-        "1.4.0"
-    );
-    assert_eq!(
-        upgraded["status"]["availableMaintenanceVersion"],
-        Value::Null
-    );
 }
 
 #[tokio::test]

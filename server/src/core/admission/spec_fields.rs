@@ -68,8 +68,13 @@ pub fn is_operational(field: &str) -> bool {
 
 /// The paths of the changed fields that may not change while the object is being deleted.
 pub(super) fn frozen_while_deleting<K: Kind>(old: &K, new: &K) -> Vec<String> {
-    let is_frozen =
-        |field: &String| ![MANAGEMENT_POLICIES, PLAN_EXECUTION, RESOLVED].contains(&field.as_str());
+    let free = [
+        MAINTENANCE_VERSION,
+        MANAGEMENT_POLICIES,
+        PLAN_EXECUTION,
+        RESOLVED,
+    ];
+    let is_frozen = |field: &String| !free.contains(&field.as_str());
     changed(old, new)
         .into_iter()
         .filter(is_frozen)

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use sutler_api::{
     Kind, ManagementPolicy, ObjectMeta, OwnerReference, RetiringBinding, Secret, ServiceBinding,
-    ServiceInstance, ServicePlanSpec, Timestamp,
+    ServiceClass, ServiceInstance, ServicePlanSpec, Timestamp,
 };
 
 use super::{
@@ -13,6 +13,7 @@ use super::{
     transform,
 };
 use crate::{
+    catalog::record::broker_use,
     core::{
         admission::Writer,
         controller::{StatusSummary, Trigger, Wake},
@@ -40,6 +41,17 @@ impl Managed for ServiceBinding {
         triggers.push(Trigger::on::<ServiceInstance>(|change| {
             vec![Wake::Indexed(bindings_of(&change.key))]
         }));
+        triggers.push(Trigger::on::<ServiceClass>(|change| {
+            match change.before().zip(change.after()) {
+                Some((before, after))
+                    if before.object.spec.bindings_retrievable
+                        != after.object.spec.bindings_retrievable =>
+                {
+                    vec![Wake::Indexed(broker_use(&after.object.spec.broker))]
+                }
+                _ => Vec::new(),
+            }
+        }));
         triggers
     }
 
@@ -49,6 +61,10 @@ impl Managed for ServiceBinding {
 
     fn polled_plan(inputs: &Inputs) -> Option<&ServicePlanSpec> {
         inputs.plan.as_ref().map(|plan| &plan.object.spec)
+    }
+
+    fn can_fetch(inputs: &Inputs) -> bool {
+        inputs.can_fetch
     }
 
     fn operations(record: &mut BindingRecord) -> Vec<&mut Operation> {
@@ -62,11 +78,11 @@ impl Managed for ServiceBinding {
     fn apply_reply(
         &self,
         record: &mut BindingRecord,
-        _inputs: &Inputs,
+        inputs: &Inputs,
         exchange: &Exchange,
         context: &mut Context<'_>,
     ) {
-        decide::apply_reply(&self.spec, record, exchange, context);
+        decide::apply_reply(&self.spec, record, inputs, exchange, context);
     }
 
     fn decide(

@@ -110,7 +110,11 @@ async fn read(call: Call) -> Result<Response> {
         HeaderValue::from_str(tag).map_err(Error::internal)?,
     );
     headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
-    Ok(response)
+    let conditions = &reading.binding.status.conditions;
+    let unready =
+        (conditions.get(Condition::READY)).filter(|_| !conditions.is_true(Condition::READY));
+    let warnings = Vec::from_iter(unready.map(|ready| ready.message.clone()));
+    Ok(reply::with_warnings(response, &warnings))
 }
 
 impl Reading {

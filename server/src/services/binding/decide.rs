@@ -4,19 +4,19 @@ use sutler_api::{LifecycleReason, ManagementPolicy, ServiceBindingSpec};
 
 use super::{
     inputs::Inputs,
-    issue,
+    issue, observe,
     record::{BindingRecord, Bound, Issued, RotationCause},
     rotate, unbind,
 };
 use crate::{
     core::controller::StatusSummary,
-    osb::{Meaning, SensitiveValues, Target},
+    osb::{Meaning, RequestKind, SensitiveValues, Target},
     services::{
         operation::{
             Exchange, adoption,
             attempts::Creation,
             context::{Context, Decision},
-            creation,
+            creation, report,
         },
         parameters::missing_secret,
     },
@@ -84,12 +84,12 @@ pub fn decide(
         BindingRecord::Bound(bound) => rotate::decide(spec, bound, inputs, context),
         BindingRecord::Unbinding(owed) => {
             let (step, summary) = unbind::advance(owed, context);
-            Decision {
-                step,
-                summary: summary.unwrap_or_else(|| {
-                    StatusSummary::reconciling(false, LifecycleReason::Unbinding, "")
-                }),
-            }
+            let mut summary = summary.unwrap_or_else(|| {
+                StatusSummary::reconciling(false, LifecycleReason::Unbinding, "")
+            });
+            let most_tried = owed.iter().max_by_key(|deletion| deletion.attempts);
+            summary.message += most_tried.map_or("", report::way_out);
+            Decision { step, summary }
         }
         BindingRecord::Released { .. } => Decision::released(
             LifecycleReason::Unbound,
@@ -101,6 +101,7 @@ pub fn decide(
 pub fn apply_reply(
     spec: &ServiceBindingSpec,
     record: &mut BindingRecord,
+    inputs: &Inputs,
     exchange: &Exchange,
     context: &mut Context<'_>,
 ) {
@@ -113,7 +114,10 @@ pub fn apply_reply(
     match record {
         BindingRecord::Creating(creation) => {
             if let Some(attempt) = creation::apply_reply(creation, reply, context) {
-                context.note(LifecycleReason::Bound, has_it);
+                context.note(
+                    LifecycleReason::Bound,
+                    issue::with_last_words(has_it, &attempt, reply),
+                );
                 *record = bound_with(issue::issued_by(&attempt, exchange, context));
             }
         }
@@ -124,6 +128,12 @@ pub fn apply_reply(
         }
         BindingRecord::Adopting(target, failure) => {
             adoption::apply_failure(failure, target, reply, context)
+        }
+        BindingRecord::Bound(bound)
+            if request.kind == RequestKind::Fetch
+                && request.target.id() == bound.in_secret().target.id() =>
+        {
+            observe::apply_reply(spec, bound.in_secret_mut(), inputs, reply, context)
         }
         BindingRecord::Bound(bound) => rotate::apply_reply(bound, exchange, context),
         BindingRecord::Unbinding(owed) => {
@@ -143,6 +153,7 @@ fn bound_with(issued: Issued) -> BindingRecord {
         superseded: None,
         retiring: Vec::new(),
         last_automatic_rotation: None,
+        failed_rotations: None,
     }))
 }
 

@@ -9,7 +9,7 @@ use super::{
     record::{Issued, Purpose, RotationCause},
 };
 use crate::{
-    osb::{SensitiveValues, Target},
+    osb::{Redactor, Reply, SensitiveValues, Target, secrets_among},
     services::{
         operation::{
             Exchange,
@@ -18,6 +18,7 @@ use crate::{
             creation::CreateRequest,
             engine,
             record::BindTerms,
+            report,
         },
         parameters::{Parameters, check_schema},
     },
@@ -72,11 +73,11 @@ pub fn create_request(
     }
     let replaced_id = replaced.map(|issued| issued.target.id());
     let is_rotatable = plan.is_some_and(|plan| plan.binding_rotatable)
-        && replaced.is_some_and(|issued| !issued.has_expired(context.now));
+        && replaced.is_some_and(|issued| !issued.has_expired(context.now) && !issued.is_revoked);
     let mut sensitive_values =
         SensitiveValues::of(&parameters.secret).and(&instance.applied.parameters.secret);
     if let Some(issued) = replaced {
-        sensitive_values = sensitive_values.and(&issued.credentials);
+        sensitive_values = sensitive_values.and_credentials(&issued.credentials);
     }
     Ok(CreateRequest {
         body: context.bodies().bind(
@@ -107,6 +108,16 @@ pub fn issued_by(attempt: &Attempt<Purpose>, exchange: &Exchange, context: &Cont
         late_create_until: engine::late_create_until(&attempt.operation, context),
         ..issued(exchange, attempt.wanted.rotation_requests, context.now)
     }
+}
+
+/// `message`, and what the broker said of the bind. A poll said that before the credentials were known.
+pub fn with_last_words(message: String, attempt: &Attempt<Purpose>, reply: &Reply) -> String {
+    let words = attempt.operation.last_words.as_ref().map(|words| {
+        let mut redactor = Redactor::default();
+        secrets_among(&reply.credentials()).for_each(|value| redactor.add(value));
+        redactor.redact(words)
+    });
+    report::with_last_words(message, words.as_deref())
 }
 
 pub fn issued(exchange: &Exchange, rotation_requests: u64, now: Timestamp) -> Issued {

@@ -5,6 +5,7 @@ pub mod credentials;
 mod decide;
 mod inputs;
 mod issue;
+mod observe;
 pub mod own_secret;
 pub mod record;
 mod rotate;

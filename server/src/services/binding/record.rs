@@ -66,6 +66,9 @@ pub struct Bound {
     /// The DELETE of each id whose overlap has begun, due at its end.
     pub retiring: Vec<Operation>,
     pub last_automatic_rotation: Option<Timestamp>,
+    /// How many automatic rotations have failed in a row, and why the last did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failed_rotations: Option<(u32, Failure)>,
 }
 
 /// One set of credentials.
@@ -82,6 +85,9 @@ pub struct Issued {
     /// Until then, a create that was cut off and replayed may still land.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub late_create_until: Option<Timestamp>,
+    /// The last fetch did not find it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_revoked: bool,
 }
 
 impl Issued {
@@ -101,11 +107,16 @@ impl Issued {
             expires_at: None,
             rotation_requests,
             late_create_until: None,
+            is_revoked: false,
         }
     }
 
+    pub fn sensitive_values(&self) -> SensitiveValues {
+        SensitiveValues::of(&self.secret_parameters).and_credentials(&self.credentials)
+    }
+
     pub fn deletion(&self, origin: &Origin, now: Timestamp) -> Operation {
-        let sensitive_values = SensitiveValues::of(&self.secret_parameters).and(&self.credentials);
+        let sensitive_values = self.sensitive_values();
         let target = self.target.clone();
         Operation {
             doubt: Doubt::of_late_create(self.late_create_until, now),
@@ -125,6 +136,15 @@ impl Issued {
 }
 
 impl Bound {
+    /// The credentials that the Secret is made from.
+    pub fn in_secret(&self) -> &Issued {
+        (self.superseded.as_ref()).map_or(&self.issued, |(issued, _)| issued)
+    }
+
+    pub fn in_secret_mut(&mut self) -> &mut Issued {
+        (self.superseded.as_mut()).map_or(&mut self.issued, |(issued, _)| issued)
+    }
+
     /// The credentials that are not on their way out.
     fn in_use(&self) -> impl Iterator<Item = &Issued> {
         [&self.issued]

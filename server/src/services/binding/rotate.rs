@@ -8,7 +8,7 @@ use sutler_api::{LifecycleReason, ManagementPolicy, Reason, ServiceBindingSpec, 
 
 use super::{
     inputs::Inputs,
-    issue,
+    issue, observe,
     record::{Bound, Issued, Purpose, RotationCause},
     transform, unbind,
 };
@@ -16,7 +16,7 @@ use crate::{
     core::controller::{Activity, StatusSummary},
     services::operation::{
         Exchange,
-        context::{Context, Decision, Step, barred},
+        context::{Context, Decision, Step, barred, some_of},
         creation::{self, CreateRequest},
         record::Phase,
     },
@@ -24,6 +24,8 @@ use crate::{
 };
 
 const LEAST_GAP_BETWEEN_AUTOMATIC: Duration = Duration::from_mins(1);
+/// The wait after the first failed automatic rotation is `--retry-min` doubled this often.
+const FIRST_RETRY_DOUBLINGS: u32 = 3;
 /// Rotation starts when a fifth of the credentials' life is left, but no sooner than this before its end.
 const LONGEST_LEAD: Duration = Duration::from_hours(24);
 
@@ -57,6 +59,14 @@ pub fn decide(
             decision.summary = unbinding.up_to_date(true);
         }
     }
+    let is_retiring_barred =
+        !bound.retiring.is_empty() && !context.allows(ManagementPolicy::Delete);
+    if is_retiring_barred && decision.summary.up_to_date {
+        let ids = some_of(bound.retiring.iter().map(|it| it.target.id().to_owned()));
+        decision.summary.message = barred(&format!("unbinding {ids}"), ManagementPolicy::Delete);
+    }
+    let observing = observe::next_step(bound.in_secret_mut(), inputs, context);
+    decision.step = decision.step.or_sooner(observing);
     with_readiness(decision, spec, bound, has_secret, context)
 }
 
@@ -73,10 +83,13 @@ pub fn apply_reply(bound: &mut Bound, exchange: &Exchange, context: &mut Context
         &mut bound.issued,
         issue::issued_by(&attempt, exchange, context),
     );
+    let message = format!("{} replaces {}", request.target.id(), replaced.target.id());
     context.note(
         LifecycleReason::Rotated,
-        format!("{} replaces {}", request.target.id(), replaced.target.id()),
+        issue::with_last_words(message, &attempt, reply),
     );
+    context.transient.next_fetch = None;
+    bound.failed_rotations = None;
     if cause != RotationCause::Request {
         bound.last_automatic_rotation = Some(context.now);
     }
@@ -119,6 +132,7 @@ fn rotate(
     inputs: &Inputs,
     context: &mut Context<'_>,
 ) -> Decision {
+    retry_automatic(spec, bound, context);
     let automatic = next_automatic(spec, bound, context);
     let issued = &bound.issued;
     let create_request = |context: &Context<'_>| -> Result<CreateRequest<Purpose>, Decision> {
@@ -148,7 +162,37 @@ fn rotate(
     if decision.summary.reason == LifecycleReason::Binding.as_str() {
         decision.summary.reason = LifecycleReason::Rotating.as_str();
     }
+    // Time may cure a refusal, but it more likely needs a person.
+    if let Some((_, failure)) = &bound.failed_rotations
+        && matches!(
+            failure.reason,
+            LifecycleReason::BrokerRefused | LifecycleReason::MalformedReply
+        )
+        && bound.rotation.active().is_some()
+    {
+        decision.summary.activity = Activity::Stalled;
+        decision.summary.reason = failure.reason.as_str();
+    }
     decision
+}
+
+/// Nobody asked for an automatic rotation, so nobody has to ask again when it fails.
+fn retry_automatic(spec: &ServiceBindingSpec, bound: &mut Bound, context: &Context<'_>) {
+    let generation = context.generation();
+    (bound.failed_rotations).take_if(|(_, failure)| failure.generation != generation);
+    let is_automatic = spec.rotation_requests == bound.issued.rotation_requests;
+    let failure =
+        (bound.rotation.failure()).filter(|it| is_automatic && it.generation == generation);
+    let Some(failure) = failure.cloned() else {
+        return;
+    };
+    let earlier = bound
+        .failed_rotations
+        .as_ref()
+        .map_or(0, |(count, _)| *count);
+    let delay = (context.settings.retry).delay(earlier.saturating_add(FIRST_RETRY_DOUBLINGS));
+    bound.failed_rotations = Some((earlier.saturating_add(1), failure));
+    creation::try_again(&mut bound.rotation, context.after(delay));
 }
 
 /// When the next rotation that nobody asked for is due, and why.
@@ -200,11 +244,8 @@ fn with_readiness(
         mut step,
         mut summary,
     } = decision;
-    let in_secret = bound
-        .superseded
-        .as_ref()
-        .map_or(&bound.issued, |(issued, _)| issued);
-    summary.ready = has_secret && !in_secret.has_expired(context.now);
+    let in_secret = bound.in_secret();
+    summary.ready = has_secret && !in_secret.has_expired(context.now) && !in_secret.is_revoked;
     match in_secret.expires_at {
         Some(expiry) if expiry <= context.now => {
             let message = format!("the credentials expired at {expiry:.0}");
@@ -230,6 +271,13 @@ fn with_readiness(
         }
         Some(expiry) => step = step.or_sooner(Step::WaitUntil(expiry)),
         None => {}
+    }
+    if in_secret.is_revoked && !in_secret.has_expired(context.now) {
+        let reason = LifecycleReason::NotFoundAtBroker;
+        if summary.up_to_date {
+            summary = StatusSummary::stalled(false, reason, observe::REVOKED);
+        }
+        summary = summary.ready_because(reason, observe::REVOKED);
     }
     if summary.ready {
         summary = summary.ready_because(origin_of(spec, in_secret), "");

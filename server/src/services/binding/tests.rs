@@ -28,10 +28,10 @@ pub fn new() -> Binding {
         can_fetch: true,
         ..Inputs::default()
     };
-    Harness::new(
-        ServiceBinding::from_value(json!({"spec": spec})).unwrap(),
-        inputs,
-    )
+    let binding = ServiceBinding::from_value(json!({"spec": spec})).unwrap();
+    let mut harness = Harness::new(binding, inputs);
+    harness.settings.observe_interval = Duration::ZERO;
+    harness
 }
 
 /// Bound at midnight, with this `metadata` from the broker.
@@ -136,12 +136,58 @@ fn credentials_that_expire_unrenewed_are_not_ready() {
         (harness.holds("Ready"), harness.holds("Stalled")),
         (Some("Bound"), Some("BrokerRefused"))
     );
-    assert_eq!(
-        harness.step,
-        Step::WaitUntil("2030-01-01T01:00:00Z".parse().unwrap())
-    );
     harness.pass(Duration::from_mins(12));
     assert_eq!(harness.holds("Ready"), None);
+
+    harness.reply("bind", credentials("second"));
+    assert_eq!(
+        (harness.holds("Ready"), harness.lacks()),
+        (Some("Bound"), None)
+    );
+}
+
+#[test]
+fn an_automatic_rotation_is_retried_with_backoff_however_it_fails() {
+    for failure in [answer(400, "{}"), answer(200, "oops")] {
+        let mut harness = bound(json!({"expires_at": "2030-01-01T05:00:00Z"}));
+        harness.reply("bind", failure.clone());
+        let first = harness.now;
+        for _ in 0..10 {
+            harness.reply("bind", failure.clone());
+            assert!(harness.holds("Stalled").is_some());
+        }
+        let minutes = clock::between(first, harness.now).as_secs() / 60;
+        assert!((15..25).contains(&minutes), "{minutes}");
+    }
+}
+
+#[test]
+fn a_binding_that_no_fetch_has_found_has_thirty_seconds_to_show() {
+    let mut harness = bound(json!({}));
+    let made = harness.now;
+    harness.settings.observe_interval = Duration::from_secs(5);
+    harness.pass(Duration::ZERO);
+    while harness.holds("Ready").is_some() {
+        harness.reply("fetch", answer(404, "{}"));
+    }
+    assert!((30..36).contains(&clock::between(made, harness.now).as_secs()));
+    assert_eq!(harness.holds("Stalled"), Some("NotFoundAtBroker"));
+}
+
+#[test]
+fn credentials_that_differ_at_every_fetch_are_not_followed() {
+    let mut harness = bound(json!({}));
+    harness.settings.observe_interval = Duration::from_mins(10);
+    harness.pass(Duration::ZERO);
+    let (writes, made) = (harness.writes, harness.now);
+    for token in 0..10 {
+        harness.reply(
+            "fetch",
+            answer(200, json!({"credentials": {"user": token}})),
+        );
+    }
+    assert_eq!(harness.writes, writes);
+    assert!(clock::between(made, harness.now) > Duration::from_hours(1));
 }
 
 #[test]

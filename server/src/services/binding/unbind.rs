@@ -44,10 +44,9 @@ pub fn apply_reply(deletions: &mut Vec<Operation>, exchange: &Exchange, context:
         let is_confirmed = deletion.target.id() == id
             && engine::apply_reply(deletion, &exchange.reply, context).is_some();
         if is_confirmed {
-            context.note(
-                LifecycleReason::Unbound,
-                format!("the broker confirms that {id} is gone"),
-            );
+            let gone = format!("the broker confirms that {id} is gone");
+            let message = report::with_last_words(gone, deletion.last_words.as_deref());
+            context.note(LifecycleReason::Unbound, message);
         }
         !is_confirmed
     });

@@ -76,6 +76,10 @@ impl Managed for ServiceInstance {
         inputs.plan(inputs.polled_plan_id.as_ref()?)
     }
 
+    fn can_fetch(inputs: &Inputs) -> bool {
+        inputs.is_retrievable
+    }
+
     fn is_observed(inputs: &Inputs) -> bool {
         inputs.is_retrievable
     }

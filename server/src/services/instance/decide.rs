@@ -3,9 +3,10 @@
 use sutler_api::{LifecycleReason, ManagementPolicy, ServiceInstanceSpec};
 
 use super::{
+    compare, deletion, details,
     inputs::Inputs,
     observe,
-    record::{Deletion, InstanceRecord, InstanceState, Live, Properties, target_of},
+    record::{InstanceRecord, InstanceState, Live, Properties, target_of},
     update,
 };
 use crate::{
@@ -17,6 +18,7 @@ use crate::{
         creation::{self, CreateRequest},
         engine,
         record::BindTerms,
+        report,
     },
 };
 
@@ -28,20 +30,26 @@ pub fn decide(
 ) -> Decision {
     if context.metadata.is_deleting() {
         if !inputs.dependants.is_empty() && record.is_held() {
-            return Decision::waiting_for_bindings(&inputs.dependants);
+            return deletion::wait_for_bindings(spec, record, inputs, context);
         }
-        begin_deletion(spec, record, context);
+        deletion::begin(spec, record, context);
     }
     match &mut record.state {
         // Its request would only be thrown away.
         InstanceState::Creating(Creation::NotStarted) if context.metadata.is_paused() => {
             Decision::waiting(LifecycleReason::Paused, "")
         }
-        InstanceState::Creating(creation) => creation::advance(
-            creation,
-            |context| create_request(spec, inputs, context),
-            context,
-        ),
+        InstanceState::Creating(creation) => {
+            let offered = inputs.offered_version(&spec.resolved.plan_id);
+            if creation.failure().is_some_and(|it| it.is_outdated(offered)) {
+                creation::try_again(creation, context.now);
+            }
+            creation::advance(
+                creation,
+                |context| create_request(spec, inputs, context),
+                context,
+            )
+        }
         InstanceState::Adopting(failure) => match inputs.wanted(spec, None) {
             Err(causes) => Decision::waiting_for_secrets(&causes),
             Ok(wanted) if inputs.is_retrievable => adoption::advance(
@@ -60,7 +68,7 @@ pub fn decide(
             }
         },
         InstanceState::Live(live) => update::decide(spec, live, inputs, context),
-        InstanceState::Deleting(deletion) => engine::work_on(&mut deletion.operation, context),
+        InstanceState::Deleting(deletion) => deletion::decide(deletion, inputs, context),
         InstanceState::Released { .. } => Decision::released(
             LifecycleReason::Deprovisioned,
             "nothing more is to be done at the broker",
@@ -77,12 +85,12 @@ pub fn apply_reply(
 ) {
     let Exchange { request, reply } = exchange;
     let is_fetch = request.kind == RequestKind::Fetch;
-    if reply.dashboard_url.is_some() && (!is_fetch || record.dashboard_url.is_none()) {
-        // A fetch only fills a gap: a URL that is signed afresh each time would cost a write each time.
-        record.dashboard_url.clone_from(&reply.dashboard_url);
+    let is_of_its_class = (reply.service_id()).is_none_or(|id| id == request.target.service_id);
+    if is_of_its_class || !matches!(record.state, InstanceState::Adopting(_)) {
+        details::apply_reply(record, exchange, context);
     }
     match &mut record.state {
-        InstanceState::Adopting(failure) if reply.meaning != Meaning::Done => {
+        InstanceState::Adopting(failure) if reply.meaning != Meaning::Done || !is_of_its_class => {
             adoption::apply_failure(failure, &request.target, reply, context);
         }
         InstanceState::Adopting(_) => {
@@ -94,38 +102,46 @@ pub fn apply_reply(
         InstanceState::Live(live) if is_fetch => {
             observe::apply_reply(spec, live, inputs, reply, context)
         }
+        InstanceState::Deleting(deletion) => {
+            if deletion::apply_reply(deletion, exchange, context) {
+                let gone = format!("the broker confirms that {} is gone", request.target.id());
+                let last_words = deletion.operation.last_words.as_deref();
+                context.note(
+                    LifecycleReason::Deprovisioned,
+                    report::with_last_words(gone, last_words),
+                );
+                *record = InstanceRecord::released(true);
+            }
+        }
         _ if is_fetch => {}
         InstanceState::Live(live) => update::apply_reply(live, reply, context),
         InstanceState::Creating(creation) => {
             match creation::apply_reply(creation, reply, context) {
                 Some(attempt) => {
                     let late_create_until = engine::late_create_until(&attempt.operation, context);
-                    let target = attempt.operation.target;
+                    let (target, last_words) =
+                        (attempt.operation.target, attempt.operation.last_words);
+                    let has_it = format!("broker {} has it as {}", target.broker, target.id());
                     context.note(
                         LifecycleReason::Provisioned,
-                        format!("broker {} has it as {}", target.broker, target.id()),
+                        report::with_last_words(has_it, last_words.as_deref()),
                     );
                     let mut live = Live {
                         target,
                         applied: attempt.wanted,
                         provisioned_at: Some(context.now),
                         late_create_until,
+                        last_words,
                         ..Live::default()
                     };
                     observe::expect_provision(&mut live, context);
                     record.state = InstanceState::Live(Box::new(live));
                 }
-                None if creation.attempt().is_none() => record.dashboard_url = None,
+                None if creation.attempt().is_none() => {
+                    record.dashboard_url = None;
+                    record.attributes.clear();
+                }
                 None => {}
-            }
-        }
-        InstanceState::Deleting(deletion) => {
-            if engine::apply_reply(&mut deletion.operation, reply, context).is_some() {
-                context.note(
-                    LifecycleReason::Deprovisioned,
-                    format!("the broker confirms that {} is gone", request.target.id()),
-                );
-                *record = InstanceRecord::released(true);
             }
         }
         InstanceState::Released { .. } => {}
@@ -185,39 +201,11 @@ fn adopt_as_fetched(
     if live.applied.maintenance_version.is_none() {
         live.applied.maintenance_version = reply.maintenance_version().map(str::to_owned);
     }
+    live.observation.baseline = compare::normalised(&live.applied, reply.shown());
     context.note(
         LifecycleReason::Adopted,
         format!("broker {} has it as {}", spec.broker, live.target.id()),
     );
     observe::apply_reply(spec, &mut live, inputs, reply, context);
     live
-}
-
-/// Moves a record of any state to `Deleting` or `Released`.
-fn begin_deletion(
-    spec: &ServiceInstanceSpec,
-    record: &mut InstanceRecord,
-    context: &mut Context<'_>,
-) {
-    let may_delete = context.allows(ManagementPolicy::Delete);
-    if !record.is_held() || may_delete && matches!(record.state, InstanceState::Deleting(_)) {
-        return;
-    }
-    match record.deletion(spec, &context.origin(), context.now) {
-        Some(operation) if may_delete => {
-            context.transient.clear_schedules();
-            let plan_ids = record.plan_ids().into_iter().map(str::to_owned).collect();
-            record.state = InstanceState::Deleting(Box::new(Deletion {
-                operation,
-                applied: record.applied().cloned(),
-                plan_ids,
-            }));
-        }
-        left => {
-            if let Some(operation) = left {
-                context.note_left_at_broker(&operation.target);
-            }
-            *record = InstanceRecord::released(false);
-        }
-    }
 }

@@ -7,7 +7,7 @@ use sutler_api::{
     ServicePlanSpec,
 };
 
-use super::record::{InstanceState, Properties, target_of};
+use super::record::{Properties, target_of};
 use crate::{
     core::objects::{ObjectRef, Stored, Txn},
     secrets::SecretValues,
@@ -18,7 +18,7 @@ use crate::{
 #[derive(Clone, Default)]
 pub struct Inputs {
     pub is_retrievable: bool,
-    /// The plans that it wants or may be on, and once it is fetched, any that the broker may show.
+    /// The plans that it wants or may be on, and if it can be fetched, any that the broker may show.
     pub plans: Vec<Arc<Stored<ServicePlan>>>,
     /// The plan that the running operation is for.
     pub polled_plan_id: Option<String>,
@@ -49,7 +49,7 @@ impl Inputs {
                 .await?,
             ..Self::default()
         };
-        if inputs.is_retrievable && !matches!(record.state, InstanceState::Creating(_)) {
+        if inputs.is_retrievable {
             inputs.plans = txn.plans_of(&spec.broker, class_id).await?;
         }
         for plan_id in record
@@ -85,6 +85,21 @@ impl Inputs {
             .iter()
             .map(|plan| &plan.object.spec)
             .find(|plan| plan.external_id == id)
+    }
+
+    pub fn offered_version(&self, plan_id: &str) -> Option<&str> {
+        Some(&self.plan(plan_id)?.maintenance_info.as_ref()?.version)
+    }
+
+    /// The version of its plan, if an instance at `applied` is on another.
+    pub fn available_version(&self, applied: &Properties) -> Option<&str> {
+        self.offered_version(&applied.plan_id)
+            .filter(|offered| Some(*offered) != applied.maintenance_version.as_deref())
+    }
+
+    pub fn is_withdrawn(&self, plan_id: &str) -> bool {
+        let mut plans = self.plans.iter().map(|plan| &plan.object);
+        plans.any(|it| it.spec.external_id == plan_id && it.status.removed_from_broker_catalog)
     }
 
     pub fn wanted(

@@ -1,7 +1,10 @@
 //! ServiceInstances: provisioned or adopted, updated, checked for drift, and deprovisioned.
 
+mod compare;
 mod controller;
 mod decide;
+mod deletion;
+mod details;
 mod inputs;
 mod observe;
 pub mod record;
@@ -10,3 +13,4 @@ mod status;
 #[cfg(test)]
 pub mod tests;
 mod update;
+mod update_request;

@@ -1,21 +1,18 @@
 //! Fetching a live instance: confirming updates, finding drift, and noticing that it is gone.
-//!
-//! Brokers add defaults, normalise values and leave things out. So a value counts as drifted only if it differs
-//! both from what was sent and from what the broker showed right after, and only where the fetch shows it.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::time::Duration;
 
-use serde_json::Value;
 use sutler_api::{LifecycleReason, ManagementPolicy, ServiceInstanceSpec, Timestamp};
 
 use super::{
+    compare::{agree, differing, drifted, lagging, reads_alike},
     inputs::Inputs,
-    record::{Activity, Fields, Finding, Live, Observation, Update},
+    record::{Activity, Fields, Finding, Live, Observation, Update, is_older},
 };
 use crate::{
     osb::{BrokerRequest, Meaning, Observed, Reply},
     services::operation::{
-        context::{Context, Schedule, Step, some_of},
+        context::{Context, MOST_FAILED_FETCHES, Schedule, Step, some_of},
         record::Failure,
     },
     support::clock,
@@ -28,39 +25,19 @@ pub const MISSING: &str =
 const TIME_TO_SHOW_UPDATE: Duration = Duration::from_mins(5);
 /// How long a broker may deny having what it just provisioned.
 const TIME_TO_SHOW_PROVISION: Duration = Duration::from_secs(30);
-/// How many fetches in a row may fail before the broker's word is taken for a create or update.
-const MOST_FAILED_FETCHES: u32 = 4;
 const MOST_CORRECTION_DOUBLINGS: u32 = 5;
 /// Bounds the record under a stream of updates that are never confirmed.
 const MOST_REPLACED: usize = 8;
 
-pub fn fetch(live: &Live) -> Step {
-    Step::call(BrokerRequest::fetch(
-        live.target.clone(),
-        live.sensitive_values(),
-    ))
+pub fn fetch(live: &Live) -> BrokerRequest {
+    BrokerRequest::fetch(live.target.clone(), live.sensitive_values())
 }
 
 pub fn next_fetch_step(live: &Live, context: &mut Context<'_>) -> Step {
-    let interval = context.settings.observe_interval;
-    let schedule = match context.transient.next_fetch {
-        Some(schedule) => schedule,
-        None if matches!(live.activity, Activity::Confirming(_)) => return fetch(live),
-        None if interval.is_zero() => return Step::Idle,
-        // After a restart, so that not all instances are fetched at once.
-        None => *context
-            .transient
-            .next_fetch
-            .insert(Schedule::first(clock::after(
-                context.now,
-                interval / 1000 * fastrand::u32(1..=1000),
-            ))),
-    };
-    if context.now < schedule.at {
-        Step::WaitUntil(schedule.at)
-    } else {
-        fetch(live)
+    if matches!(live.activity, Activity::Confirming(_)) {
+        (context.transient.next_fetch).get_or_insert(Schedule::first(context.now));
     }
+    context.fetch_when_due(|| fetch(live))
 }
 
 /// For a class that cannot be fetched.
@@ -106,6 +83,13 @@ pub fn expect_update(live: &mut Live, update: &Update, context: &mut Context<'_>
         &update.fields,
     );
     if let Finding::Drifted(drift) = std::mem::take(&mut observation.finding) {
+        // The next update may start before a fetch, and must not undo the plan that the broker is on.
+        if drift.plan_id.is_some() && !update.fields.plan {
+            observation.finding = Finding::Drifted(Observed {
+                plan_id: drift.plan_id.clone(),
+                ..Observed::default()
+            });
+        }
         note_replaced(observation, drift, &update.fields);
     }
     observation.unseen.add(&update.fields);
@@ -173,17 +157,13 @@ pub fn apply_reply(
         return;
     }
     live.observation.generation = context.generation();
-    let last = context
-        .transient
-        .next_fetch
-        .unwrap_or(Schedule::first(context.now));
-    context.transient.next_fetch = context.next_periodic_fetch();
+    let last = context.begin_next_fetch_interval();
     let grace_end = live
         .provisioned_at
         .map(|time| clock::after(time, TIME_TO_SHOW_PROVISION));
     match (reply.meaning, grace_end.filter(|end| context.now < *end)) {
         (Meaning::Done, _) => {
-            compare_with_broker(spec, live, inputs, &reply.shown(), context);
+            compare_with_broker(spec, live, inputs, reply, context);
             if let Activity::Confirming(since) = live.activity {
                 fetch_again(
                     Schedule {
@@ -231,9 +211,6 @@ fn fetch_failed(live: &mut Live, last: Schedule, reply: &Reply, context: &mut Co
             context,
         );
     }
-    if let Some(next_fetch) = &mut context.transient.next_fetch {
-        next_fetch.failures = failures;
-    }
     if is_confirming {
         live.activity = Activity::Idle;
         let message = format!(
@@ -241,6 +218,14 @@ fn fetch_failed(live: &mut Live, last: Schedule, reply: &Reply, context: &mut Co
             reply.words
         );
         context.warn(LifecycleReason::UpdateUnconfirmed, message);
+    }
+    // Neither that nor a 404 that comes too early to count needs another Event.
+    if is_confirming || matches!(reply.meaning, Meaning::NotFound | Meaning::Gone) {
+        if let Some(next_fetch) = &mut context.transient.next_fetch {
+            next_fetch.failures = failures;
+        }
+    } else {
+        context.count_failed_fetch(last, reply);
     }
 }
 
@@ -261,20 +246,32 @@ fn compare_with_broker(
     spec: &ServiceInstanceSpec,
     live: &mut Live,
     inputs: &Inputs,
-    shown: &Observed,
+    reply: &Reply,
     context: &mut Context<'_>,
 ) {
+    let shown = &reply.shown();
+    (live.failed_plan_id).take_if(|id| shown.plan_id.as_ref().is_some_and(|shown| shown != id));
+    let lags = lagging(live, &differing(spec, live, shown.clone()));
+    let version_lags = (reply.maintenance_version())
+        .zip(live.applied.maintenance_version.as_deref())
+        .is_some_and(|(shown, sent)| live.observation.unseen.maintenance && is_older(shown, sent));
+    if let Some(version) = reply.maintenance_version()
+        && !version_lags
+        && lags.plan_id.is_none()
+    {
+        follow_version(live, version, inputs, context);
+    }
     if !context.allows(ManagementPolicy::Update) {
         accept_change_made_elsewhere(spec, live, inputs, shown);
     }
     let differing = differing(spec, live, shown.clone());
     let lagging = lagging(live, &differing);
-    if lagging.is_empty() {
+    if lagging.is_empty() && !version_lags {
         confirm(live, shown);
     } else {
-        wait_for(live, &lagging, inputs, context);
+        wait_for(live, &lagging, version_lags, inputs, context);
     }
-    let drift = drifted(live, differing);
+    let drift = drifted(live, inputs, differing);
     let is_news = match &live.observation.finding {
         // Values that keep changing are no news, and so cost no write.
         Finding::Drifted(known) => {
@@ -290,9 +287,28 @@ fn compare_with_broker(
         );
         live.observation.finding = Finding::Matches;
     } else if is_news {
+        if (drift.plan_id.as_ref()).is_some_and(|id| inputs.plan(id).is_none()) {
+            context.stale_catalog = Some(live.target.broker.clone());
+        }
         context.warn(LifecycleReason::Drifted, describe(&drift, inputs));
         live.observation.finding = Finding::Drifted(drift);
     }
+}
+
+/// A version cannot be changed back, so the one that the broker shows becomes the applied one.
+fn follow_version(live: &mut Live, shown: &str, inputs: &Inputs, context: &mut Context<'_>) {
+    let Some(offered) = inputs.offered_version(&live.applied.plan_id) else {
+        return;
+    };
+    if live.applied.maintenance_version.as_deref() == Some(shown) {
+        return;
+    }
+    if is_older(offered, shown) {
+        context.stale_catalog = Some(live.target.broker.clone());
+    }
+    live.applied.maintenance_version = Some(shown.to_owned());
+    let message = format!("the broker shows that it is on version {shown}");
+    context.note(LifecycleReason::Observing, message);
 }
 
 /// An edit that policy bars from being sent needs no sending once the broker shows all of it.
@@ -317,66 +333,8 @@ fn accept_change_made_elsewhere(
         !fields.maintenance
     };
     if (fields.plan || fields.keys().next().is_some()) && has_plan && fields.keys().all(is_shown) {
-        live.apply(wanted);
+        live.apply(wanted, &fields);
     }
-}
-
-/// What `shown` has of the compared fields that is not as it was sent.
-fn differing(spec: &ServiceInstanceSpec, live: &Live, mut shown: Observed) -> Observed {
-    shown.plan_id.take_if(|id| *id == live.applied.plan_id);
-    let ignored: BTreeSet<_> = spec.ignore_drift.iter().collect();
-    shown.parameters.retain(|key, value| {
-        let sent = live.applied.parameters.plain.get(key);
-        !ignored.contains(key)
-            && sent.is_some_and(|sent| {
-                !agree(sent, value)
-                    || omits(value, sent) && was_replaced(&live.observation, key, value)
-            })
-    });
-    shown
-}
-
-/// Whether `value` is exactly what an unconfirmed update of `key` replaced.
-fn was_replaced(observation: &Observation, key: &str, value: &Value) -> bool {
-    let is_old = |old: &Observed| old.parameters.get(key) == Some(value);
-    observation.unseen.has_key(key) && observation.replaced.iter().any(is_old)
-}
-
-/// The part of `differing` that is what an update replaced.
-fn lagging(live: &Live, differing: &Observed) -> Observed {
-    let Observation {
-        unseen, replaced, ..
-    } = &live.observation;
-    let mut lagging = differing.clone();
-    lagging
-        .plan_id
-        .take_if(|id| !unseen.plan || !replaced.iter().any(|old| old.plan_id.as_ref() == Some(id)));
-    lagging.parameters.retain(|key, value| {
-        unseen.has_key(key)
-            && replaced
-                .iter()
-                .filter_map(|old| old.parameters.get(key))
-                .any(|old| agree(old, value))
-    });
-    lagging
-}
-
-/// The part of `differing` that neither the baseline nor an unfinished update explains.
-fn drifted(live: &Live, mut differing: Observed) -> Observed {
-    let Observation {
-        unseen, baseline, ..
-    } = &live.observation;
-    differing
-        .plan_id
-        .take_if(|id| unseen.plan || live.unsure.plan || baseline.plan_id.as_ref() == Some(id));
-    differing.parameters.retain(|key, value| {
-        let is_baseline = baseline
-            .parameters
-            .get(key)
-            .is_some_and(|first| agree(first, value));
-        !(unseen.has_key(key) || live.unsure.has_key(key) || is_baseline)
-    });
-    differing
 }
 
 /// The broker shows nothing old, so what it shows is the baseline of what was last sent.
@@ -414,21 +372,31 @@ fn confirm(live: &mut Live, shown: &Observed) {
     }
 }
 
-fn wait_for(live: &mut Live, lagging: &Observed, inputs: &Inputs, context: &mut Context<'_>) {
+fn wait_for(
+    live: &mut Live,
+    lagging: &Observed,
+    version_lags: bool,
+    inputs: &Inputs,
+    context: &mut Context<'_>,
+) {
     match live.activity {
         Activity::Idle => live.activity = Activity::Confirming(context.now),
         Activity::Confirming(since) if context.now >= clock::after(since, TIME_TO_SHOW_UPDATE) => {
-            let words = format!(
-                "5 minutes after it accepted the update, {}",
+            let shows = if lagging.is_empty() {
+                "the broker shows an older version".to_owned()
+            } else {
                 describe(lagging, inputs)
-            );
+            };
+            let words = format!("5 minutes after it accepted the update, {shows}");
             context.warn(LifecycleReason::UpdateNotApplied, &words);
             live.activity = Activity::NotApplied(Failure {
                 reason: LifecycleReason::UpdateNotApplied,
                 words,
                 generation: context.generation(),
+                cure: None,
             });
             // Its outcome is in doubt after all, so the next generation sends these again.
+            live.unsure.maintenance |= version_lags;
             live.unsure.plan |= lagging.plan_id.is_some();
             lagging
                 .parameters
@@ -437,41 +405,4 @@ fn wait_for(live: &mut Live, lagging: &Observed, inputs: &Inputs, context: &mut 
         }
         _ => {}
     }
-}
-
-/// Equal, as far as both go: a key that either object lacks is not compared, and 5 is 5.0.
-fn agree(one: &Value, other: &Value) -> bool {
-    match (one, other) {
-        (Value::Object(one), Value::Object(other)) => one
-            .iter()
-            .all(|(key, value)| other.get(key).is_none_or(|other| agree(value, other))),
-        (Value::Array(one), Value::Array(other)) => {
-            one.len() == other.len() && one.iter().zip(other).all(|(one, other)| agree(one, other))
-        }
-        (Value::Number(one), Value::Number(other)) if one.is_f64() || other.is_f64() => {
-            one.as_f64() == other.as_f64()
-        }
-        _ => one == other,
-    }
-}
-
-/// Whether `shown` lacks a key that `sent` has, at any depth.
-fn omits(shown: &Value, sent: &Value) -> bool {
-    match (shown, sent) {
-        (Value::Object(shown), Value::Object(sent)) => sent
-            .iter()
-            .any(|(key, sent)| shown.get(key).is_none_or(|shown| omits(shown, sent))),
-        (Value::Array(shown), Value::Array(sent)) => shown
-            .iter()
-            .zip(sent)
-            .any(|(shown, sent)| omits(shown, sent)),
-        _ => false,
-    }
-}
-
-/// Whether a broker could well show one for the other.
-fn reads_alike(one: &Value, other: &Value) -> bool {
-    one.to_string()
-        .trim_matches('"')
-        .eq_ignore_ascii_case(other.to_string().trim_matches('"'))
 }

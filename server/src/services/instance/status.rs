@@ -34,14 +34,10 @@ pub fn mirror(instance: &mut ServiceInstance, record: &InstanceRecord, inputs: &
     status.external_properties = record.applied().map(shown);
     status.deprovision_status = report::cleanup_status(record.owes_delete(), was_deprovisioned);
     status.dashboard_url.clone_from(&record.dashboard_url);
-    status.available_maintenance_version = record.applied().and_then(|applied| {
-        let offered = &inputs
-            .plan(&applied.plan_id)?
-            .maintenance_info
-            .as_ref()?
-            .version;
-        (applied.maintenance_version.as_ref() != Some(offered)).then(|| offered.clone())
-    });
+    status.attributes.clone_from(&record.attributes);
+    status.available_maintenance_version = (record.applied())
+        .and_then(|applied| inputs.available_version(applied))
+        .map(str::to_owned);
 }
 
 fn shown(properties: &Properties) -> InstanceProperties {

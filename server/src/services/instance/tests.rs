@@ -90,7 +90,7 @@ fn a_correction_is_confirmed_by_the_normalised_value_and_backs_off_if_drift_retu
         }
         assert_eq!(
             accept_update(&mut harness)["parameters"],
-            json!({"size": 1, "zone": "a"})
+            json!({"zone": "a"})
         );
         times.push(harness.now);
         harness.reply("fetch", shows(json!({"zone": "A"})));
@@ -278,4 +278,71 @@ fn a_secret_is_reread_only_on_request_and_is_never_quoted() {
         status.contains("was <redacted>, got <redacted>") && !status.contains("secret"),
         "{status}"
     );
+}
+
+#[test]
+fn attributes_that_change_at_every_fetch_are_saved_less_and_less_often() {
+    let mut harness = observed(json!({}));
+    let size = |bytes: u32| answer(200, json!({"metadata": {"attributes": {"bytes": bytes}}}));
+    let writes = harness.writes;
+    for bytes in 1..=144 {
+        harness.reply("fetch", size(bytes));
+    }
+    let in_a_day = harness.writes - writes;
+    assert!((20..30).contains(&in_a_day), "{in_a_day}");
+
+    for _ in 0..24 {
+        harness.reply("fetch", size(500));
+    }
+    assert_eq!(harness.status()["attributes"]["bytes"], 500);
+    for bytes in [501, 502] {
+        harness.reply("fetch", size(bytes));
+        assert_eq!(
+            harness.status()["attributes"]["bytes"],
+            bytes,
+            "after a quiet spell"
+        );
+    }
+}
+
+#[test]
+fn a_failed_correction_is_tried_again_unless_the_broker_rules_that_out() {
+    for (failure, is_retried) in [
+        (json!({"state": "failed"}), true),
+        (
+            json!({"state": "failed", "update_repeatable": false}),
+            false,
+        ),
+    ] {
+        let mut harness = observed(json!({"size": 1}));
+        harness.reply("fetch", shows(json!({"size": 9})));
+        harness.reply("update", answer(202, "{}"));
+        harness.reply("poll", answer(200, failure));
+        assert_eq!(harness.holds("Stalled").is_none(), is_retried);
+        for _ in 0..5 {
+            if harness.next_call() == "fetch" {
+                harness.reply("fetch", shows(json!({"size": 9})));
+            }
+        }
+        assert_eq!(harness.next_call() == "update", is_retried);
+    }
+}
+
+#[test]
+fn a_correction_in_doubt_is_dropped_once_its_key_is_ignored() {
+    let mut harness = observed(json!({"size": 1}));
+    harness.reply("fetch", shows(json!({"size": 9})));
+    harness.reply("update", timeout());
+    harness.edit(|instance| instance.spec.ignore_drift.push("size".to_owned()));
+    assert_eq!(harness.lacks(), None);
+    assert_eq!(harness.next_call(), "fetch");
+}
+
+#[test]
+fn a_correction_that_comes_back_in_another_spelling_is_confirmed() {
+    let mut harness = observed(json!({"zone": "a"}));
+    harness.reply("fetch", shows(json!({"zone": "A"})));
+    accept_update(&mut harness);
+    harness.reply("fetch", shows(json!({"zone": "A"})));
+    assert_eq!(harness.lacks(), None);
 }

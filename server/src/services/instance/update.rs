@@ -6,14 +6,16 @@ use super::{
     inputs::Inputs,
     observe,
     record::{Activity, Fields, Finding, Live, Properties, Update},
+    update_request,
 };
 use crate::{
     core::controller::StatusSummary,
-    osb::{Changes, Observed, Reply, SensitiveValues},
+    osb::{Observed, Reply},
     services::operation::{
-        context::{Context, Decision, Step, barred, some_of},
+        context::{Context, Decision, Schedule, Step, barred, some_of},
         engine::{self, Ending},
-        record::{Action, Failure, Operation, Phase},
+        record::{Cure, Failure, Phase},
+        report,
     },
 };
 
@@ -29,7 +31,7 @@ pub fn decide(
     if !inputs.is_retrievable {
         observe::forget(live);
     }
-    let Decision { step, mut summary } = match continue_update(live, context) {
+    let Decision { step, mut summary } = match continue_update(spec, live, inputs, context) {
         Some(decision) => decision,
         None => {
             let Decision { step, summary } = choose(spec, live, inputs, context);
@@ -42,9 +44,15 @@ pub fn decide(
             Decision { step, summary }
         }
     };
+    if let Some(version) = upgrade_to_advise(spec, live, inputs) {
+        summary.message += &format!(
+            "; some brokers take no change before an upgrade, for which set spec.maintenanceVersion to {version}"
+        );
+    }
     summary.ready = live.is_ready();
     if summary.ready {
-        summary = summary.ready_because(origin_of(live), "");
+        summary =
+            summary.ready_because(origin_of(live), live.last_words.clone().unwrap_or_default());
     } else if live.observation.finding != Finding::Missing {
         summary = summary.ready_because(LifecycleReason::InstanceUnusable, UNUSABLE);
     }
@@ -63,38 +71,114 @@ pub fn apply_reply(live: &mut Live, reply: &Reply, context: &mut Context<'_>) {
     let Activity::Updating(update) = std::mem::take(&mut live.activity) else {
         return;
     };
-    if ending == Ending::Succeeded {
-        context.note(
-            LifecycleReason::Updated,
-            format!(
-                "the broker accepted the update of {}",
-                in_words(&update.fields)
-            ),
-        );
-        observe::expect_update(live, &update, context);
-        live.is_broken = false;
-        live.apply(update.properties);
-    } else {
-        let words = update.operation.failure.clone().unwrap_or_default();
-        context.warn(ending.reason(), format!("Update: {words}"));
-        let generation = update.operation.origin.generation;
-        live.activity = Activity::UpdateFailed(Failure {
-            reason: ending.reason(),
-            words,
-            generation,
-        });
-        remember_doubt(live, &update);
+    let only_drops_version =
+        update.fields == Fields::VERSION && update.properties.maintenance_version.is_none();
+    match ending {
+        Ending::Succeeded => succeeded(live, *update, context),
+        // This broker has no use for the removal, so the change that was waiting for it can go.
+        Ending::Refused if only_drops_version => live.applied.maintenance_version = None,
+        _ => failed(live, &update, ending, reply, context),
     }
 }
 
-/// Goes on with the running update, unless an edit replaces it.
-fn continue_update(live: &mut Live, context: &mut Context<'_>) -> Option<Decision> {
+fn succeeded(live: &mut Live, update: Update, context: &mut Context<'_>) {
+    let accepted = format!(
+        "the broker accepted the update of {}",
+        in_words(&update.fields)
+    );
+    let last_words = update.operation.last_words.as_deref();
+    context.note(
+        LifecycleReason::Updated,
+        report::with_last_words(accepted, last_words),
+    );
+    observe::expect_update(live, &update, context);
+    live.is_broken = false;
+    live.last_words = update.operation.last_words;
+    live.apply(update.properties, &update.fields);
+}
+
+fn failed(
+    live: &mut Live,
+    update: &Update,
+    ending: Ending,
+    reply: &Reply,
+    context: &mut Context<'_>,
+) {
+    let words = update.operation.failure.clone().unwrap_or_default();
+    context.warn(ending.reason(), format!("Update: {words}"));
+    let is_correction =
+        update.properties == live.applied && !update.fields.plan && live.unsure.is_empty();
+    let cure = match ending {
+        _ if reply.says_version_conflict() => {
+            Some(Cure::OtherVersion(update.offered_version.clone()))
+        }
+        Ending::Refused => None,
+        _ => (is_correction && !reply.says_unrepeatable()).then_some(Cure::Time),
+    };
+    live.activity = Activity::UpdateFailed(Failure {
+        reason: ending.reason(),
+        words,
+        generation: update.operation.origin.generation,
+        cure,
+    });
+    remember_doubt(live, update);
+    if ending != Ending::Refused {
+        // Some brokers record an update when they accept it, and a revert has to undo that.
+        if update.properties.plan_id != live.applied.plan_id {
+            live.failed_plan_id = Some(update.properties.plan_id.clone());
+        }
+        context.transient.next_fetch = Some(Schedule::first(context.now));
+    }
+}
+
+/// For an instance that is being deleted: starts or goes on with an upgrade that its spec asks for.
+pub fn upgrade_only(
+    spec: &ServiceInstanceSpec,
+    live: &mut Live,
+    inputs: &Inputs,
+    context: &mut Context<'_>,
+) -> Option<Decision> {
+    let is_asked = spec.maintenance_version.is_some()
+        && spec.maintenance_version.as_deref() == inputs.available_version(&live.applied);
+    let is_free = match &live.activity {
+        Activity::Updating(it) => it.fields == Fields::VERSION || it.operation.is_due(),
+        Activity::UpdateFailed(failure) => failure.generation != context.generation(),
+        _ => true,
+    };
+    if !is_asked || !is_free || !context.allows(ManagementPolicy::Update) {
+        return None;
+    }
+    continue_update(spec, live, inputs, context).or_else(|| {
+        let upgraded = Properties {
+            maintenance_version: spec.maintenance_version.clone(),
+            ..live.applied.clone()
+        };
+        Some(start(
+            spec,
+            live,
+            upgraded,
+            Fields::VERSION,
+            inputs,
+            context,
+        ))
+    })
+}
+
+/// Goes on with the running update, unless an edit or a new catalog replaces it.
+fn continue_update(
+    spec: &ServiceInstanceSpec,
+    live: &mut Live,
+    inputs: &Inputs,
+    context: &mut Context<'_>,
+) -> Option<Decision> {
     let Activity::Updating(update) = &mut live.activity else {
         return None;
     };
     let operation = &mut update.operation;
-    let is_replaced = operation.is_due() && operation.origin.generation != context.generation();
+    let is_outdated = operation.origin.generation != context.generation()
+        || update.offered_version.as_deref() != inputs.offered_version(&spec.resolved.plan_id);
     let is_barred = operation.phase == Phase::Sent && !context.allows(ManagementPolicy::Update);
+    let is_replaced = operation.is_due() && is_outdated;
     if !is_replaced && !is_barred {
         return Some(engine::work_on(operation, context));
     }
@@ -109,7 +193,17 @@ fn remember_doubt(live: &mut Live, update: &Update) {
     if !update.operation.may_have_acted() {
         return;
     }
-    live.unsure.add(&update.fields);
+    live.unsure.plan |= update.fields.plan;
+    live.unsure.maintenance |= update.fields.maintenance;
+    // A key that was only being corrected is left to the next fetch, since it may be ignored by then.
+    let (old, new) = (&live.applied.parameters, &update.properties.parameters);
+    for key in update
+        .fields
+        .keys()
+        .filter(|key| old.get(key) != new.get(key))
+    {
+        live.unsure.add_key(key);
+    }
     if update.fields.plan && !live.unsure_plan_ids.contains(&update.properties.plan_id) {
         live.unsure_plan_ids.push(update.properties.plan_id.clone());
     }
@@ -131,21 +225,27 @@ fn choose(
         Ok(wanted) => wanted,
         Err(causes) => return Decision::waiting_for_secrets(&causes),
     };
-    let asked = live.fields_to_reach(&wanted);
+    let mut asked = live.fields_to_reach(&wanted);
     if asked.is_empty() {
         live.applied.clone_from(&wanted);
     }
     let drift = observe::drift(spec, live);
+    let shown_plan = (drift.plan_id.as_ref()).filter(|id| inputs.plan(id).is_some());
+    (live.target.plan_id).clone_from(shown_plan.unwrap_or(&live.applied.plan_id));
+    // This drift is our own failed update's, so the spec's plan is no change made unasked.
+    asked.plan |= drift.plan_id.is_some() && drift.plan_id == live.failed_plan_id;
     let may_update = context.allows(ManagementPolicy::Update);
     let is_missing = live.observation.finding == Finding::Missing;
     lift_stall(
         live,
         !asked.is_empty() || !drift.parameters.is_empty(),
+        inputs.offered_version(&spec.resolved.plan_id),
         context,
     );
 
     // An observation of the broker's state must not be carried over to a new generation unchecked.
     let rests_on_observation = is_missing
+        || drift.plan_id.is_some()
         || if asked.is_empty() {
             !drift.is_empty()
         } else {
@@ -161,7 +261,7 @@ fn choose(
             "asking the broker what it has",
         );
         return Decision {
-            step: observe::fetch(live),
+            step: Step::call(observe::fetch(live)),
             summary,
         };
     }
@@ -169,10 +269,18 @@ fn choose(
 
     match &live.activity {
         _ if is_missing => Decision::stalled(LifecycleReason::NotFoundAtBroker, observe::MISSING),
+        Activity::UpdateFailed(failure) if failure.cure == Some(Cure::Time) => {
+            let (_, due) = observe::next_correction(&live.observation, context);
+            let message = format!("{}; the next correction is at {due:.0}", failure.words);
+            Decision {
+                step: Step::WaitUntil(due),
+                summary: StatusSummary::reconciling(false, LifecycleReason::Drifted, message),
+            }
+        }
         Activity::UpdateFailed(failure) | Activity::NotApplied(failure) => {
             Decision::stalled(failure.reason, format!("{} ({RETRY})", failure.words))
         }
-        _ if !asked.is_empty() && may_update => start(live, wanted, asked, &drift, inputs, context),
+        _ if !asked.is_empty() && may_update => start(spec, live, wanted, asked, inputs, context),
         _ if !asked.is_empty() => {
             let message = barred(
                 &format!("updating {}", in_words(&asked)),
@@ -193,7 +301,7 @@ fn choose(
             format!("{UNUSABLE}; {RETRY}"),
         ),
         _ if may_update && !drift.parameters.is_empty() => {
-            correct(live, wanted, &drift, inputs, context)
+            correct(spec, live, wanted, inputs, context)
         }
         _ if !drift.is_empty() => {
             let cure = if drift.parameters.is_empty() {
@@ -212,26 +320,34 @@ fn choose(
     }
 }
 
-/// A new generation lifts a stall, and so does having nothing left to send.
-fn lift_stall(live: &mut Live, has_work: bool, context: &Context<'_>) {
-    match &live.activity {
-        Activity::UpdateFailed(failure)
-            if failure.generation != context.generation() || !has_work =>
-        {
-            live.activity = Activity::Idle
+/// A new generation lifts a stall, and so does having nothing left to send, or the failure's own cure.
+fn lift_stall(
+    live: &mut Live,
+    has_work: bool,
+    offered_version: Option<&str>,
+    context: &Context<'_>,
+) {
+    let is_lifted = match &live.activity {
+        Activity::UpdateFailed(failure) => {
+            failure.generation != context.generation()
+                || !has_work
+                || failure.is_outdated(offered_version)
+                || failure.cure == Some(Cure::Time)
+                    && observe::next_correction(&live.observation, context).1 <= context.now
         }
-        Activity::NotApplied(failure) if failure.generation != context.generation() => {
-            live.activity = Activity::Idle
-        }
-        _ => {}
+        Activity::NotApplied(failure) => failure.generation != context.generation(),
+        _ => false,
+    };
+    if is_lifted {
+        live.activity = Activity::Idle;
     }
 }
 
 /// Corrects drifted parameters, less and less eagerly while something keeps changing them back.
 fn correct(
+    spec: &ServiceInstanceSpec,
     live: &mut Live,
     wanted: Properties,
-    drift: &Observed,
     inputs: &Inputs,
     context: &mut Context<'_>,
 ) -> Decision {
@@ -239,7 +355,7 @@ fn correct(
     if context.now < due {
         let message = format!(
             "{} again; the next correction is at {due:.0}",
-            observe::describe(drift, inputs)
+            observe::describe(&observe::drift(spec, live), inputs)
         );
         return Decision {
             step: Step::WaitUntil(due),
@@ -247,47 +363,35 @@ fn correct(
         };
     }
     live.observation.corrections = Some((in_a_row.saturating_add(1), context.now));
-    start(live, wanted, Fields::default(), drift, inputs, context)
+    start(spec, live, wanted, Fields::default(), inputs, context)
 }
 
 fn start(
+    spec: &ServiceInstanceSpec,
     live: &mut Live,
-    properties: Properties,
-    mut fields: Fields,
-    drift: &Observed,
+    wanted: Properties,
+    asked: Fields,
     inputs: &Inputs,
     context: &mut Context<'_>,
 ) -> Decision {
-    drift.parameters.keys().for_each(|key| fields.add_key(key));
-    let changes = Changes {
-        plan_id: fields.plan.then_some(&properties.plan_id),
-        parameters: properties.parameters_of_update(&fields, inputs.plan(&properties.plan_id)),
-        maintenance_version: properties
-            .maintenance_version
-            .as_deref()
-            .filter(|_| fields.maintenance),
-    };
-    let sensitive_values =
-        SensitiveValues::of(&properties.parameters.secret).and(&live.applied.parameters.secret);
-    let mut operation = Operation::new(
-        Action::Update,
-        live.target.clone(),
-        sensitive_values,
-        context.origin(),
-        context.now,
-    );
-    operation.body = Some(context.bodies().update(
-        &live.target,
-        live.applied.maintenance_version.as_deref(),
-        changes,
-    ));
-    let decision = engine::work_on(&mut operation, context);
-    live.activity = Activity::Updating(Box::new(Update {
-        operation,
-        properties,
-        fields,
-    }));
+    let mut update = update_request::next(spec, live, wanted, asked, inputs, context);
+    let decision = engine::work_on(&mut update.operation, context);
+    live.activity = Activity::Updating(Box::new(update));
     decision
+}
+
+/// The version to ask for, if an update is failing and the instance is not on its plan's.
+fn upgrade_to_advise<'a>(
+    spec: &ServiceInstanceSpec,
+    live: &Live,
+    inputs: &'a Inputs,
+) -> Option<&'a str> {
+    let is_failing = matches!(live.activity, Activity::UpdateFailed(_))
+        || live
+            .update()
+            .is_some_and(|it| it.operation.failure.is_some());
+    (inputs.available_version(&live.applied))
+        .filter(|version| is_failing && Some(*version) != spec.maintenance_version.as_deref())
 }
 
 fn origin_of(live: &Live) -> LifecycleReason {

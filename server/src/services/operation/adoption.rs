@@ -18,7 +18,10 @@ pub fn advance(
     failure: Option<&Failure>,
     context: &Context<'_>,
 ) -> Decision {
-    let fetch = Step::call(BrokerRequest::fetch(target.clone(), sensitive_values));
+    let fetch = Step::call(BrokerRequest {
+        author: Some(context.origin().author),
+        ..BrokerRequest::fetch(target.clone(), sensitive_values)
+    });
     let Some(failure) = failure.filter(|failure| failure.generation == context.generation()) else {
         let message = format!("asking broker {} for {}", target.broker, target.id());
         return Decision {
@@ -59,6 +62,12 @@ pub fn apply_failure(
                 reply.words
             ),
         ),
+        Meaning::Done if !target.is_binding() => (
+            LifecycleReason::NotFoundAtBroker,
+            format!(
+                "the broker has {id:?} under another class; delete this object, and create it anew with that class"
+            ),
+        ),
         Meaning::Done => (
             LifecycleReason::CredentialsUnavailable,
             CREDENTIALS_UNAVAILABLE.to_owned(),
@@ -89,6 +98,7 @@ pub fn apply_failure(
         reason,
         words: words.clone(),
         generation: context.generation(),
+        cure: None,
     });
     if *failure != latest {
         context.warn(reason, words);

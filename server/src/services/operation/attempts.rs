@@ -84,6 +84,14 @@ impl<T> Creation<T> {
         }
     }
 
+    /// Why it was given up, if it was.
+    pub fn failure(&self) -> Option<&Failure> {
+        match self {
+            Self::Stalled { failure, .. } | Self::StalledInDoubt(_, failure) => Some(failure),
+            _ => None,
+        }
+    }
+
     /// The id in play, or the one that was given up on.
     pub fn id(&self) -> Option<&str> {
         match self {

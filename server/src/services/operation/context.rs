@@ -13,12 +13,14 @@ use crate::{
         controller::{Settings, StatusSummary, jitter},
         objects::{Authors, ObjectRef},
     },
-    osb::{BrokerRequest, RequestBodies, Target},
+    osb::{BrokerRequest, Reply, RequestBodies, Target},
     support::clock,
 };
 
 /// How many things a message names before it says "and more".
 pub const MOST_NAMED: usize = 5;
+/// How many fetches in a row may fail before an Event says so.
+pub const MOST_FAILED_FETCHES: u32 = 4;
 /// After this many broker timeouts, a call that was never answered is taken to have landed or died.
 const TIMEOUTS_TO_LAND: u32 = 10;
 
@@ -50,6 +52,8 @@ pub struct Schedule {
     pub count: u32,
     /// How many of those, up to the last, got no usable answer at all.
     pub failures: u32,
+    /// Of what the last fetch that found a binding showed.
+    pub digest: Option<u64>,
 }
 
 impl Schedule {
@@ -58,6 +62,7 @@ impl Schedule {
             at,
             count: 0,
             failures: 0,
+            digest: None,
         }
     }
 }
@@ -81,10 +86,14 @@ pub struct Context<'a> {
     pub policies: &'a [ManagementPolicy],
     /// The plan whose `maximum_polling_duration` applies.
     pub plan: Option<&'a ServicePlanSpec>,
+    /// Whether the class lets the object be fetched.
+    pub can_fetch: bool,
     pub transient: TransientState,
     pub events: Vec<PendingEvent>,
     /// The DELETEs that Orphans are to repeat.
     pub repeats: Vec<Operation>,
+    /// The broker whose catalog is to be fetched again.
+    pub stale_catalog: Option<String>,
 }
 
 impl<'a> Context<'a> {
@@ -139,6 +148,46 @@ impl<'a> Context<'a> {
     pub fn next_periodic_fetch(&self) -> Option<Schedule> {
         let interval = self.settings.observe_interval;
         (!interval.is_zero()).then(|| Schedule::first(self.after(jitter(interval))))
+    }
+
+    /// The fetch if it is due, or else the wait for it.
+    pub fn fetch_when_due(&mut self, fetch: impl FnOnce() -> BrokerRequest) -> Step {
+        let interval = self.settings.observe_interval;
+        if self.transient.next_fetch.is_none() && !interval.is_zero() {
+            // At random, so that after a restart not everything is fetched at once.
+            let at = self.after(interval / 1000 * fastrand::u32(1..=1000));
+            self.transient.next_fetch = Some(Schedule::first(at));
+        }
+        match self.transient.next_fetch {
+            None => Step::Idle,
+            Some(schedule) if self.now < schedule.at => Step::WaitUntil(schedule.at),
+            Some(_) => Step::call(fetch()),
+        }
+    }
+
+    /// For when a fetch has been answered. Gives the schedule that it was made by.
+    pub fn begin_next_fetch_interval(&mut self) -> Schedule {
+        let last = (self.transient.next_fetch).unwrap_or(Schedule::first(self.now));
+        self.transient.next_fetch = self.next_periodic_fetch().map(|next| Schedule {
+            digest: last.digest,
+            ..next
+        });
+        last
+    }
+
+    /// Status keeps what was last seen, so an Event tells, once, that it is no longer being checked.
+    pub fn count_failed_fetch(&mut self, last: Schedule, reply: &Reply) {
+        let failures = last.failures.saturating_add(1);
+        if let Some(next_fetch) = &mut self.transient.next_fetch {
+            next_fetch.failures = failures;
+        }
+        if failures == MOST_FAILED_FETCHES {
+            let message = format!(
+                "cannot fetch it, so its status may be out of date; {}",
+                reply.words
+            );
+            self.warn(LifecycleReason::Observing, message);
+        }
     }
 
     /// `target` under an id that was never used. The uid makes it unique, and the time keeps it so when

@@ -1,12 +1,12 @@
 //! Provisioning, binding and rotating: attempts under one id at a time, with clean-up between them.
 
-use sutler_api::{JsonObject, LifecycleReason, ManagementPolicy};
+use sutler_api::{JsonObject, LifecycleReason, ManagementPolicy, Timestamp};
 
 use super::{
     attempts::{AfterCleanup, Attempt, Creation, FailedAttempts},
     context::{Context, Decision, barred},
     engine::{self, Ending},
-    record::{Action, BindTerms, Failure, Operation, Phase},
+    record::{Action, BindTerms, Cure, Failure, Operation, Phase},
     report,
 };
 use crate::{
@@ -28,7 +28,13 @@ pub struct CreateRequest<T> {
 
 impl<T> CreateRequest<T> {
     fn is_same_request(&self, operation: &Operation) -> bool {
-        operation.body.as_ref() == Some(&self.body)
+        // An earlier release put less in `context`, and no edit changes it.
+        let asked = |body: &JsonObject| {
+            let mut body = body.clone();
+            body.remove("context");
+            body
+        };
+        operation.body.as_ref().map(asked) == Some(asked(&self.body))
             && self
                 .target
                 .clone()
@@ -85,6 +91,23 @@ pub fn apply_reply<T>(
         settled => settled,
     };
     None
+}
+
+/// Lifts a stall, with the next attempt due `at`.
+pub fn try_again<T>(creation: &mut Creation<T>, at: Timestamp) {
+    *creation = match std::mem::take(creation) {
+        Creation::Stalled { failure, .. } => Creation::Retrying(FailedAttempts {
+            count: 0,
+            last: failure,
+            not_before: Some(at),
+        }),
+        Creation::StalledInDoubt(mut attempt, _) => {
+            attempt.operation.started_at = at;
+            attempt.operation.phase = Phase::Due(at);
+            Creation::Running(attempt)
+        }
+        unchanged => unchanged,
+    };
 }
 
 /// An edit lifts a stall, and replaces an attempt that the broker is not working on.
@@ -174,10 +197,14 @@ fn fail<T>(
         ending.reason(),
         format!("{}: {words}", report::type_of(operation)),
     );
+    let sent_version = (operation.body.as_ref())
+        .and_then(|body| body.get("maintenance_info")?["version"].as_str());
     let mut failure = Failure {
         reason: ending.reason(),
         words,
         generation: operation.origin.generation,
+        cure: (reply.says_version_conflict())
+            .then(|| Cure::OtherVersion(sent_version.map(str::to_owned))),
     };
     let count = attempt.lost_ids + 1;
     let after_cleanup = match ending {

@@ -32,6 +32,7 @@ pub struct Evaluation<K: Managed> {
     pub transient: TransientState,
     pub events: Vec<PendingEvent>,
     pub repeats: Vec<Operation>,
+    pub stale_catalog: Option<String>,
 }
 
 pub fn evaluate<K: Managed>(
@@ -50,9 +51,11 @@ pub fn evaluate<K: Managed>(
         authors: &old.authors,
         policies: old.object.policies(),
         plan: K::polled_plan(inputs),
+        can_fetch: K::can_fetch(inputs),
         transient,
         events: Vec::new(),
         repeats: Vec::new(),
+        stale_catalog: None,
     };
     let mut stored = old.clone();
     for exchange in exchanges {
@@ -99,6 +102,7 @@ pub fn evaluate<K: Managed>(
         transient: context.transient,
         events: context.events,
         repeats: context.repeats,
+        stale_catalog: context.stale_catalog,
     }
 }
 

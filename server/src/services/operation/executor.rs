@@ -14,7 +14,7 @@ use super::{
     managed::{Exchange, Managed},
 };
 use crate::{
-    catalog::BrokerClient,
+    catalog::{BrokerClient, relist_soon},
     core::{
         access::Actor,
         admission::Writer,
@@ -195,6 +195,9 @@ impl<K: Managed> CacheEntry<K> {
                 let Some((evaluation, inputs)) = entry.evaluate(pass, &writer).await? else {
                     return Ok(None);
                 };
+                if let Some(broker) = &evaluation.stale_catalog {
+                    relist_soon(&writer, broker, pass.settings().retry).await?;
+                }
                 let Stored { object, record, .. } = &evaluation.stored;
                 let entry = Self {
                     uid: Some(object.metadata().uid.clone()),

@@ -39,6 +39,9 @@ pub trait Managed: Rules {
     /// The plan whose polling limit applies.
     fn polled_plan(inputs: &Self::Inputs) -> Option<&ServicePlanSpec>;
 
+    /// Whether its class lets it be fetched.
+    fn can_fetch(inputs: &Self::Inputs) -> bool;
+
     /// Whether a create or update is followed at once by a fetch.
     fn is_observed(_inputs: &Self::Inputs) -> bool {
         false

@@ -95,6 +95,10 @@ pub enum Phase {
     Fetching(PendingOperation),
     /// A bind brought no credentials; this many fetches have failed since.
     Recovering(u32),
+    /// The DELETE keeps being denied, and the catalog is to show that it is the broker that answers.
+    CheckingBroker,
+    /// It is, and a fetch is to show that there is nothing to delete.
+    CheckingAbsence,
 }
 
 /// The write that called for an operation.
@@ -134,6 +138,12 @@ pub struct Operation {
     pub failure: Option<String>,
     /// What the last poll said.
     pub progress: Option<String>,
+    /// What the broker said when it succeeded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_words: Option<String>,
+    /// For a delete: how many attempts in a row got an answer that may mean "no such thing".
+    #[serde(default)]
+    pub denials: u32,
 }
 
 impl Operation {
@@ -159,6 +169,8 @@ impl Operation {
             running_create: None,
             failure: None,
             progress: None,
+            last_words: None,
+            denials: 0,
         }
     }
 
@@ -217,10 +229,27 @@ impl Operation {
     }
 }
 
-/// Why the server gave up on a create or update. It lasts until the next generation.
+/// Why the server gave up on a create or update. It lasts until the next generation, or its `cure`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Failure {
     pub reason: LifecycleReason,
     pub words: String,
     pub generation: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cure: Option<Cure>,
+}
+
+/// What makes a failed request worth another try, though nobody has asked for one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Cure {
+    /// A catalog in which the plan has another maintenance version than this.
+    OtherVersion(Option<String>),
+    Time,
+}
+
+impl Failure {
+    /// Whether it was for a version other than the one that the plan now `offers`.
+    pub fn is_outdated(&self, offers: Option<&str>) -> bool {
+        matches!(&self.cure, Some(Cure::OtherVersion(version)) if version.as_deref() != offers)
+    }
 }

@@ -5,6 +5,8 @@ use sutler_api::{CleanupStatus, CurrentOperation, LifecycleReason, Timestamp};
 use super::record::{Action, Operation, Phase};
 use crate::core::controller::StatusSummary;
 
+const ATTEMPTS_BEFORE_ADVICE: u32 = 3;
+
 pub fn type_of(operation: &Operation) -> &'static str {
     match (operation.action, operation.target.is_binding()) {
         (Action::Create, false) => "Provision",
@@ -46,6 +48,9 @@ pub fn progress_of(operation: &Operation) -> String {
         Phase::Fetching(_) | Phase::Recovering(_) => {
             format!("fetching the credentials from broker {broker}")
         }
+        Phase::CheckingBroker | Phase::CheckingAbsence => {
+            format!("asking broker {broker} whether it still has it")
+        }
     };
     if let Some(progress) = &operation.progress {
         message = format!("{message}: {progress}");
@@ -54,6 +59,23 @@ pub fn progress_of(operation: &Operation) -> String {
         message = format!("{message}; last time, {failure}");
     }
     message
+}
+
+/// The end of the message about an object's DELETE, once that keeps failing.
+pub fn way_out(deletion: &Operation) -> &'static str {
+    if deletion.attempts > ATTEMPTS_BEFORE_ADVICE {
+        "; if the broker cannot be mended, an admin can force the deletion, which leaves an Orphan"
+    } else {
+        ""
+    }
+}
+
+/// `message`, and what the broker said when the operation succeeded.
+pub fn with_last_words(message: String, last_words: Option<&str>) -> String {
+    match last_words {
+        Some(words) => format!("{message}; it says: {words}"),
+        None => message,
+    }
 }
 
 pub fn current_operation(operation: &Operation) -> CurrentOperation {

@@ -33,6 +33,7 @@ fn after_cleanup<K: Managed>(harness: &mut Harness<K>) -> &'static str {
             RequestKind::Delete => "DELETE",
             RequestKind::Poll(_) => "poll",
             RequestKind::Fetch => "fetch",
+            RequestKind::Catalog => "catalog",
         },
     }
 }

@@ -27,6 +27,7 @@ use crate::{
 #[derive(Default)]
 pub struct Inputs {
     plan: Option<Arc<Stored<ServicePlan>>>,
+    can_fetch: bool,
     dependants: Vec<ObjectRef>,
 }
 
@@ -40,6 +41,11 @@ impl Managed for Orphan {
             inputs.plan = txn
                 .plan_by_id(&target.broker, &target.service_id, &target.plan_id)
                 .await?;
+            let class = txn.class_by_id(&target.broker, &target.service_id).await?;
+            inputs.can_fetch = class.is_some_and(|class| match target.is_binding() {
+                true => class.object.spec.bindings_retrievable,
+                false => class.object.spec.instances_retrievable,
+            });
             if !target.is_binding() {
                 inputs.dependants = txn
                     .lookup(&target.instance_dependants(), MOST_NAMED + 1)
@@ -62,6 +68,10 @@ impl Managed for Orphan {
 
     fn polled_plan(inputs: &Inputs) -> Option<&ServicePlanSpec> {
         inputs.plan.as_ref().map(|plan| &plan.object.spec)
+    }
+
+    fn can_fetch(inputs: &Inputs) -> bool {
+        inputs.can_fetch
     }
 
     fn operations(record: &mut OrphanRecord) -> Vec<&mut Operation> {

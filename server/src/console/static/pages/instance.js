@@ -56,6 +56,7 @@ const actions = (instance) => [
 export function instancePage(context) {
   const [namespace, name] = context.params;
   const parameters = region();
+  const attributes = region();
   let bindingCount = 0;
   const request = {
     path: collectionPath('servicebindings', namespace),
@@ -68,9 +69,11 @@ export function instancePage(context) {
   });
 
   return objectPage('ServiceInstance', context, {
-    main: region(card('Bindings', bindings), parameters),
-    onChange: (/** @type {Instance} */ { spec }) =>
-      show(parameters, card('Parameters', parameterFacts(spec.parameters))),
+    main: region(card('Bindings', bindings), parameters, attributes),
+    onChange: (/** @type {Instance} */ { spec, status }) => {
+      show(parameters, card('Parameters', parameterFacts(spec.parameters)));
+      show(attributes, status.attributes && card('Attributes', parameterFacts(status.attributes)));
+    },
     lead: ({ spec }) => `${spec.class} · ${spec.plan} · in ${namespace}`,
     details,
     actions,

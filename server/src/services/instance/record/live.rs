@@ -12,7 +12,7 @@ use crate::{
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Live {
-    /// Its plan is the applied one.
+    /// Its plan is the applied one, unless the broker shows another of the catalog's.
     pub target: Target,
     pub applied: Properties,
     pub activity: Activity,
@@ -22,6 +22,12 @@ pub struct Live {
     /// The plans that those updates asked for.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unsure_plan_ids: Vec<String>,
+    /// The plan that a failed update asked for. Some brokers record it all the same.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failed_plan_id: Option<String>,
+    /// What the broker said when the last create or update succeeded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_words: Option<String>,
     /// The broker said `instance_usable: false`, and no update has succeeded since.
     pub is_broken: bool,
     /// `None` if it was adopted.
@@ -50,6 +56,9 @@ pub struct Update {
     pub operation: Operation,
     pub properties: Properties,
     pub fields: Fields,
+    /// The version of the spec's plan when the request was made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub offered_version: Option<String>,
 }
 
 /// What fetches have shown.
@@ -109,12 +118,19 @@ impl Live {
         SensitiveValues::of(&self.applied.parameters.secret)
     }
 
-    /// The broker has `properties`, so no earlier update is in doubt any more.
-    pub fn apply(&mut self, properties: Properties) {
-        self.target.plan_id.clone_from(&properties.plan_id);
+    /// The broker has `properties`, so no earlier update of `fields` is in doubt any more.
+    pub fn apply(&mut self, properties: Properties, fields: &Fields) {
         self.applied = properties;
-        self.unsure = Fields::default();
-        self.unsure_plan_ids.clear();
+        self.unsure.maintenance &= !fields.maintenance;
+        self.unsure
+            .parameters
+            .take_if(|_| fields.parameters.is_some());
+        if fields.plan {
+            self.target.plan_id.clone_from(&self.applied.plan_id);
+            self.unsure.plan = false;
+            self.unsure_plan_ids.clear();
+            self.failed_plan_id = None;
+        }
     }
 
     /// What an update to `wanted` must carry, drift apart.

@@ -4,12 +4,12 @@ mod live;
 mod properties;
 
 use serde::{Deserialize, Serialize};
-use sutler_api::{ObjectKey, ServiceInstance, ServiceInstanceSpec, Timestamp};
+use sutler_api::{JsonObject, ObjectKey, ServiceInstance, ServiceInstanceSpec, Timestamp};
 use sutler_store::Term;
 
 pub use self::{
     live::{Activity, Finding, Live, Observation, Update},
-    properties::{Fields, Properties},
+    properties::{Fields, Properties, is_older},
 };
 use crate::{
     catalog::record::plan_use,
@@ -28,6 +28,11 @@ pub struct InstanceRecord {
     /// Beside the state, since a broker may give it with a 202 and never again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dashboard_url: Option<String>,
+    #[serde(default, skip_serializing_if = "JsonObject::is_empty")]
+    pub attributes: JsonObject,
+    /// How many times in a row fetches changed those two, and when the last did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fetched_changes: Option<(u32, Timestamp)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,13 +60,19 @@ pub struct Deletion {
     pub applied: Option<Properties>,
     /// The plans that it may be on.
     pub plan_ids: Vec<String>,
+    /// Runs in place of the DELETE, at a broker that asks for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub upgrade: Option<Operation>,
+    /// The version that the last such upgrade was to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tried_version: Option<String>,
 }
 
 impl InstanceRecord {
     pub fn released(was_deprovisioned: bool) -> Self {
         Self {
             state: InstanceState::Released { was_deprovisioned },
-            dashboard_url: None,
+            ..Self::default()
         }
     }
 
@@ -99,7 +110,7 @@ impl InstanceRecord {
         }
     }
 
-    /// The applied and in-flight plans: each one that the instance may be on at the broker.
+    /// The applied, observed and in-flight plans: each one that the instance may be on at the broker.
     pub fn plan_ids(&self) -> Vec<&str> {
         let mut ids: Vec<&str> = match &self.state {
             InstanceState::Live(live) => live.unsure_plan_ids.iter().map(String::as_str).collect(),
@@ -114,6 +125,7 @@ impl InstanceRecord {
             InstanceState::Adopting(_) | InstanceState::Released { .. } => Vec::new(),
         };
         ids.extend(self.applied_plan_id());
+        ids.extend(self.live().map(|live| live.target.plan_id.as_str()));
         ids.extend(
             self.in_flight()
                 .map(|properties| properties.plan_id.as_str()),
@@ -128,7 +140,9 @@ impl InstanceRecord {
         match &self.state {
             InstanceState::Creating(creation) => creation.active(),
             InstanceState::Live(live) => live.update().map(|update| &update.operation),
-            InstanceState::Deleting(deletion) => Some(&deletion.operation),
+            InstanceState::Deleting(deletion) => {
+                deletion.upgrade.as_ref().or(Some(&deletion.operation))
+            }
             InstanceState::Adopting(_) | InstanceState::Released { .. } => None,
         }
     }
@@ -140,7 +154,9 @@ impl InstanceRecord {
                 Activity::Updating(update) => Some(&mut update.operation),
                 _ => None,
             },
-            InstanceState::Deleting(deletion) => Some(&mut deletion.operation),
+            InstanceState::Deleting(deletion) => {
+                deletion.upgrade.as_mut().or(Some(&mut deletion.operation))
+            }
             InstanceState::Adopting(_) | InstanceState::Released { .. } => None,
         }
     }

@@ -6,10 +6,13 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use sutler_api::{
-    Cause, JsonObject, ParametersSource, SchemaUse, ServiceInstanceSpec, ServicePlanSpec,
+    Cause, Faults, JsonObject, ParametersSource, SchemaUse, ServiceInstanceSpec, ServicePlanSpec,
 };
 
 use crate::{secrets::SecretValues, services::parameters::Parameters, support::schema::Schema};
+
+/// Each try validates all the parameters.
+const MOST_TRIED_KEYS: usize = 128;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -43,14 +46,22 @@ impl Properties {
             Some(applied) => applied.parameters.clone(),
             None => Parameters::merge(defaults, &spec.parameters, &spec.parameters_from, secrets)?,
         };
-        let maintenance_version =
-            match applied.filter(|applied| applied.plan_id == spec.resolved.plan_id) {
-                Some(applied) if applied.asked_version == spec.maintenance_version => {
-                    applied.maintenance_version.clone()
-                }
-                Some(_) => spec.maintenance_version.clone(),
-                None => plan.and_then(|plan| Some(plan.maintenance_info.as_ref()?.version.clone())),
-            };
+        let offered = plan.and_then(|plan| Some(&plan.maintenance_info.as_ref()?.version));
+        let maintenance_version = match applied.filter(|it| it.plan_id == spec.resolved.plan_id) {
+            Some(applied) => {
+                let has = applied.maintenance_version.as_ref();
+                let is_outstanding = |asked: &&String| {
+                    Some(*asked) != applied.asked_version.as_ref()
+                        || Some(*asked) == offered && has.is_none_or(|has| is_older(has, asked))
+                };
+                spec.maintenance_version
+                    .as_ref()
+                    .filter(is_outstanding)
+                    .or(has)
+            }
+            None => offered,
+        }
+        .cloned();
         Ok(Self {
             plan: spec.plan.clone(),
             plan_id: spec.resolved.plan_id.clone(),
@@ -81,35 +92,70 @@ impl Properties {
         }
     }
 
-    /// The `parameters` of an update to `plan` that carries `fields`: all of them, less the unchanged keys
-    /// that the plan's update schema does not list.
+    /// The `parameters` of an update to `plan` that carries `fields`: the keys that changed, and those without
+    /// which the plan's update schema would refuse them, unless they are `ignored`.
     pub fn parameters_of_update(
         &self,
         fields: &Fields,
         plan: Option<&ServicePlanSpec>,
+        ignored: &[String],
     ) -> Option<JsonObject> {
         let changed = fields.parameters.as_ref()?;
-        let mut parameters = self.parameters.revealed();
-        if let Some(schema) =
-            plan.and_then(|plan| Schema::compile(plan.schema(SchemaUse::Update)?).ok())
-        {
-            parameters.retain(|key, _| changed.contains(key) || schema.lists(key));
+        let (mut sent, mut unchanged): (JsonObject, JsonObject) =
+            (self.parameters.revealed().into_iter()).partition(|(key, _)| changed.contains(key));
+        if sent.is_empty() {
+            // An empty object says something only when the last key was removed.
+            return (unchanged.is_empty() && !changed.is_empty()).then_some(sent);
         }
-        // An empty object says something only when the last key was removed.
-        (!parameters.is_empty() || !changed.is_empty()).then_some(parameters)
+        let schema = plan.and_then(|plan| Schema::compile(plan.schema(SchemaUse::Update)?).ok());
+        let Some(schema) = schema.filter(|schema| !accepts(schema, &sent)) else {
+            return Some(sent);
+        };
+        let ignored: BTreeSet<_> = ignored.iter().collect();
+        unchanged.retain(|key, _| schema.lists(key) && !ignored.contains(key));
+        sent.extend(unchanged.clone());
+        // A requirement can hide behind any keyword, so the schema itself is asked about each key.
+        if accepts(&schema, &sent) {
+            for (key, value) in unchanged.into_iter().take(MOST_TRIED_KEYS) {
+                sent.remove(&key);
+                if !accepts(&schema, &sent) {
+                    sent.insert(key, value);
+                }
+            }
+        }
+        Some(sent)
     }
+}
+
+fn accepts(schema: &Schema, parameters: &JsonObject) -> bool {
+    let mut faults = Faults::default();
+    schema.validate(&parameters.clone().into(), "", &mut faults);
+    faults.is_empty()
+}
+
+/// False unless both are semantic versions.
+pub fn is_older(version: &str, other: &str) -> bool {
+    let parsed = |text| semver::Version::parse(text).ok();
+    (parsed(version).zip(parsed(other)))
+        .is_some_and(|(one, other)| one.cmp_precedence(&other).is_lt())
 }
 
 /// A part of an instance's properties.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Fields {
     pub plan: bool,
-    /// The keys that changed. With none, the parameters are sent again as they are.
+    /// The keys that changed. With none, an update was requested all the same.
     pub parameters: Option<BTreeSet<String>>,
     pub maintenance: bool,
 }
 
 impl Fields {
+    pub const VERSION: Self = Self {
+        plan: false,
+        parameters: None,
+        maintenance: true,
+    };
+
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }

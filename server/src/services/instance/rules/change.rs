@@ -1,11 +1,11 @@
 //! Judges what a write asks of the broker: a change of plan, a version, and the parameters that would be sent.
 
-use sutler_api::{CauseReason, SchemaUse, ServiceInstance, ServicePlanSpec};
+use sutler_api::{CauseReason, Faults, SchemaUse, ServiceInstance, ServicePlanSpec};
 
 use crate::{
     core::admission::Write,
     services::{
-        instance::record::{InstanceRecord, InstanceState, Properties},
+        instance::record::{Fields, InstanceRecord, InstanceState, Properties},
         operation::record::{Action, Phase},
         parameters::check_schema,
     },
@@ -33,7 +33,10 @@ pub async fn check(
                 spec.update_requests,
             )
     });
-    if changes_plan && write.new.record.owes_delete() {
+    let follows_broker = write.new.record.live().is_some_and(|live| {
+        live.target.plan_id != live.applied.plan_id && live.target.plan_id == spec.resolved.plan_id
+    });
+    if changes_plan && !follows_broker && write.new.record.owes_delete() {
         check_plans_are_updatable(write).await?;
     }
     if let Some(plan) = plan.filter(|_| changes_version) {
@@ -126,16 +129,44 @@ async fn check_parameters(
             if let Some(live) = write.new.record.live() {
                 fields.add(&live.unsure);
             }
-            (
-                SchemaUse::Update,
-                wanted.parameters_of_update(&fields, plan),
-            )
+            let overwritten = plan
+                .and_then(|plan| ignored_but_required(&wanted, &fields, plan, &spec.ignore_drift));
+            if let Some(key) = overwritten {
+                let message = format!(
+                    "the plan takes no update without {key:?}, which would overwrite its value at the broker; give that value in this edit, or take it out of ignoreDrift"
+                );
+                write.faults.invalid("spec.ignoreDrift", message);
+                return Ok(());
+            }
+            let sent = wanted.parameters_of_update(&fields, plan, &spec.ignore_drift);
+            (SchemaUse::Update, sent)
         }
     };
     if let Some((plan, sent)) = plan.zip(sent) {
         check_schema(plan, purpose, sent, &mut write.faults);
     }
     Ok(())
+}
+
+/// An unchanged key in `ignored` without which the plan's update schema refuses the update.
+fn ignored_but_required(
+    wanted: &Properties,
+    fields: &Fields,
+    plan: &ServicePlanSpec,
+    ignored: &[String],
+) -> Option<String> {
+    let is_valid = |ignored| {
+        let sent = wanted.parameters_of_update(fields, Some(plan), ignored)?;
+        let mut faults = Faults::default();
+        check_schema(plan, SchemaUse::Update, sent.clone(), &mut faults);
+        faults.is_empty().then_some(sent)
+    };
+    if ignored.is_empty() || is_valid(ignored).is_some() {
+        return None;
+    }
+    let needed = is_valid(&[])?;
+    let is_overwritten = |key: &&String| needed.contains_key(*key) && !fields.has_key(key);
+    ignored.iter().find(is_overwritten).cloned()
 }
 
 /// What the broker will have when this write is carried out. `None` if the write leads to a provision.

@@ -3,6 +3,8 @@
 //! Limits are judged only when a reply comes. So after a long pause or outage the broker is always asked once
 //! more, and something that succeeded meanwhile is never cleaned up as a failure.
 
+mod deletion;
+
 use sutler_api::{LifecycleReason, Timestamp};
 
 use super::{
@@ -85,7 +87,8 @@ pub fn advance(operation: &mut Operation, context: &mut Context<'_>) -> Step {
         Phase::Polling(pending) | Phase::Probing(pending) | Phase::AwaitingCreate(pending) => {
             RequestKind::Poll(pending.token.clone())
         }
-        Phase::Fetching(_) | Phase::Recovering(_) => RequestKind::Fetch,
+        Phase::Fetching(_) | Phase::Recovering(_) | Phase::CheckingAbsence => RequestKind::Fetch,
+        Phase::CheckingBroker => RequestKind::Catalog,
     };
     Step::call(BrokerRequest {
         kind,
@@ -116,6 +119,12 @@ pub fn apply_reply(
     reply: &Reply,
     context: &mut Context<'_>,
 ) -> Option<Ending> {
+    if operation.phase == Phase::Sent && may_be_about_catalog(operation, reply) {
+        context.stale_catalog = Some(operation.target.broker.clone());
+    }
+    if reply.meaning == Meaning::Done && !reply.words.is_empty() {
+        operation.last_words = Some(reply.words.clone());
+    }
     let mut engine = Engine {
         operation,
         reply,
@@ -132,11 +141,20 @@ pub fn apply_reply(
         (Phase::AwaitingCreate(pending), _) => engine.interrupted_create_polled(&pending),
         (Phase::Fetching(pending), _) => engine.fetched(&pending),
         (Phase::Recovering(failures), _) => engine.recovered(failures),
+        (Phase::CheckingBroker, _) => engine.broker_checked(),
+        (Phase::CheckingAbsence, _) => engine.absence_checked(),
     };
     if ending.is_some() || operation.is_due() {
         context.transient.polls.remove(operation.target.id());
     }
     ending
+}
+
+/// A plan or version that the broker no longer offers has no status of its own: brokers answer 400, 422 or 500.
+fn may_be_about_catalog(operation: &Operation, reply: &Reply) -> bool {
+    let is_refused = reply.meaning == Meaning::Refused;
+    is_refused && operation.action != Action::Delete
+        || operation.attempts == 1 && (is_refused || reply.status == Some(500))
 }
 
 fn raise_doubt(operation: &mut Operation, doubt: Doubt) {
@@ -181,19 +199,6 @@ impl Engine<'_, '_> {
         }
         raise_doubt(self.operation, doubt);
         self.retry_until_deadline()
-    }
-
-    fn delete_answered(&mut self) -> Option<Ending> {
-        match (self.reply.meaning, self.operation.running_create.clone()) {
-            (Meaning::Done, _) => self.deleted(Doubt::MayStillArrive),
-            (Meaning::Working, _) => self.accepted(),
-            (Meaning::Gone | Meaning::Blocked, Some(create)) => {
-                self.operation.failure = Some(self.reply.words.clone());
-                self.poll_at_once(Phase::AwaitingCreate(create))
-            }
-            (Meaning::Gone, None) => self.deleted(Doubt::MayStillFinish),
-            _ => self.retry(self.reply.words.clone(), Timestamp::MAX),
-        }
     }
 
     /// A poll of a create or an update.
@@ -242,29 +247,6 @@ impl Engine<'_, '_> {
         }
     }
 
-    fn delete_polled(&mut self, pending: &PendingOperation) -> Option<Ending> {
-        let failure = match self.reply.meaning {
-            Meaning::Done | Meaning::Gone => return self.deleted(Doubt::MayStillArrive),
-            Meaning::Failed => self.reported_failure(),
-            Meaning::Refused | Meaning::NotFound => self.reply.words.clone(),
-            _ if self.is_past_limit(pending) => self.limit_passed(),
-            _ => return self.poll_again(pending),
-        };
-        self.retry(failure, Timestamp::MAX)
-    }
-
-    fn interrupted_create_polled(&mut self, pending: &PendingOperation) -> Option<Ending> {
-        match self.reply.meaning {
-            Meaning::Done | Meaning::Failed | Meaning::NotFound | Meaning::Gone => {}
-            _ if self.is_past_limit(pending) => raise_doubt(self.operation, Doubt::MayStillFinish),
-            _ => return self.poll_again(pending),
-        }
-        self.operation.running_create = None;
-        self.operation.progress = None;
-        self.operation.phase = Phase::Due(self.context.now);
-        None
-    }
-
     fn fetched(&mut self, pending: &PendingOperation) -> Option<Ending> {
         match self.reply.meaning {
             Meaning::Done if self.lacks_credentials() => self.credentials_lost(),
@@ -303,33 +285,6 @@ impl Engine<'_, '_> {
         }
     }
 
-    /// The broker has confirmed the DELETE. It is repeated later if the create's doubt is one that this
-    /// confirmation `leaves_open`. Even a 200 leaves an unanswered create open: it may be about a replay,
-    /// and many brokers give it for an id that they have not seen.
-    fn deleted(&mut self, leaves_open: Doubt) -> Option<Ending> {
-        if self.operation.doubt >= leaves_open {
-            let at = self.context.after_calls_have_landed();
-            let Operation {
-                target,
-                sensitive_values,
-                origin,
-                ..
-            } = self.operation.clone();
-            let repeat = Operation::new(
-                Action::Delete,
-                target,
-                sensitive_values,
-                origin,
-                self.context.now,
-            );
-            self.context.repeats.push(Operation {
-                phase: Phase::Due(at),
-                ..repeat
-            });
-        }
-        Some(Ending::Succeeded)
-    }
-
     fn accepted(&mut self) -> Option<Ending> {
         let pending = PendingOperation {
             token: self.reply.token(),
@@ -337,6 +292,7 @@ impl Engine<'_, '_> {
         };
         let limit = self.limit_of(&pending);
         self.operation.phase = Phase::Polling(pending);
+        self.operation.progress = Some(self.reply.words.clone()).filter(|words| !words.is_empty());
         if self.operation.action != Action::Delete {
             self.operation.failure = None;
         }
@@ -363,21 +319,20 @@ impl Engine<'_, '_> {
         self.schedule(self.limit_of(pending))
     }
 
+    fn poll_schedule(&mut self) -> &mut Schedule {
+        let polls = &mut self.context.transient.polls;
+        (polls.entry(self.operation.target.id().to_owned()))
+            .or_insert(Schedule::first(self.context.now))
+    }
+
     fn schedule(&mut self, limit: Timestamp) -> Option<Ending> {
         let (now, backoff) = (self.context.now, self.context.settings.poll);
-        let schedule = self
-            .context
-            .transient
-            .polls
-            .entry(self.operation.target.id().to_owned())
-            .or_insert(Schedule::first(now));
+        let retry_after = self.reply.retry_after;
+        let schedule = self.poll_schedule();
         // `Retry-After: 0` must not make a tight loop.
-        let delay = self
-            .reply
-            .retry_after
-            .map_or(backoff.plain(schedule.count), |asked| {
-                asked.max(backoff.plain(0))
-            });
+        let delay = retry_after.map_or(backoff.plain(schedule.count), |asked| {
+            asked.max(backoff.plain(0))
+        });
         schedule.at = clock::after(now, delay).min(limit);
         schedule.count = schedule.count.saturating_add(1);
         None
