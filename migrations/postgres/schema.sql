@@ -22,12 +22,14 @@ CREATE TABLE sutler_entries (
 CREATE TABLE sutler_log (
     revision bigint PRIMARY KEY,
     logged bigint NOT NULL,
-    changes bytea NOT NULL
+    changes bytea NOT NULL,
+    -- Random, so that a replica can tell when a failover has replaced a commit that it had seen.
+    commit_id bigint NOT NULL DEFAULT 0
 );
 -- Compressing a row would take longer than writing it, with the lock held.
 ALTER TABLE sutler_log ALTER changes SET STORAGE EXTERNAL;
 
--- One row: which replica's turn it is to reconcile, and until when.
+-- One row: which replica holds the lease to reconcile, and until when.
 CREATE TABLE sutler_lease (
     single boolean PRIMARY KEY DEFAULT true CHECK (single),
     epoch bigint NOT NULL DEFAULT 0,

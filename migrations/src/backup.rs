@@ -8,7 +8,7 @@ use sutler_store::{
     seal::SealingKey,
 };
 
-use crate::{data_dir::DataDir, database, refusal, steps::CURRENT_FORMAT};
+use crate::{checks, data_dir::DataDir, database, steps::CURRENT_FORMAT};
 
 /// A consistent copy of `store` as it is now. Writes go on while it is read.
 pub async fn backup(store: &Store, key: &SealingKey) -> Result<Backup> {
@@ -25,8 +25,8 @@ pub async fn restore(
 ) -> Result<Summary> {
     let summary = backup::verify(file).await?;
     let place = format!("the backup {}", file.display());
-    refusal::check_format(&place, summary.format, CURRENT_FORMAT)?;
-    refusal::check_key(&place, Some(&summary.key_fingerprint), key)?;
+    checks::check_format(&place, summary.format, CURRENT_FORMAT)?;
+    checks::check_key(&place, Some(&summary.key_fingerprint), key)?;
     match postgres_url {
         Some(url) => database::restore(url, file, &summary).await?,
         None => DataDir::lock(data_dir)?.restore(file, &summary).await?,

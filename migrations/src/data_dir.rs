@@ -14,12 +14,12 @@ use std::{
 use sutler_store::{
     Error, Location, Options, Result, Store,
     backup::{self, Summary},
-    durable,
+    crash, durable,
     seal::SealingKey,
 };
 
 use crate::{
-    database, refusal,
+    checks, database,
     steps::{self, STEPS, Step},
 };
 
@@ -68,7 +68,7 @@ impl DataDir {
         })?;
         let format = read_format(&path.join(FORMAT_FILE))?;
         let place = format!("the data directory {}", path.display());
-        refusal::check_format(&place, format.unwrap_or(1), steps::newest(steps))?;
+        checks::check_format(&place, format.unwrap_or(1), steps::newest(steps))?;
         let fingerprint = read_line(&path.join(FINGERPRINT_FILE))?;
         Ok(Self {
             path: path.to_owned(),
@@ -99,10 +99,7 @@ impl DataDir {
         let mut options = Options::new(location);
         configure(&mut options);
         let store = match postgres_url {
-            Some(url) => {
-                database::prepare(url, key, self.steps).await?;
-                Store::open(options).await?
-            }
+            Some(url) => database::open(url, options, key, self.steps).await?,
             None => self.open_sled(options, key).await?,
         };
         self.make_private();
@@ -119,7 +116,7 @@ impl DataDir {
                 "a restore into {place} did not finish; run `sutler restore` again"
             )));
         }
-        refusal::check_key(&place, self.fingerprint.as_deref(), key)?;
+        checks::check_key(&place, self.fingerprint.as_deref(), key)?;
         let newest = steps::newest(self.steps);
         if let Some(format) = self.format {
             if !Location::holds_sled(&self.folder(format)) {
@@ -129,7 +126,7 @@ impl DataDir {
                 )));
             }
             if format < newest {
-                self.upgrade(format, newest).await?;
+                self.upgrade(key, format, newest).await?;
             }
         } else if (1..newest).any(|older| self.folder(older).exists()) {
             return Err(Error::Open(format!(
@@ -138,6 +135,7 @@ impl DataDir {
         }
         let store = Store::open(options).await?;
         if self.format != Some(newest) {
+            crash::point("upgrade");
             self.write_line(FORMAT_FILE, &newest.to_string())?;
             durable::sync_parent(&self.path)
                 .map_err(cannot("sync the folder above", &self.path))?;
@@ -148,13 +146,18 @@ impl DataDir {
         Ok(store)
     }
 
-    async fn upgrade(&self, from: u32, to: u32) -> Result<()> {
+    async fn upgrade(&self, key: &SealingKey, from: u32, to: u32) -> Result<()> {
         let (old, new) = (self.folder(from), self.folder(to));
         remove_folder(&new)?;
-        copy_folder(&old, &new).map_err(cannot("copy", &old))?;
-        let store = Store::open(Options::new(Location::Sled(new))).await?;
-        let outcome = steps::run(&store, self.steps, from).await;
-        store.close().await;
+        let outcome = async {
+            copy_folder(&old, &new).map_err(cannot("copy", &old))?;
+            steps::run(Location::Sled(new.clone()), key, self.steps, from).await
+        }
+        .await;
+        if outcome.is_err() {
+            // It may be what filled the disk, and the older version needs that room.
+            let _ = fs::remove_dir_all(&new);
+        }
         outcome
     }
 
@@ -170,7 +173,7 @@ impl DataDir {
         }
         self.make_private();
         remove_folder(&draft)?;
-        refusal::check_unchanged(file, summary, &backup::load_into_sled(file, &draft).await?)?;
+        checks::check_unchanged(file, summary, &backup::load_into_sled(file, &draft).await?)?;
         self.write_line(FINGERPRINT_FILE, &summary.key_fingerprint)?;
         self.write_line(FORMAT_FILE, &summary.format.to_string())?;
         fs::rename(&draft, self.folder(summary.format))
@@ -234,6 +237,7 @@ fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
         } else {
             fs::copy(item.path(), &target)?;
             durable::sync(&target)?;
+            crash::point("upgrade");
         }
     }
     durable::sync(to)

@@ -8,89 +8,116 @@ use std::path::Path;
 use sutler_store::{
     Error, Location, Options, Result, Store,
     backup::{self, Summary},
+    crash,
     postgres::Session,
     seal::SealingKey,
 };
 
 use crate::{
-    refusal,
+    checks,
     steps::{self, Step},
 };
 
 const SCHEMA: &str = include_str!("../postgres/schema.sql");
 const PLACE: &str = "the PostgreSQL database";
 /// Replicas that start together take turns. The number is "sutler" in ASCII.
-const BEGIN_TURN: &str = "BEGIN; SELECT pg_advisory_xact_lock(x'7375746c6572'::bigint)";
+const BEGIN_LOCKED: &str = "BEGIN; SELECT pg_advisory_xact_lock(x'7375746c6572'::bigint)";
+
+pub(crate) async fn open(
+    url: &str,
+    options: Options,
+    key: &SealingKey,
+    steps: &[Step],
+) -> Result<Store> {
+    let session = Session::for_start_up(url).await?;
+    prepare(&session, url, key, steps).await?;
+    let store = Store::open(options).await?;
+    // The store keeps to the format that it first sees, and a newer replica may have come in between.
+    let format = (session.client).query_one("SELECT format FROM sutler_head", &[]);
+    let format: i32 = session.call(format).await?.try_get(0)?;
+    checks::check_format(PLACE, format.cast_unsigned(), steps::newest(steps))?;
+    Ok(store)
+}
 
 /// Makes the tables if there are none, checks the format and the key, and upgrades if need be.
-pub(crate) async fn prepare(url: &str, key: &SealingKey, steps: &[Step]) -> Result<()> {
+async fn prepare(locked: &Session, url: &str, key: &SealingKey, steps: &[Step]) -> Result<()> {
     let newest = steps::newest(steps);
-    let turn = Session::for_start_up(url).await?;
-    if !begin_turn(&turn).await? {
-        create_tables(&turn, newest).await?;
+    if !begin_locked(locked).await? {
+        create_tables(locked, newest).await?;
     }
     let head = "SELECT format, upgrading_from, key_fingerprint FROM sutler_head";
-    let head = turn.call(turn.client.query_one(head, &[])).await?;
+    let head = locked.call(locked.client.query_one(head, &[])).await?;
     let format = head.try_get::<_, i32>(0)?.cast_unsigned();
     let unfinished = head.try_get::<_, Option<i32>>(1)?.map(i32::cast_unsigned);
     let fingerprint: Option<&str> = head.try_get(2)?;
-    refusal::check_format(PLACE, format, newest)?;
-    refusal::check_key(PLACE, fingerprint, key)?;
+    checks::check_format(PLACE, format, newest)?;
+    checks::check_key(PLACE, fingerprint, key)?;
     if format < newest || unfinished.is_some() {
-        turn.execute("SET idle_in_transaction_session_timeout = 0")
-            .await?;
-        upgrade(url, steps, format, unfinished).await?;
+        let from = unfinished.unwrap_or(format);
+        (locked.execute("SET idle_in_transaction_session_timeout = 0")).await?;
+        begin_upgrade(url, steps, from, unfinished.is_some()).await?;
+        steps::run(Location::Postgres(url.to_owned()), key, steps, from).await?;
+        // Only the holder of the lock can finish. The log holds values in the old format, which no watch may be shown.
+        let finish = "UPDATE sutler_head SET upgrading_from = NULL; TRUNCATE sutler_log";
+        locked.execute(finish).await?;
+        crash::point("upgrade");
     }
     if fingerprint.is_none() {
-        remember_key(&turn, &key.fingerprint()).await?;
+        remember_key(locked, &key.fingerprint()).await?;
     }
-    turn.execute("COMMIT").await
+    locked.execute("COMMIT").await
 }
 
-async fn upgrade(url: &str, steps: &[Step], format: u32, unfinished: Option<u32>) -> Result<()> {
-    let (from, newest) = (unfinished.unwrap_or(format), steps::newest(steps));
-    let saved = format!("sutler_entries_format_{from}");
-    let start = match unfinished {
-        None => {
+/// Raises the format and saves the entries, or puts the saved ones back to start again.
+async fn begin_upgrade(url: &str, steps: &[Step], from: u32, is_repeat: bool) -> Result<()> {
+    let (saved, newest) = (
+        format!("sutler_entries_format_{from}"),
+        steps::newest(steps),
+    );
+    let session = Session::for_maintenance(url).await?;
+    // A replica that takes the lease locks these two in this order, so the other order could deadlock.
+    let raise = format!(
+        "BEGIN; LOCK sutler_lease IN SHARE ROW EXCLUSIVE MODE;
+        UPDATE sutler_head SET format = {newest}, upgrading_from = {from}"
+    );
+    session.execute(&raise).await?;
+    let entries = match is_repeat {
+        false => {
             format!("DROP TABLE IF EXISTS {saved}; CREATE TABLE {saved} AS TABLE sutler_entries")
         }
-        Some(_) => {
-            format!("TRUNCATE sutler_entries, sutler_log; INSERT INTO sutler_entries TABLE {saved}")
+        true => {
+            format!("TRUNCATE sutler_log, sutler_entries; INSERT INTO sutler_entries TABLE {saved}")
         }
     };
-    let session = Session::for_maintenance(url).await?;
-    session.execute(&format!("BEGIN; UPDATE sutler_head SET format = {newest}, upgrading_from = {from}; {start}; COMMIT")).await?;
-    let store = Store::open(Options::new(Location::Postgres(url.to_owned()))).await?;
-    let outcome = steps::run(&store, steps, from).await;
-    store.close().await;
-    outcome?;
-    // The log holds values in the old format, which no watch may be shown.
-    session
-        .execute("BEGIN; TRUNCATE sutler_log; UPDATE sutler_head SET upgrading_from = NULL; COMMIT")
-        .await
+    session.execute(&entries).await?;
+    for (step, _) in steps::after(steps, from) {
+        session.execute(step.sql).await?;
+    }
+    crash::point("upgrade");
+    session.execute("COMMIT").await
 }
 
 /// One transaction, so a restore that fails or is killed leaves nothing.
 pub(crate) async fn restore(url: &str, file: &Path, summary: &Summary) -> Result<()> {
-    let turn = Session::for_maintenance(url).await?;
-    if begin_turn(&turn).await? {
+    let locked = Session::for_maintenance(url).await?;
+    if begin_locked(&locked).await? {
         return Err(Error::Open(format!(
             "{PLACE} is already used by Sutler; restore into an empty database"
         )));
     }
-    create_tables(&turn, summary.format).await?;
-    remember_key(&turn, &summary.key_fingerprint).await?;
-    refusal::check_unchanged(
+    create_tables(&locked, summary.format).await?;
+    remember_key(&locked, &summary.key_fingerprint).await?;
+    checks::check_unchanged(
         file,
         summary,
-        &backup::load_into_postgres(file, &turn).await?,
+        &backup::load_into_postgres(file, &locked).await?,
     )?;
-    turn.execute("COMMIT").await
+    locked.execute("COMMIT").await
 }
 
 /// Returns whether the tables exist.
-async fn begin_turn(session: &Session) -> Result<bool> {
-    session.execute(BEGIN_TURN).await?;
+async fn begin_locked(session: &Session) -> Result<bool> {
+    session.execute(BEGIN_LOCKED).await?;
     let exists = "SELECT EXISTS (SELECT FROM pg_class WHERE relname = 'sutler_head' AND pg_table_is_visible(oid))";
     Ok(session
         .call(session.client.query_one(exists, &[]))

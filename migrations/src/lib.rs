@@ -2,9 +2,10 @@
 //! if it is old.
 
 mod backup;
+mod checks;
 mod data_dir;
 mod database;
-mod refusal;
+mod records;
 mod steps;
 
 pub use backup::{backup, restore};

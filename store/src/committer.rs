@@ -12,19 +12,20 @@ use crate::{
     backend::Backend,
     crash,
     error::{Error, Result},
-    group::{Committed, Group, Proposal},
-    memory::Memory,
+    group::{Committed, Group, PendingCommit},
+    mvcc::Mvcc,
     options::{CommitStats, Options},
 };
 
 /// A group takes no more transactions once it is this large.
 const GROUP_BYTES: usize = 2 << 20;
-const MEND_INTERVAL: Duration = Duration::from_millis(250);
+/// The shortest time between two checks of a failing backend.
+const CHECK_INTERVAL: Duration = Duration::from_millis(250);
 
 type Reply = oneshot::Sender<Result<Committed>>;
 
 enum Request {
-    Commit(Proposal, Reply),
+    Commit(PendingCommit, Reply),
     /// The sender is dropped when the store has closed.
     Close(oneshot::Sender<()>),
 }
@@ -34,16 +35,16 @@ enum Request {
 pub(crate) struct Committer(mpsc::UnboundedSender<Request>);
 
 impl Committer {
-    pub fn start(backend: Arc<dyn Backend>, memory: Arc<Memory>, options: Options) -> Self {
+    pub fn start(backend: Arc<dyn Backend>, mvcc: Arc<Mvcc>, options: Options) -> Self {
         let (sender, requests) = mpsc::unbounded_channel();
-        tokio::spawn(run(backend, memory, options, requests));
+        tokio::spawn(run(backend, mvcc, options, requests));
         Self(sender)
     }
 
-    pub async fn commit(&self, proposal: Proposal) -> Result<Committed> {
+    pub async fn commit(&self, pending: PendingCommit) -> Result<Committed> {
         let (reply, outcome) = oneshot::channel();
         self.0
-            .send(Request::Commit(proposal, reply))
+            .send(Request::Commit(pending, reply))
             .map_err(|_| Error::closed())?;
         outcome
             .await
@@ -65,18 +66,18 @@ impl Committer {
 
 async fn run(
     backend: Arc<dyn Backend>,
-    memory: Arc<Memory>,
+    mvcc: Arc<Mvcc>,
     options: Options,
     mut requests: mpsc::UnboundedReceiver<Request>,
 ) {
     let mut closers = Vec::new();
-    let mut mend_at = tokio::time::Instant::now();
+    let mut check_at = tokio::time::Instant::now();
     loop {
         let mut next = tokio::select! {
             biased;
-            () = mending_due(&*backend, mend_at) => {
-                backend.mend().await;
-                mend_at = tokio::time::Instant::now() + MEND_INTERVAL;
+            () = check_due(&*backend, check_at) => {
+                backend.check_writes().await;
+                check_at = tokio::time::Instant::now() + CHECK_INTERVAL;
                 continue;
             }
             request = requests.recv() => request,
@@ -84,12 +85,12 @@ async fn run(
         if next.is_none() {
             break;
         }
-        let (mut proposals, mut replies, mut bytes) = (Vec::new(), Vec::new(), 0);
+        let (mut commits, mut replies, mut bytes) = (Vec::new(), Vec::new(), 0);
         while let Some(request) = next {
             match request {
-                Request::Commit(proposal, reply) => {
-                    bytes += proposal.weight();
-                    proposals.push(proposal);
+                Request::Commit(pending, reply) => {
+                    bytes += pending.weight();
+                    commits.push(pending);
                     replies.push(reply);
                 }
                 Request::Close(closer) => {
@@ -103,39 +104,43 @@ async fn run(
                 None
             };
         }
-        if !proposals.is_empty() {
-            write(&*backend, &options, Group(proposals), replies).await;
+        if !commits.is_empty() {
+            write(&*backend, &options, Group(commits), replies).await;
         }
     }
     backend.close().await;
-    memory.close();
+    mvcc.close();
 }
 
-/// Starts no timer while the backend is sound.
-async fn mending_due(backend: &dyn Backend, not_before: tokio::time::Instant) {
-    backend.broken().await;
+async fn check_due(backend: &dyn Backend, not_before: tokio::time::Instant) {
+    backend.write_check_due().await;
     tokio::time::sleep_until(not_before).await;
 }
 
 async fn write(backend: &dyn Backend, options: &Options, group: Group, replies: Vec<Reply>) {
     let started = Instant::now();
-    crash::point("before-commit");
+    // Named apart, so that the count of a server's commits does not depend on its indexes.
+    let [before, after] = match group.0.iter().all(|pending| pending.builds_index) {
+        true => ["before-index-commit", "after-index-commit"],
+        false => ["before-commit", "after-commit"],
+    };
+    crash::point(before);
     let written = backend.write(group).await;
-    crash::point("after-commit");
+    crash::point(after);
     let outcomes = match written {
-        Ok(verdict) => {
+        Ok(outcome) => {
             if let Some(on_commit) = options
                 .on_commit
                 .as_ref()
-                .filter(|_| !verdict.changes.is_empty())
+                .filter(|_| !outcome.changes.is_empty())
             {
                 on_commit(CommitStats {
-                    transactions: verdict.outcomes.iter().flatten().count(),
-                    keys: verdict.changes.len(),
+                    transactions: outcome.results.iter().flatten().count(),
+                    keys: outcome.changes.len(),
                     elapsed: started.elapsed(),
                 });
             }
-            verdict.outcomes
+            outcome.results
         }
         Err(error) => vec![Err(error); replies.len()],
     };

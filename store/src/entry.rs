@@ -58,12 +58,12 @@ impl Change {
 
 /// The keys that start with `prefix` and sort after `after`.
 #[derive(Clone, Debug)]
-pub(crate) struct Span {
+pub(crate) struct KeyRange {
     pub prefix: Arc<str>,
     pub after: Option<Arc<str>>,
 }
 
-impl Span {
+impl KeyRange {
     pub fn whole(prefix: impl Into<Arc<str>>) -> Self {
         Self {
             prefix: prefix.into(),
@@ -83,7 +83,7 @@ impl Span {
         [self.prefix.as_bytes(), &[0xFF]].concat()
     }
 
-    /// Moves past `page` and adds it to `gathered`. Returns whether the span goes on.
+    /// Moves past `page` and adds it to `gathered`. Returns whether the range goes on.
     pub fn advance(&mut self, page: Page, gathered: &mut Vec<Entry>) -> bool {
         self.after = page.entries.last().map(|entry| entry.key.clone());
         gathered.extend(page.entries);
@@ -99,11 +99,11 @@ impl Span {
     }
 }
 
-/// The first entries of a span, in key order.
+/// The first entries of a range, in key order.
 #[derive(Default)]
 pub(crate) struct Page {
     pub entries: Vec<Entry>,
-    /// Whether the span may go on after the last entry.
+    /// Whether the range may go on after the last entry.
     pub more: bool,
 }
 

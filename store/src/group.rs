@@ -1,4 +1,4 @@
-//! Judges the transactions that share one sync: which commit, and with which revisions.
+//! Validates the transactions that share one sync: which commit, and with which revisions.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -8,16 +8,16 @@ use std::{
 use bytes::Bytes;
 
 use crate::{
-    entry::{Change, Entry, OVERHEAD, Revision, Span},
+    entry::{Change, Entry, KeyRange, OVERHEAD, Revision},
     error::{Error, Result},
     lease::Lease,
-    memory::{Memory, Pin},
+    mvcc::{Mvcc, SnapshotRef},
 };
 
 /// What a transaction read and wants to write.
-pub(crate) struct Proposal {
+pub(crate) struct PendingCommit {
     /// The revision that it read at.
-    pub base: Pin,
+    pub base: SnapshotRef,
     pub read_keys: HashMap<Arc<str>, Option<Entry>>,
     /// Those of `read_keys` that were taken to be absent, without a look at the backend.
     pub presumed: Vec<Arc<str>>,
@@ -25,10 +25,11 @@ pub(crate) struct Proposal {
     pub writes: BTreeMap<Arc<str>, Option<Bytes>>,
     pub echo: Option<Arc<str>>,
     pub lease: Option<Lease>,
+    pub builds_index: bool,
 }
 
-impl Proposal {
-    pub fn new(base: Pin, lease: Option<Lease>) -> Self {
+impl PendingCommit {
+    pub fn new(base: SnapshotRef, lease: Option<Lease>) -> Self {
         Self {
             base,
             read_keys: HashMap::new(),
@@ -37,6 +38,7 @@ impl Proposal {
             writes: BTreeMap::new(),
             echo: None,
             lease,
+            builds_index: false,
         }
     }
 
@@ -48,11 +50,14 @@ impl Proposal {
     }
 
     /// The first thing it read that has changed since, in the history or earlier in its group.
-    fn stale_read(&self, memory: &Memory, group: &Written) -> Option<&Arc<str>> {
-        let in_group =
-            |prefix: &&Arc<str>| Span::whole(Arc::clone(prefix)).of(group).next().is_some();
-        memory
-            .first_changed(&self.base, self.read_keys.keys(), self.read_prefixes.iter())
+    fn stale_read(&self, mvcc: &Mvcc, group: &Written) -> Option<&Arc<str>> {
+        let in_group = |prefix: &&Arc<str>| {
+            KeyRange::whole(Arc::clone(prefix))
+                .of(group)
+                .next()
+                .is_some()
+        };
+        mvcc.first_changed(&self.base, self.read_keys.keys(), self.read_prefixes.iter())
             .or_else(|| self.read_keys.keys().find(|key| group.contains_key(*key)))
             .or_else(|| self.read_prefixes.iter().find(in_group))
     }
@@ -79,12 +84,12 @@ impl Committed {
 /// The last change to each key within a group.
 type Written = BTreeMap<Arc<str>, Arc<Change>>;
 
-pub(crate) struct Group(pub Vec<Proposal>);
+pub(crate) struct Group(pub Vec<PendingCommit>);
 
 #[derive(Default)]
-pub(crate) struct Verdict {
-    /// One for each proposal, in order.
-    pub outcomes: Vec<Result<Committed>>,
+pub(crate) struct GroupOutcome {
+    /// One for each transaction, in order.
+    pub results: Vec<Result<Committed>>,
     /// In revision order.
     pub changes: Vec<Arc<Change>>,
     pub last_changes: Written,
@@ -93,61 +98,61 @@ pub(crate) struct Verdict {
 impl Group {
     /// Keys that were presumed absent, or written without being read. The backend fetches these.
     pub fn unread_keys(&self) -> impl Iterator<Item = &Arc<str>> {
-        self.0.iter().flat_map(|proposal| {
-            proposal
+        self.0.iter().flat_map(|pending| {
+            pending
                 .writes
                 .keys()
-                .filter(|key| !proposal.read_keys.contains_key(*key))
-                .chain(&proposal.presumed)
+                .filter(|key| !pending.read_keys.contains_key(*key))
+                .chain(&pending.presumed)
         })
     }
 
     /// `stored` holds those of `unread_keys` that exist. `epoch` is the lease's, if one is shared.
-    pub fn judge(
+    pub fn validate(
         self,
-        memory: &Memory,
+        mvcc: &Mvcc,
         stored: &HashMap<Arc<str>, Entry>,
         epoch: Option<i64>,
-    ) -> Verdict {
-        let head = memory.head();
-        let mut verdict = Verdict::default();
-        for proposal in self.0 {
-            let fenced = proposal.lease.as_ref().is_some_and(|lease| {
+    ) -> GroupOutcome {
+        let head = mvcc.head();
+        let mut group = GroupOutcome::default();
+        for pending in self.0 {
+            let fenced = pending.lease.as_ref().is_some_and(|lease| {
                 lease.check().is_err() || epoch.is_some_and(|epoch| epoch != lease.epoch)
             });
             let wrongly_presumed = || {
-                proposal
+                pending
                     .presumed
                     .iter()
                     .find(|key| stored.contains_key(*key))
             };
-            let stale = proposal
-                .stale_read(memory, &verdict.last_changes)
+            let stale = pending
+                .stale_read(mvcc, &group.last_changes)
                 .or_else(wrongly_presumed)
                 .cloned();
             let outcome = match stale {
                 _ if fenced => Err(Error::Fenced),
                 Some(on) => Err(Error::Conflict { on }),
-                None => Ok(verdict.accept(proposal, head, stored)),
+                None => Ok(group.accept(pending, head, stored)),
             };
-            verdict.outcomes.push(outcome);
+            group.results.push(outcome);
         }
-        verdict
+        group
     }
 }
 
-impl Verdict {
+impl GroupOutcome {
     fn accept(
         &mut self,
-        mut proposal: Proposal,
+        mut pending: PendingCommit,
         head: Revision,
         stored: &HashMap<Arc<str>, Entry>,
     ) -> Committed {
-        let mut revisions = Vec::with_capacity(proposal.writes.len());
-        for (key, value) in proposal.writes {
+        let mut revisions = Vec::with_capacity(pending.writes.len());
+        for (key, value) in pending.writes {
             let previous = match self.last_changes.get(&key) {
                 Some(earlier) => earlier.entry(),
-                None => proposal
+                None => pending
                     .read_keys
                     .remove(&key)
                     .unwrap_or_else(|| stored.get(&key).cloned()),
@@ -161,7 +166,7 @@ impl Verdict {
                 revision,
                 value,
                 previous,
-                is_echo: proposal.echo.as_ref() == Some(&key),
+                is_echo: pending.echo.as_ref() == Some(&key),
             });
             self.last_changes.insert(key.clone(), change.clone());
             self.changes.push(change);

@@ -9,11 +9,11 @@ use crate::error::{Error, Result};
 pub struct Lease {
     /// Rises with each new holder. A fenced commit compares it with the database's.
     pub(crate) epoch: i64,
-    tenure: watch::Sender<Tenure>,
+    validity: watch::Sender<Validity>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Tenure {
+pub(crate) enum Validity {
     /// There is no other replica to want it.
     Unlimited,
     Until(Instant),
@@ -22,7 +22,7 @@ pub(crate) enum Tenure {
     Ended,
 }
 
-impl Tenure {
+impl Validity {
     fn holds(self) -> bool {
         match self {
             Self::Unlimited => true,
@@ -33,16 +33,16 @@ impl Tenure {
 }
 
 impl Lease {
-    pub(crate) fn new(epoch: i64, tenure: Tenure) -> Self {
+    pub(crate) fn new(epoch: i64, validity: Validity) -> Self {
         Self {
             epoch,
-            tenure: watch::Sender::new(tenure),
+            validity: watch::Sender::new(validity),
         }
     }
 
     /// Fails with `Fenced` from some time before another replica could take over. Does no I/O.
     pub fn check(&self) -> Result<()> {
-        if self.tenure.borrow().holds() {
+        if self.validity.borrow().holds() {
             Ok(())
         } else {
             Err(Error::Fenced)
@@ -51,37 +51,37 @@ impl Lease {
 
     /// Returns once the lease is lost or released. It never comes back: call `Store::lead` again.
     pub async fn lost(&self) {
-        self.until(|tenure| !tenure.holds()).await;
+        self.until(|validity| !validity.holds()).await;
     }
 
     /// Lets another replica take over at once.
     pub async fn release(&self) {
-        self.tenure.send_modify(|tenure| {
-            *tenure = match tenure {
-                Tenure::Until(_) | Tenure::Releasing => Tenure::Releasing,
-                Tenure::Unlimited | Tenure::Ended => Tenure::Ended,
+        self.validity.send_modify(|validity| {
+            *validity = match validity {
+                Validity::Until(_) | Validity::Releasing => Validity::Releasing,
+                Validity::Unlimited | Validity::Ended => Validity::Ended,
             }
         });
-        self.until(|tenure| *tenure == Tenure::Ended).await;
+        self.until(|validity| *validity == Validity::Ended).await;
     }
 
     /// False if it is too late: a lease that has once failed its check stays lost.
     pub(crate) fn extend(&self, deadline: Instant) -> bool {
-        self.tenure.send_if_modified(|tenure| {
-            let holds = tenure.holds();
+        self.validity.send_if_modified(|validity| {
+            let holds = validity.holds();
             if holds {
-                *tenure = Tenure::Until(deadline);
+                *validity = Validity::Until(deadline);
             }
             holds
         })
     }
 
     pub(crate) fn end(&self) {
-        self.tenure.send_replace(Tenure::Ended);
+        self.validity.send_replace(Validity::Ended);
     }
 
-    async fn until(&self, reached: impl FnMut(&Tenure) -> bool) {
+    async fn until(&self, reached: impl FnMut(&Validity) -> bool) {
         // `self` holds the sender, so the wait cannot fail.
-        let _ = self.tenure.subscribe().wait_for(reached).await;
+        let _ = self.validity.subscribe().wait_for(reached).await;
     }
 }

@@ -1,7 +1,7 @@
 //! Revisioned keys with snapshots, transactions, indexes and watches, on sled or PostgreSQL.
 //!
 //! A backend only keeps the newest value of each key and makes a group of writes durable.
-//! Everything else comes from `memory`, a bounded history of recent changes, so both backends
+//! Everything else comes from `mvcc`, a bounded history of recent changes, so both backends
 //! share one implementation of the guarantees.
 
 mod backend;
@@ -15,7 +15,7 @@ mod group;
 mod index;
 mod lease;
 pub mod libpq;
-mod memory;
+mod mvcc;
 mod options;
 pub mod postgres;
 pub mod seal;
@@ -27,9 +27,9 @@ mod transaction;
 pub use entry::{Change, Entry, Revision};
 pub use error::{Error, Result};
 pub use group::Committed;
-pub use index::Term;
+pub use index::{Index, Term};
 pub use lease::Lease;
-pub use memory::Watch;
+pub use mvcc::Watch;
 pub use options::{CommitStats, Location, Options};
 pub use snapshot::{Pages, Snapshot};
 pub use store::Store;

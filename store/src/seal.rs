@@ -15,6 +15,7 @@ use sha2::Sha256;
 use crate::error::{Error, Result};
 
 const NONCE_BYTES: usize = 24;
+const KEY_ID_BYTES: usize = 8;
 
 #[derive(Clone)]
 pub struct SealingKey {
@@ -52,7 +53,8 @@ impl SealingKey {
         STANDARD.encode(self.secret)
     }
 
-    /// The result opens only with this key and the same `context`.
+    /// The result opens only with this key and the same `context`. It does not say which key that
+    /// is, so stored values go through a [`Keyring`].
     pub fn seal(&self, context: &str, clear: &[u8]) -> Vec<u8> {
         let mut nonce = [0; NONCE_BYTES];
         getrandom::fill(&mut nonce).expect("the system gives random bytes");
@@ -89,12 +91,73 @@ impl SealingKey {
 
     /// A hash, in hexadecimal, that cannot be used to guess `data` without the key.
     pub fn digest(&self, data: &[u8]) -> String {
-        hex(&keyed_hash(&self.secret, "digest", data))
+        hex::encode(keyed_hash(&self.secret, "digest", data))
     }
 
     /// Names the key without revealing it.
     pub fn fingerprint(&self) -> String {
-        hex(&keyed_hash(&self.secret, "fingerprint", &[]))
+        hex::encode(keyed_hash(&self.secret, "fingerprint", &[]))
+    }
+
+    pub fn id(&self) -> KeyId {
+        let fingerprint = keyed_hash(&self.secret, "fingerprint", &[]);
+        KeyId(std::array::from_fn(|position| fingerprint[position]))
+    }
+}
+
+/// The start of a key's fingerprint. Every stored sealed value begins with one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct KeyId([u8; KEY_ID_BYTES]);
+
+impl KeyId {
+    /// Which key a [`Keyring`] sealed a value with. It takes no key to tell.
+    pub fn of(sealed: &[u8]) -> Option<Self> {
+        sealed.first_chunk().copied().map(Self)
+    }
+}
+
+impl fmt::Display for KeyId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&hex::encode(self.0))
+    }
+}
+
+/// Seals with its current key, and opens what any of its keys sealed.
+#[derive(Clone, Debug)]
+pub struct Keyring {
+    /// The current key comes first.
+    keys: Vec<(KeyId, SealingKey)>,
+}
+
+impl Keyring {
+    pub fn new(current: SealingKey) -> Self {
+        Self {
+            keys: vec![(current.id(), current)],
+        }
+    }
+
+    /// Adds a key that only opens.
+    pub fn with_old_key(mut self, key: SealingKey) -> Self {
+        self.keys.push((key.id(), key));
+        self
+    }
+
+    pub fn current(&self) -> &SealingKey {
+        &self.keys[0].1
+    }
+
+    /// The key's id, a nonce, and the encrypted value with its tag.
+    pub fn seal(&self, context: &str, clear: &[u8]) -> Vec<u8> {
+        let (id, key) = &self.keys[0];
+        [&id.0[..], &key.seal(context, clear)].concat()
+    }
+
+    pub fn open(&self, context: &str, sealed: &[u8]) -> Result<Vec<u8>> {
+        let id = KeyId::of(sealed)
+            .ok_or_else(|| Error::Corrupt(format!("the sealed part of {context} is cut short")))?;
+        let (_, key) = (self.keys.iter().find(|(held, _)| *held == id))
+            .ok_or_else(|| Error::WrongKey(format!("{context}, which names the key {id},")))?;
+        key.open(context, &sealed[KEY_ID_BYTES..])
     }
 }
 
@@ -113,11 +176,4 @@ fn keyed_hash(secret: &[u8; 32], purpose: &str, data: &[u8]) -> [u8; 32] {
         .finalize()
         .into_bytes()
         .into()
-}
-
-fn hex(bytes: &[u8]) -> String {
-    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 0xF]);
-    digits
-        .filter_map(|digit| char::from_digit(digit.into(), 16))
-        .collect()
 }

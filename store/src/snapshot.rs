@@ -5,10 +5,10 @@ use std::{convert::Infallible, sync::Arc};
 use crate::{
     backend::Backend,
     committer::Committer,
-    entry::{Entry, Page, Revision, Span},
+    entry::{Entry, KeyRange, Page, Revision},
     error::Result,
     index::{Owners, Term},
-    memory::{Memory, Pin, Recall, Rewound},
+    mvcc::{Lookup, Mvcc, SnapshotPage, SnapshotRef},
 };
 
 /// While it lives, the store keeps the values that later writes replace, up to
@@ -16,27 +16,27 @@ use crate::{
 /// `Store::close` is called.
 #[derive(Clone)]
 pub struct Snapshot {
-    pub(crate) memory: Arc<Memory>,
+    pub(crate) mvcc: Arc<Mvcc>,
     pub(crate) backend: Arc<dyn Backend>,
-    pub(crate) pin: Pin,
+    pub(crate) at: SnapshotRef,
     /// The backend closes when the last of these is dropped, so a reader holds one too.
     pub(crate) committer: Committer,
 }
 
 impl Snapshot {
     pub fn revision(&self) -> Revision {
-        self.pin.revision()
+        self.at.revision()
     }
 
     pub async fn get(&self, key: &str) -> Result<Option<Entry>> {
-        let mut recall = self.memory.get(&self.pin, key)?;
+        let mut lookup = self.mvcc.get(&self.at, key)?;
         loop {
-            match recall {
-                Recall::Known(entry) => return Ok(entry),
-                Recall::Ask(ticket) => {
+            match lookup {
+                Lookup::Hit(entry) => return Ok(entry),
+                Lookup::Miss(start) => {
                     let key = Arc::<str>::from(key);
                     let stored = self.backend.get(key.clone()).await?;
-                    recall = self.memory.resolve_get(&self.pin, ticket, &key, stored)?;
+                    lookup = self.mvcc.resolve_get(&self.at, start, &key, stored)?;
                 }
             }
         }
@@ -50,18 +50,18 @@ impl Snapshot {
         after: Option<&str>,
         limit: usize,
     ) -> Result<Vec<Entry>> {
-        let span = Span {
+        let range = KeyRange {
             prefix: prefix.into(),
             after: after.map(Arc::from),
         };
-        Ok(self.page(span, limit).await?.entries)
+        Ok(self.page(range, limit).await?.entries)
     }
 
     /// Reads a key space too large to hold at once.
     pub fn pages(&self, prefix: &str, after: Option<Arc<str>>) -> Pages {
         Pages {
             snapshot: self.clone(),
-            span: Span {
+            range: KeyRange {
                 prefix: prefix.into(),
                 after,
             },
@@ -71,25 +71,25 @@ impl Snapshot {
     /// The keys of up to `limit` owners that are indexed under `prefix`.
     pub async fn lookup(&self, prefix: &Term, limit: usize) -> Result<Vec<String>> {
         let mut owners = Owners::up_to(limit);
-        let mut span = Span::whole(prefix.as_str());
+        let mut range = KeyRange::whole(prefix.as_str());
         loop {
-            let page = self.page(span.clone(), owners.missing()).await?;
+            let page = self.page(range.clone(), owners.missing()).await?;
             owners.extend(&page.entries);
             if !page.more {
                 return Ok(owners.found);
             }
-            span.after = page.entries.last().map(|entry| entry.key.clone());
+            range.after = page.entries.last().map(|entry| entry.key.clone());
         }
     }
 
-    /// A page that is empty only at the end of the span.
-    pub(crate) async fn page(&self, mut span: Span, limit: usize) -> Result<Page> {
+    /// A page that is empty only at the end of the range.
+    pub(crate) async fn page(&self, mut range: KeyRange, limit: usize) -> Result<Page> {
         if limit == 0 {
             return Ok(Page::default());
         }
         let mut asked = limit;
         loop {
-            let Rewound { entries, last } = self.stretch(&span, asked).await?;
+            let SnapshotPage { entries, last } = self.read_page(&range, asked).await?;
             if !entries.is_empty() || last.is_none() {
                 let Ok(mut page) =
                     Page::collect(entries.into_iter().map(Ok::<_, Infallible>), limit);
@@ -97,19 +97,19 @@ impl Snapshot {
                 return Ok(page);
             }
             // All of those keys were newer than the snapshot. Skip such runs in growing strides.
-            span.after = last;
+            range.after = last;
             asked = asked.saturating_mul(2);
         }
     }
 
-    async fn stretch(&self, span: &Span, limit: usize) -> Result<Rewound> {
-        let mut recall = self.memory.scan(&self.pin, span, limit)?;
+    async fn read_page(&self, range: &KeyRange, limit: usize) -> Result<SnapshotPage> {
+        let mut lookup = self.mvcc.scan(&self.at, range, limit)?;
         loop {
-            match recall {
-                Recall::Known(rewound) => return Ok(rewound),
-                Recall::Ask(ticket) => {
-                    let page = self.backend.scan(span.clone(), limit).await?;
-                    recall = self.memory.resolve_scan(&self.pin, ticket, span, page)?;
+            match lookup {
+                Lookup::Hit(page) => return Ok(page),
+                Lookup::Miss(start) => {
+                    let page = self.backend.scan(range.clone(), limit).await?;
+                    lookup = self.mvcc.resolve_scan(&self.at, start, range, page)?;
                 }
             }
         }
@@ -119,7 +119,7 @@ impl Snapshot {
 /// The keys under one prefix, in order, a few at a time.
 pub struct Pages {
     snapshot: Snapshot,
-    span: Span,
+    range: KeyRange,
 }
 
 impl Pages {
@@ -127,11 +127,11 @@ impl Pages {
 
     /// `None` at the end, and never an empty page.
     pub async fn next(&mut self) -> Result<Option<Vec<Entry>>> {
-        let page = self.snapshot.page(self.span.clone(), Self::LENGTH).await?;
+        let page = self.snapshot.page(self.range.clone(), Self::LENGTH).await?;
         let Some(last) = page.entries.last() else {
             return Ok(None);
         };
-        self.span.after = Some(last.key.clone());
+        self.range.after = Some(last.key.clone());
         Ok(Some(page.entries))
     }
 }

@@ -1,4 +1,4 @@
-//! The handle that joins a backend, its memory and its committer.
+//! The handle that joins a backend, its `Mvcc` and its committer.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use crate::{
     entry::Revision,
     error::{Error, Result},
     lease::Lease,
-    memory::{Memory, Purpose, Watch},
+    mvcc::{Mvcc, ReaderKind, Watch},
     options::{Location, Options},
     postgres::PostgresBackend,
     sled_backend::SledBackend,
@@ -18,24 +18,24 @@ use crate::{
 
 #[derive(Clone)]
 pub struct Store {
-    memory: Arc<Memory>,
-    backend: Arc<dyn Backend>,
+    mvcc: Arc<Mvcc>,
+    pub(crate) backend: Arc<dyn Backend>,
     committer: Committer,
 }
 
 impl Store {
     pub async fn open(options: Options) -> Result<Self> {
-        let memory = Arc::new(Memory::new(&options));
+        let mvcc = Arc::new(Mvcc::new(&options));
         let backend: Arc<dyn Backend> = match &options.location {
             Location::Sled(folder) => {
-                Arc::new(SledBackend::open(Some(folder.clone()), memory.clone()).await?)
+                Arc::new(SledBackend::open(Some(folder.clone()), mvcc.clone()).await?)
             }
-            Location::Temporary => Arc::new(SledBackend::open(None, memory.clone()).await?),
-            Location::Postgres(url) => Arc::new(PostgresBackend::open(url, memory.clone()).await?),
+            Location::Temporary => Arc::new(SledBackend::open(None, mvcc.clone()).await?),
+            Location::Postgres(url) => Arc::new(PostgresBackend::open(url, mvcc.clone()).await?),
         };
-        let committer = Committer::start(backend.clone(), memory.clone(), options);
+        let committer = Committer::start(backend.clone(), mvcc.clone(), options);
         Ok(Self {
-            memory,
+            mvcc,
             backend,
             committer,
         })
@@ -43,29 +43,31 @@ impl Store {
 
     /// Holds every acknowledged write, from any replica, and only durable ones.
     pub async fn snapshot(&self) -> Result<Snapshot> {
-        self.pin(Purpose::Snapshot).await
+        self.open_snapshot(ReaderKind::Snapshot).await
     }
 
-    async fn pin(&self, purpose: Purpose) -> Result<Snapshot> {
+    async fn open_snapshot(&self, kind: ReaderKind) -> Result<Snapshot> {
         self.backend.catch_up().await?;
         Ok(Snapshot {
-            memory: self.memory.clone(),
+            mvcc: self.mvcc.clone(),
             backend: self.backend.clone(),
-            pin: self.memory.pin(purpose)?,
+            at: self.mvcc.open_snapshot(kind)?,
             committer: self.committer.clone(),
         })
     }
 
     pub async fn begin(&self) -> Result<Transaction> {
-        Ok(Transaction::new(self.pin(Purpose::Transaction).await?))
+        Ok(Transaction::new(
+            self.open_snapshot(ReaderKind::Transaction).await?,
+        ))
     }
 
     /// Every change under `prefix` with a revision above `after`.
     pub async fn watch(&self, prefix: &str, after: Revision) -> Result<Watch> {
-        if after > self.memory.head() {
+        if after > self.mvcc.head() {
             self.backend.catch_up().await?;
         }
-        self.memory.watch(prefix, after)
+        self.mvcc.watch(prefix, after)
     }
 
     /// Why writes cannot be taken now. Does no I/O.

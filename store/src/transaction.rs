@@ -6,25 +6,30 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use crate::{
-    entry::{Entry, LONGEST_KEY, LONGEST_VALUE, Revision, Span},
+    entry::{Entry, KeyRange, LONGEST_KEY, LONGEST_VALUE, Revision},
     error::{Error, Result},
-    group::{Committed, Proposal},
+    group::{Committed, PendingCommit},
     index::{Owners, Term},
     lease::Lease,
-    memory::Recall,
+    mvcc::Lookup,
     snapshot::Snapshot,
 };
 
 /// Reads see the transaction's own writes, which have revision 0 until they commit.
 pub struct Transaction {
     snapshot: Snapshot,
-    proposal: Mutex<Proposal>,
+    pending: Mutex<PendingCommit>,
 }
 
 impl Transaction {
     pub(crate) fn new(snapshot: Snapshot) -> Self {
-        let proposal = Mutex::new(Proposal::new(snapshot.pin.clone(), None));
-        Self { snapshot, proposal }
+        let pending = Mutex::new(PendingCommit::new(snapshot.at.clone(), None));
+        Self { snapshot, pending }
+    }
+
+    pub(crate) fn for_index_build(self) -> Self {
+        self.pending.lock().builds_index = true;
+        self
     }
 
     /// For reads that are not preconditions. They do not see this transaction's writes.
@@ -34,11 +39,11 @@ impl Transaction {
 
     pub async fn get(&self, key: &str) -> Result<Option<Entry>> {
         {
-            let proposal = self.proposal.lock();
-            if let Some((key, value)) = proposal.writes.get_key_value(key) {
+            let pending = self.pending.lock();
+            if let Some((key, value)) = pending.writes.get_key_value(key) {
                 return Ok(uncommitted(key, value));
             }
-            if let Some(entry) = proposal.read_keys.get(key) {
+            if let Some(entry) = pending.read_keys.get(key) {
                 return Ok(entry.clone());
             }
         }
@@ -46,22 +51,21 @@ impl Transaction {
         let key = entry
             .as_ref()
             .map_or_else(|| key.into(), |entry| entry.key.clone());
-        self.proposal.lock().read_keys.insert(key, entry.clone());
+        self.pending.lock().read_keys.insert(key, entry.clone());
         Ok(entry)
     }
 
-    /// Like `get`, for a key that is most likely absent. Unless memory knows it, that is presumed, and
+    /// Like `get`, for a key that is most likely absent. Unless it is cached, that is presumed, and
     /// checked with the commit or by `confirm`: if it is there after all, they fail with `Conflict`.
     pub async fn get_presuming_absence(&self, key: &str) -> Result<Option<Entry>> {
-        let recall = self.snapshot.memory.get(&self.snapshot.pin, key)?;
+        let lookup = self.snapshot.mvcc.get(&self.snapshot.at, key)?;
         {
-            let mut proposal = self.proposal.lock();
-            let is_new =
-                !proposal.writes.contains_key(key) && !proposal.read_keys.contains_key(key);
-            if is_new && matches!(recall, Recall::Ask(_)) {
+            let mut pending = self.pending.lock();
+            let is_new = !pending.writes.contains_key(key) && !pending.read_keys.contains_key(key);
+            if is_new && matches!(lookup, Lookup::Miss(_)) {
                 let key = Arc::<str>::from(key);
-                proposal.read_keys.insert(key.clone(), None);
-                proposal.presumed.push(key);
+                pending.read_keys.insert(key.clone(), None);
+                pending.presumed.push(key);
             }
         }
         self.get(key).await
@@ -69,7 +73,7 @@ impl Transaction {
 
     /// Checks what was presumed, for a transaction that will not be committed.
     pub async fn confirm(&self) -> Result<()> {
-        let presumed = std::mem::take(&mut self.proposal.lock().presumed);
+        let presumed = std::mem::take(&mut self.pending.lock().presumed);
         for key in presumed {
             if self.snapshot.get(&key).await?.is_some() {
                 return Err(Error::Conflict { on: key });
@@ -78,45 +82,46 @@ impl Transaction {
         Ok(())
     }
 
-    /// Names what lies under a resident prefix, so that what was derived from it can be used again while
+    /// Names what lies under a preloaded prefix, so that what was derived from it can be used again while
     /// the name stays the same. Any later change under the prefix fails the commit. `None` if there is no
     /// such name just now, and the keys must be read.
     pub fn stamp(&self, prefix: &str) -> Option<Revision> {
-        let (prefix, stamp) = self.snapshot.memory.stamp(&self.snapshot.pin, prefix)?;
-        let mut proposal = self.proposal.lock();
-        let span = Span::whole(prefix.clone());
-        if span.of(&proposal.writes).next().is_some() {
+        let (prefix, stamp) = self.snapshot.mvcc.stamp(&self.snapshot.at, prefix)?;
+        let mut pending = self.pending.lock();
+        let range = KeyRange::whole(prefix.clone());
+        if range.of(&pending.writes).next().is_some() {
             return None;
         }
-        proposal.read_prefixes.insert(prefix);
+        pending.read_prefixes.insert(prefix);
         Some(stamp)
     }
 
     /// The first `limit` keys under `prefix`. Any later change under it fails the commit.
     pub async fn scan(&self, prefix: &str, limit: usize) -> Result<Vec<Entry>> {
-        self.scan_span(Span::whole(prefix), limit).await
+        self.scan_range(KeyRange::whole(prefix), limit).await
     }
 
     /// The keys of up to `limit` owners that are indexed under `prefix`.
     pub async fn lookup(&self, prefix: &Term, limit: usize) -> Result<Vec<String>> {
         let mut owners = Owners::up_to(limit);
-        let mut span = Span::whole(prefix.as_str());
+        let mut range = KeyRange::whole(prefix.as_str());
         loop {
             let asked = owners.missing();
-            let entries = self.scan_span(span.clone(), asked).await?;
+            let entries = self.scan_range(range.clone(), asked).await?;
             owners.extend(&entries);
             if entries.len() < asked || owners.missing() == 0 {
                 return Ok(owners.found);
             }
-            span.after = entries.last().map(|entry| entry.key.clone());
+            range.after = entries.last().map(|entry| entry.key.clone());
         }
     }
 
-    async fn scan_span(&self, mut span: Span, limit: usize) -> Result<Vec<Entry>> {
+    async fn scan_range(&self, mut range: KeyRange, limit: usize) -> Result<Vec<Entry>> {
         let own: BTreeMap<_, _> = {
-            let mut proposal = self.proposal.lock();
-            proposal.read_prefixes.insert(span.prefix.clone());
-            span.of(&proposal.writes)
+            let mut pending = self.pending.lock();
+            pending.read_prefixes.insert(range.prefix.clone());
+            range
+                .of(&pending.writes)
                 .map(|(key, value)| (key.clone(), uncommitted(key, value)))
                 .collect()
         };
@@ -124,9 +129,9 @@ impl Transaction {
         loop {
             let page = self
                 .snapshot
-                .page(span.clone(), limit - entries.len())
+                .page(range.clone(), limit - entries.len())
                 .await?;
-            span.after = page.entries.last().map(|entry| entry.key.clone());
+            range.after = page.entries.last().map(|entry| entry.key.clone());
             entries.extend(
                 page.entries
                     .into_iter()
@@ -143,11 +148,11 @@ impl Transaction {
     }
 
     pub fn put(&self, key: impl Into<Arc<str>>, value: Bytes) {
-        self.proposal.lock().writes.insert(key.into(), Some(value));
+        self.pending.lock().writes.insert(key.into(), Some(value));
     }
 
     pub fn delete(&self, key: impl Into<Arc<str>>) {
-        self.proposal.lock().writes.insert(key.into(), None);
+        self.pending.lock().writes.insert(key.into(), None);
     }
 
     /// Moves `owner` from the `old` terms to the `new`. A term in both is not written.
@@ -162,26 +167,26 @@ impl Transaction {
 
     /// Sets `Change::is_echo` on this transaction's write of `key`.
     pub fn mark_echo(&self, key: impl Into<Arc<str>>) {
-        self.proposal.lock().echo = Some(key.into());
+        self.pending.lock().echo = Some(key.into());
     }
 
     /// Makes the commit fail with `Fenced` unless the lease still holds.
     pub fn fence(&self, lease: &Lease) {
-        self.proposal.lock().lease = Some(lease.clone());
+        self.pending.lock().lease = Some(lease.clone());
     }
 
     /// Returns once the writes are durable. Once polled, it goes ahead even if it is dropped.
     /// With nothing to write it checks only what was presumed. It leaves the transaction empty.
     pub async fn commit(&self) -> Result<Committed> {
-        if self.proposal.lock().writes.is_empty() {
+        if self.pending.lock().writes.is_empty() {
             self.confirm().await?;
         }
-        let proposal = {
-            let mut proposal = self.proposal.lock();
-            let empty = Proposal::new(proposal.base.clone(), proposal.lease.clone());
-            std::mem::replace(&mut *proposal, empty)
+        let pending = {
+            let mut pending = self.pending.lock();
+            let empty = PendingCommit::new(pending.base.clone(), pending.lease.clone());
+            std::mem::replace(&mut *pending, empty)
         };
-        if proposal.writes.is_empty() {
+        if pending.writes.is_empty() {
             return Ok(Committed::default());
         }
         // Checked here, so that one bad write cannot fail its whole group.
@@ -191,12 +196,12 @@ impl Transaction {
                     .as_ref()
                     .is_some_and(|value| value.len() > LONGEST_VALUE)
         };
-        if proposal.writes.iter().any(oversized) {
+        if pending.writes.iter().any(oversized) {
             return Err(Error::Unavailable(format!(
                 "it takes no key over {LONGEST_KEY} bytes and no value over {LONGEST_VALUE}"
             )));
         }
-        self.snapshot.committer.commit(proposal).await
+        self.snapshot.committer.commit(pending).await
     }
 }
 

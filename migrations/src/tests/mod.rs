@@ -1,4 +1,4 @@
-//! Inside the crate, because format 1 has no real steps and the runner needs some to be tested.
+//! Inside the crate, so that the tests can give steps of their own.
 
 mod opening;
 mod restoring;
@@ -13,15 +13,18 @@ use std::{
 use sutler_store::{Entry, Result, Store, postgres::Session, seal::SealingKey};
 use tempfile::TempDir;
 
-use crate::{DataDir, Opened, steps::Step};
+use crate::{
+    DataDir, Opened,
+    steps::{STEPS, Step},
+};
 
 /// A data directory that does not exist yet, and perhaps an empty database.
-struct Site {
+struct Setup {
     scratch: TempDir,
     url: Option<String>,
 }
 
-impl Site {
+impl Setup {
     fn sled() -> Self {
         Self {
             scratch: TempDir::new().unwrap(),
@@ -51,7 +54,7 @@ impl Site {
     }
 
     async fn open(&self, key: &SealingKey) -> Result<Opened> {
-        self.open_with(key, &[]).await
+        self.open_with(key, &STEPS).await
     }
 
     async fn open_with(&self, key: &SealingKey, steps: &'static [Step]) -> Result<Opened> {
@@ -64,8 +67,8 @@ impl Site {
     }
 
     /// Leaves a closed store in which `a` is `1`.
-    async fn fill(&self, key: &SealingKey) {
-        let opened = self.open(key).await.unwrap();
+    async fn fill(&self, key: &SealingKey, steps: &'static [Step]) {
+        let opened = self.open_with(key, steps).await.unwrap();
         put(&opened.store, "a", "1").await;
         opened.store.close().await;
     }

@@ -15,7 +15,7 @@ async fn backup_bytes(store: &Store, key: &SealingKey) -> Vec<u8> {
         .concat()
 }
 
-impl Site {
+impl Setup {
     async fn restore(&self, bytes: &[u8], key: &SealingKey) -> Result<u64> {
         let file = self.scratch.path().join("backup");
         fs::write(&file, bytes).unwrap();
@@ -27,13 +27,13 @@ impl Site {
 
 /// A backup of a store in which `a` is `1`.
 async fn small_backup(key: &SealingKey) -> Vec<u8> {
-    let site = Site::sled();
-    site.fill(key).await;
-    backup_bytes(&site.open(key).await.unwrap().store, key).await
+    let setup = Setup::sled();
+    setup.fill(key, &STEPS).await;
+    backup_bytes(&setup.open(key).await.unwrap().store, key).await
 }
 
 /// Backs up a store far larger than its history, and rewrites it after each part of the stream.
-async fn move_under_load(from: Site, to: Site) {
+async fn move_under_load(from: Setup, to: Setup) {
     let key = key();
     let source = from.open(&key).await.unwrap().store;
     for n in 0..40 {
@@ -66,40 +66,40 @@ async fn move_under_load(from: Site, to: Site) {
 
 #[tokio::test]
 async fn a_backup_taken_under_load_restores_as_of_its_start() {
-    move_under_load(Site::sled(), Site::sled()).await;
+    move_under_load(Setup::sled(), Setup::sled()).await;
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL: run tests/interop/store-postgres/run"]
 async fn a_backup_moves_from_sled_to_postgres_and_back() {
-    move_under_load(Site::sled(), Site::postgres().await).await;
-    move_under_load(Site::postgres().await, Site::sled()).await;
+    move_under_load(Setup::sled(), Setup::postgres().await).await;
+    move_under_load(Setup::postgres().await, Setup::sled()).await;
 }
 
 #[tokio::test]
 async fn any_cut_or_changed_byte_is_refused_with_nothing_made() {
-    let (site, key) = (Site::sled(), key());
+    let (setup, key) = (Setup::sled(), key());
     let good = small_backup(&key).await;
     for position in 0..good.len() {
         let mut changed = good.clone();
         changed[position] ^= 0x41;
-        assert_refused(site.restore(&changed, &key).await, "backup");
-        assert_refused(site.restore(&good[..position], &key).await, "truncated");
+        assert_refused(setup.restore(&changed, &key).await, "backup");
+        assert_refused(setup.restore(&good[..position], &key).await, "truncated");
     }
     assert_refused(
-        site.restore(&[&good[..], b"\n"].concat(), &key).await,
+        setup.restore(&[&good[..], b"\n"].concat(), &key).await,
         "after its checksum",
     );
     assert_refused(
-        site.restore(&good, &self::key()).await,
+        setup.restore(&good, &self::key()).await,
         "sealed with another key",
     );
-    assert!(!site.path().exists());
+    assert!(!setup.path().exists());
 }
 
 #[tokio::test]
 async fn a_backup_in_a_newer_format_is_refused() {
-    let (from, to, key) = (Site::sled(), Site::sled(), key());
+    let (from, to, key) = (Setup::sled(), Setup::sled(), key());
     let snapshot = from
         .open(&key)
         .await
@@ -108,32 +108,32 @@ async fn a_backup_in_a_newer_format_is_refused() {
         .snapshot()
         .await
         .unwrap();
-    let parts: Vec<_> = sutler_store::backup::stream(snapshot, 2, &key)
+    let parts: Vec<_> = sutler_store::backup::stream(snapshot, 3, &key)
         .try_collect()
         .await
         .unwrap();
-    assert_refused(to.restore(&parts.concat(), &key).await, "is in format 2");
+    assert_refused(to.restore(&parts.concat(), &key).await, "is in format 3");
 }
 
 #[tokio::test]
 async fn a_used_directory_is_left_as_it_was() {
-    let (site, key) = (Site::sled(), key());
-    site.fill(&key).await;
-    let before = files(&site.path());
+    let (setup, key) = (Setup::sled(), key());
+    setup.fill(&key, &STEPS).await;
+    let before = files(&setup.path());
     assert_refused(
-        site.restore(&small_backup(&key).await, &key).await,
+        setup.restore(&small_backup(&key).await, &key).await,
         "already used",
     );
-    assert!(files(&site.path()) == before);
+    assert!(files(&setup.path()) == before);
 }
 
 #[tokio::test]
 async fn a_restore_killed_before_its_last_step_does_not_open_and_can_run_again() {
-    let (site, key) = (Site::sled(), key());
+    let (setup, key) = (Setup::sled(), key());
     let bytes = small_backup(&key).await;
-    site.restore(&bytes, &key).await.unwrap();
-    fs::rename(site.path().join("store-1"), site.path().join("restoring")).unwrap();
-    assert_refused(site.open(&key).await, "did not finish");
-    site.restore(&bytes, &key).await.unwrap();
-    assert_eq!(site.read(&key, &[]).await.unwrap(), "1");
+    setup.restore(&bytes, &key).await.unwrap();
+    fs::rename(setup.path().join("store-2"), setup.path().join("restoring")).unwrap();
+    assert_refused(setup.open(&key).await, "did not finish");
+    setup.restore(&bytes, &key).await.unwrap();
+    assert_eq!(setup.read(&key, &STEPS).await.unwrap(), "1");
 }

@@ -62,6 +62,10 @@ pub async fn run(flags: Flags) -> Result<()> {
     };
     let (opened, key) = opened?;
     let registry = Registry::new(opened.store.clone(), key, features::all(), Clock::System);
+    let Some(built) = shutdown.run_until_cancelled(registry.build_indexes()).await else {
+        return Ok(());
+    };
+    built.context("cannot build the store's indexes")?;
     let audit_log = flags.audit_log.as_ref().map(|path| {
         AuditLog::open(path).with_context(|| format!("cannot open --audit-log {}", path.display()))
     });

@@ -18,7 +18,7 @@ use futures_util::{
 pub use self::format::Summary;
 use self::format::{Decoder, Encoder};
 use crate::{
-    entry::{Revision, Span},
+    entry::{KeyRange, Revision},
     error::{Error, Result},
     postgres::Session,
     seal::SealingKey,
@@ -34,19 +34,19 @@ pub fn stream(snapshot: Snapshot, format: u32, key: &SealingKey) -> Backup {
     let mut encoder = Encoder::default();
     let header = encoder.header(format, snapshot.revision(), &key.fingerprint());
     let body = stream::try_unfold(
-        Some((snapshot, encoder, Span::whole(""))),
+        Some((snapshot, encoder, KeyRange::whole(""))),
         |state| async move {
-            let Some((snapshot, mut encoder, mut span)) = state else {
+            let Some((snapshot, mut encoder, mut range)) = state else {
                 return Ok(None);
             };
-            let page = snapshot.page(span.clone(), usize::MAX).await?;
+            let page = snapshot.page(range.clone(), usize::MAX).await?;
             let Some(last) = page.entries.last() else {
                 return Ok(Some((encoder.trailer(), None)));
             };
-            span.after = Some(last.key.clone());
+            range.after = Some(last.key.clone());
             Ok(Some((
                 encoder.entries(&page.entries),
-                Some((snapshot, encoder, span)),
+                Some((snapshot, encoder, range)),
             )))
         },
     );

@@ -57,8 +57,9 @@ impl Roots {
     }
 
     pub fn from_pem(pem: &[u8]) -> Result<Self, InvalidSetting> {
-        let pem = pem.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(pem);
-        match CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>() {
+        // Files joined with `cat` keep their byte-order marks.
+        let pem = encoding_rs::UTF_8.decode(pem).0.replace('\u{FEFF}', "");
+        match CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>() {
             Ok(certificates) if !certificates.is_empty() => Ok(Self::new(certificates, true)),
             Ok(_) => invalid("it holds no PEM certificate"),
             Err(error) => invalid(format!("it is not PEM: {error}")),

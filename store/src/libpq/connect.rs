@@ -249,6 +249,13 @@ impl Settings {
                 }
                 connected
             }
+            (Err(error), Some(Attempt::Disable)) if tls_cause(&error).is_some() => {
+                let cure = "plain text is not tried in its place; for that, set sslmode=disable";
+                return Err(ConnectError::new(
+                    format!("{} ({cure})", describe(&error)),
+                    false,
+                ));
+            }
             (Err(error), _) => return Err(error.into()),
         };
         let on_notification = on_notification.clone();

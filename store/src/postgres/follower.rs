@@ -1,25 +1,24 @@
-//! Keeps this replica's memory up with the change log.
+//! Keeps this replica's `Mvcc` up with the change log.
 //!
 //! One task asks the database what is new: for callers, when another replica announces a commit,
 //! and once a second. Callers who arrive during one query share the next, so each gets an answer
-//! that is newer than its question. The outcome of the last query is the store's health.
+//! that is newer than its question. The outcome of the last query says whether reads work.
 
-use std::{
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, oneshot};
 
 use super::{
-    link::{Connection, Link, Sql},
-    rows::{self, Log},
+    connection::{Connection, LazyConnection, Sql},
+    health::Health,
+    rows::{self, Commit, Log},
 };
 use crate::{
     entry::Revision,
     error::{Error, Result},
-    memory::Memory,
+    index::DEFINITIONS_KEY,
+    mvcc::Mvcc,
 };
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
@@ -27,14 +26,22 @@ const HEARTBEAT: Duration = Duration::from_secs(1);
 type Waiter = oneshot::Sender<Result<()>>;
 
 pub(super) struct Follower {
-    pub memory: Arc<Memory>,
-    pub link: Link,
+    pub mvcc: Arc<Mvcc>,
+    pub database: LazyConnection,
     waiters: mpsc::UnboundedSender<Waiter>,
-    /// The format that the database had when this replica started.
-    format: OnceLock<i32>,
-    fault: Mutex<Option<Error>>,
-    /// A fault that only a restart ends.
-    fatal: OnceLock<Error>,
+    pub health: Arc<Health>,
+    seen: Mutex<Seen>,
+}
+
+/// What this replica has seen of the database, which later answers must agree with.
+#[derive(Default)]
+struct Seen {
+    /// As it was when this replica started.
+    format: Option<i32>,
+    last_commit: Option<Commit>,
+    /// The revisions of the newest index definitions, and of those that this replica maintains.
+    indexes: Option<Revision>,
+    own_indexes: Option<Revision>,
 }
 
 pub(super) enum Progress {
@@ -46,26 +53,33 @@ pub(super) enum Progress {
 impl Follower {
     /// Returns the follower, and the task to abort when the store closes.
     pub async fn start(
-        memory: Arc<Memory>,
-        link: Link,
+        mvcc: Arc<Mvcc>,
+        database: LazyConnection,
         written: Arc<Notify>,
     ) -> Result<(Arc<Self>, tokio::task::AbortHandle)> {
         let (waiters, waiting) = mpsc::unbounded_channel();
         let follower = Arc::new(Self {
-            memory,
-            link,
+            mvcc,
+            database,
             waiters,
-            format: OnceLock::new(),
-            fault: Mutex::default(),
-            fatal: OnceLock::new(),
+            health: Arc::default(),
+            seen: Mutex::default(),
         });
-        follower.reload(&*follower.link.connection().await?).await?;
+        follower
+            .reload(&*follower.database.connection().await?)
+            .await?;
         let task = tokio::spawn(follower.clone().run(waiting, written));
         Ok((follower, task.abort_handle()))
     }
 
-    pub fn health(&self) -> Result<()> {
-        self.fault.lock().clone().map_or(Ok(()), Err)
+    pub fn require_indexes(&self, revision: Option<Revision>) {
+        self.seen.lock().own_indexes = revision;
+    }
+
+    /// Call it before the commit's changes are published, so that it is never older than the head.
+    pub fn note_commit(&self, commit: Option<Commit>) {
+        let mut seen = self.seen.lock();
+        seen.last_commit = seen.last_commit.max(commit);
     }
 
     pub async fn catch_up(&self) -> Result<()> {
@@ -75,7 +89,7 @@ impl Follower {
     }
 
     pub async fn reach(&self, revision: Revision) -> Result<()> {
-        if revision > self.memory.head() {
+        if revision > self.mvcc.head() {
             self.catch_up().await
         } else {
             Ok(())
@@ -95,19 +109,12 @@ impl Follower {
                 () = tokio::time::sleep(HEARTBEAT) => {}
             }
             let outcome = self.refresh().await;
-            match (
-                std::mem::replace(&mut *self.fault.lock(), outcome.clone().err()),
-                &outcome,
-            ) {
-                (None, Err(error)) => tracing::error!(%error, "lost the database"),
-                (Some(_), Ok(())) => tracing::info!("the database is back"),
-                _ => {}
-            }
+            self.health.report_read(&outcome);
             if outcome.is_err() {
                 // A failure is an answer to newcomers too, who would otherwise wait out two timeouts.
                 waiters.extend(std::iter::from_fn(|| waiting.try_recv().ok()));
-                self.link.note_outage();
-                self.link.reset().await;
+                self.database.note_outage();
+                self.database.reset().await;
             }
             for waiter in waiters.drain(..) {
                 let _ = waiter.send(outcome.clone());
@@ -116,7 +123,8 @@ impl Follower {
     }
 
     async fn refresh(&self) -> Result<()> {
-        let connection = self.link.connection().await?;
+        self.health.check_fatal()?;
+        let connection = self.database.connection().await?;
         match self.follow(&connection).await? {
             Progress::Current(_) => Ok(()),
             Progress::LeftBehind => {
@@ -132,14 +140,18 @@ impl Follower {
     pub async fn follow(&self, connection: &Connection) -> Result<Progress> {
         let mut goal = None;
         loop {
-            let known = self.memory.head();
-            let log = Log::from_rows(
-                &connection
-                    .query(Sql::LogAfter, &[&known.cast_signed()])
-                    .await?,
-            )?;
-            self.check(&log, known)?;
-            let head = self.memory.append(&log.changes);
+            let known = self.mvcc.head();
+            let last = self.seen.lock().last_commit;
+            let last_revision = last.map_or(0, |commit| commit.revision);
+            let revisions = [known, last_revision].map(u64::cast_signed);
+            let rows = (connection.query(Sql::LogAfter, &[&revisions[0], &revisions[1]])).await?;
+            let log = Log::from_rows(&rows)?;
+            // A commit ended at `known`, so in the same history none can reach across it.
+            let has_forked = (log.changes.first()).is_some_and(|first| first.revision <= known)
+                || (last.zip(log.earlier_commit_id)).is_some_and(|(last, id)| last.id != id);
+            self.check(&log, known, has_forked)?;
+            self.note_commit(log.last_commit);
+            let head = self.mvcc.append(&log.changes);
             if head >= *goal.get_or_insert(log.head) {
                 return Ok(Progress::Current(log));
             } else if head == known {
@@ -148,21 +160,34 @@ impl Follower {
         }
     }
 
-    fn check(&self, log: &Log, known: Revision) -> Result<()> {
-        if log.format != *self.format.get_or_init(|| log.format) {
-            let message = format!(
+    /// Stops this replica for good unless `log` continues what it has seen, up to the revision `known`.
+    fn check(&self, log: &Log, known: Revision, has_forked: bool) -> Result<()> {
+        let mut seen = self.seen.lock();
+        let definitions = log.changes.iter().rfind(|it| &*it.key == DEFINITIONS_KEY);
+        seen.indexes = (seen.indexes).max(definitions.map(|change| change.revision));
+        if log.format != *seen.format.get_or_insert(log.format) {
+            self.health.stop_serving(format!(
                 "the database is now in format {}; upgrade this replica",
                 log.format
-            );
-            self.fatal.get_or_init(|| Error::Unavailable(message));
+            ));
         } else if log.head < known {
-            let message = format!(
+            self.health.stop_serving(format!(
                 "the database went back from revision {known} to {}; restart every replica",
                 log.head
+            ));
+        } else if has_forked {
+            self.health.stop_serving(format!(
+                "the database has lost writes up to revision {known} and taken others in their place, \
+                 as after a failover; restart every replica"
+            ));
+        } else if seen.own_indexes.is_some() && seen.indexes > seen.own_indexes {
+            self.health.stop_serving(
+                "another version of Sutler has changed the database's indexes; \
+                 restart this replica with that version"
+                    .into(),
             );
-            self.fatal.get_or_init(|| Error::Unavailable(message));
         }
-        self.fatal.get().cloned().map_or(Ok(()), Err)
+        self.health.check_fatal()
     }
 
     /// Starts from the present, with recent history so that watches from other replicas resume here.
@@ -171,19 +196,22 @@ impl Follower {
             .session
             .execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
             .await?;
-        let wanted = i64::try_from(self.memory.history_bytes).unwrap_or(i64::MAX);
+        let wanted = i64::try_from(self.mvcc.history_bytes).unwrap_or(i64::MAX);
         let recent = connection.query(Sql::RecentLog, &[&wanted]).await?;
-        let mut resident = Vec::new();
-        for mut span in self.memory.resident_spans() {
-            while span.advance(
-                rows::scan(connection, &span, usize::MAX).await?.0,
-                &mut resident,
+        let mut preloaded = Vec::new();
+        for mut range in self.mvcc.preloaded_ranges() {
+            while range.advance(
+                rows::scan(connection, &range, usize::MAX).await?.0,
+                &mut preloaded,
             ) {}
         }
+        let (definitions, _) = rows::get(connection, DEFINITIONS_KEY).await?;
         connection.session.execute("COMMIT").await?;
+        self.seen.lock().indexes = definitions.map(|entry| entry.revision);
         let log = Log::from_rows(&recent)?;
-        self.check(&log, self.memory.head())?;
-        self.memory.reset(log.head, resident, &log.changes);
+        self.check(&log, self.mvcc.head(), false)?;
+        self.note_commit(log.last_commit);
+        self.mvcc.reset(log.head, preloaded, &log.changes);
         Ok(())
     }
 }

@@ -2,9 +2,11 @@
 //!
 //! `sutler-migrations` makes the tables, through a [`Session`].
 
-mod election;
+mod connection;
 mod follower;
-mod link;
+mod health;
+mod lease;
+mod probe;
 mod restore;
 mod rows;
 mod session;
@@ -21,18 +23,19 @@ use tokio::{sync::Notify, task::AbortHandle};
 
 pub use self::session::Session;
 use self::{
+    connection::{Connection, LazyConnection},
     follower::Follower,
-    link::{Connection, Link},
+    probe::WriteProbe,
     session::{Listener, parse_url},
     writer::Writer,
 };
 use crate::{
     backend::Backend,
-    entry::{Entry, Page, Span},
+    entry::{Entry, KeyRange, Page, Revision},
     error::{Error, Result},
-    group::{Group, Verdict},
+    group::{Group, GroupOutcome},
     lease::Lease,
-    memory::Memory,
+    mvcc::Mvcc,
 };
 
 const READERS: usize = 3;
@@ -42,15 +45,15 @@ pub(crate) struct PostgresBackend {
     follower: Arc<Follower>,
     following: AbortHandle,
     writer: Writer,
-    readers: [Link; READERS],
+    readers: [LazyConnection; READERS],
     reads: AtomicUsize,
-    election: Arc<Link>,
+    for_lease: Arc<LazyConnection>,
     lease: Mutex<Option<Lease>>,
 }
 
 impl PostgresBackend {
-    pub async fn open(url: &str, memory: Arc<Memory>) -> Result<Self> {
-        let election = Link::new(parse_url(url)?);
+    pub async fn open(url: &str, mvcc: Arc<Mvcc>) -> Result<Self> {
+        let first = LazyConnection::new(parse_url(url)?);
         let replica = getrandom::u64()
             .map_err(|error| Error::Open(error.to_string()))?
             .to_string();
@@ -60,17 +63,18 @@ impl PostgresBackend {
             written: written.clone(),
         };
         let (follower, following) =
-            Follower::start(memory, election.sibling(Some(listener)), written).await?;
+            Follower::start(mvcc, first.another(Some(listener)), written).await?;
         Ok(Self {
             follower,
             following,
             writer: Writer {
-                link: election.sibling(None),
+                database: first.another(None),
                 replica,
+                probe: WriteProbe::new(),
             },
-            readers: std::array::from_fn(|_| election.sibling(None)),
+            readers: std::array::from_fn(|_| first.another(None)),
             reads: AtomicUsize::new(0),
-            election: Arc::new(election),
+            for_lease: Arc::new(first),
             lease: Mutex::default(),
         })
     }
@@ -90,8 +94,8 @@ impl Backend for PostgresBackend {
         Ok(entry)
     }
 
-    async fn scan(&self, span: Span, limit: usize) -> Result<Page> {
-        let (page, head) = rows::scan(&*self.reader().await?, &span, limit).await?;
+    async fn scan(&self, range: KeyRange, limit: usize) -> Result<Page> {
+        let (page, head) = rows::scan(&*self.reader().await?, &range, limit).await?;
         self.follower.reach(head).await?;
         Ok(page)
     }
@@ -100,23 +104,38 @@ impl Backend for PostgresBackend {
         self.follower.catch_up().await
     }
 
-    async fn write(&self, group: Group) -> Result<Verdict> {
+    async fn write(&self, group: Group) -> Result<GroupOutcome> {
         self.writer.write(&self.follower, group).await
     }
 
     fn health(&self) -> Result<()> {
-        self.follower.health()
+        self.follower.health.check()
+    }
+
+    async fn write_check_due(&self) {
+        tokio::time::sleep_until(self.writer.probe.due()).await;
+    }
+
+    async fn check_writes(&self) {
+        let Writer {
+            probe, database, ..
+        } = &self.writer;
+        probe.run(database, &self.follower.health).await;
+    }
+
+    fn require_indexes(&self, revision: Option<Revision>) {
+        self.follower.require_indexes(revision);
     }
 
     async fn lead(&self) -> Result<Lease> {
         loop {
-            match election::try_take(&self.election).await {
+            match lease::try_take(&self.for_lease, &self.follower.health).await {
                 Ok(Some(lease)) => return Ok(self.lease.lock().insert(lease).clone()),
                 Err(error) if error == Error::closed() => return Err(error),
                 Err(error) => tracing::debug!(%error, "cannot ask for the reconciler lease"),
                 Ok(None) => {}
             }
-            tokio::time::sleep(election::ASK_INTERVAL).await;
+            tokio::time::sleep(lease::ASK_INTERVAL).await;
         }
     }
 
@@ -126,8 +145,17 @@ impl Backend for PostgresBackend {
             lease.release().await;
         }
         self.following.abort();
-        let links = [&self.follower.link, &self.writer.link, &*self.election];
-        futures_util::future::join_all(links.into_iter().chain(&self.readers).map(Link::close))
-            .await;
+        let connections = [
+            &self.follower.database,
+            &self.writer.database,
+            &*self.for_lease,
+        ];
+        futures_util::future::join_all(
+            connections
+                .into_iter()
+                .chain(&self.readers)
+                .map(LazyConnection::close),
+        )
+        .await;
     }
 }

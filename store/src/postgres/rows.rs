@@ -7,9 +7,9 @@ use std::sync::Arc;
 use bytes::{Buf, BufMut, Bytes};
 use tokio_postgres::Row;
 
-use super::link::{Connection, Sql};
+use super::connection::{Connection, Sql};
 use crate::{
-    entry::{Change, Entry, Page, Revision, Span},
+    entry::{Change, Entry, KeyRange, Page, Revision},
     error::{Error, Result},
 };
 
@@ -24,6 +24,17 @@ pub(super) struct Log {
     pub logged: i64,
     pub epoch: i64,
     pub changes: Vec<Arc<Change>>,
+    /// The commit that `changes` end with.
+    pub last_commit: Option<Commit>,
+    /// The id of the commit that the log has at the revision asked about, unless that has been pruned.
+    pub earlier_commit_id: Option<i64>,
+}
+
+/// One row of the log. Its random id tells it from a commit that got the same revision after a failover.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Commit {
+    pub revision: Revision,
+    pub id: i64,
 }
 
 impl Log {
@@ -37,7 +48,13 @@ impl Log {
                 changes.push(Arc::new(change));
             }
         }
+        let ids: Vec<i64> = row.try_get(5)?;
         Ok(Self {
+            last_commit: (changes.last().zip(ids.last())).map(|(change, id)| Commit {
+                revision: change.revision,
+                id: *id,
+            }),
+            earlier_commit_id: row.try_get(6)?,
             head: revision(row, 0)?,
             format: row.try_get(1)?,
             logged: row.try_get(2)?,
@@ -137,18 +154,18 @@ pub(super) async fn get(connection: &Connection, key: &str) -> Result<(Option<En
 /// The page, and the head at the time of the read.
 pub(super) async fn scan(
     connection: &Connection,
-    span: &Span,
+    range: &KeyRange,
     limit: usize,
 ) -> Result<(Page, Revision)> {
     let limit = limit.min(LONGEST_PAGE);
-    let start = match span.start() {
+    let start = match range.start() {
         std::ops::Bound::Excluded(after) => [after.as_bytes(), &[0]].concat(),
-        _ => span.prefix.as_bytes().to_vec(),
+        _ => range.prefix.as_bytes().to_vec(),
     };
     let rows = connection
         .query(
             Sql::Scan,
-            &[&start, &span.end(), &(limit as i64), &(Page::BYTES as i64)],
+            &[&start, &range.end(), &(limit as i64), &(Page::BYTES as i64)],
         )
         .await?;
     let page = Page::collect(rows.iter().filter_map(|row| entry(row).transpose()), limit)?;

@@ -18,6 +18,7 @@ const START_UP_INTERVAL: Duration = Duration::from_millis(250);
 
 /// The timeouts free the write lock from a replica that is paused or cut off. The planner's
 /// settings stop a plan made while the tables were small from scanning them once they are large.
+/// An upgraded database takes writes only from sessions with `sutler.knows_format_2`.
 const SETTINGS: &str = "
     SET idle_in_transaction_session_timeout = '3s';
     SET tcp_user_timeout = '3s';
@@ -27,6 +28,7 @@ const SETTINGS: &str = "
     SET enable_seqscan = off;
     SET enable_bitmapscan = off;
     SET jit = off;
+    SET sutler.knows_format_2 = on;
     SELECT set_config('synchronous_commit', 'on', false)
         WHERE current_setting('synchronous_commit') <> 'remote_apply'";
 

@@ -7,13 +7,14 @@ use std::collections::HashMap;
 use futures_util::future::{join, try_join3};
 
 use super::{
+    connection::{Connection, LazyConnection, Sql},
     follower::{Follower, Progress},
-    link::{Connection, Link, Sql},
-    rows::{self, Columns, Log},
+    probe::WriteProbe,
+    rows::{self, Columns, Commit, Log},
 };
 use crate::{
     error::{Error, Result},
-    group::{Group, Verdict},
+    group::{Group, GroupOutcome},
 };
 
 /// The log keeps this many times what a replica's history does.
@@ -22,18 +23,23 @@ const LOG_FACTOR: usize = 4;
 const PRUNE_FRACTION: i64 = 16;
 
 pub(super) struct Writer {
-    pub link: Link,
+    pub database: LazyConnection,
     /// Marks this replica's announcements, which it need not follow.
     pub replica: String,
+    pub probe: WriteProbe,
 }
 
 impl Writer {
-    pub async fn write(&self, follower: &Follower, group: Group) -> Result<Verdict> {
+    pub async fn write(&self, follower: &Follower, group: Group) -> Result<GroupOutcome> {
         let outcome = self
-            .transact(&*self.link.connection().await?, follower, group)
+            .transact(&*self.database.connection().await?, follower, group)
             .await;
-        if outcome.is_err() {
-            self.link.reset().await;
+        if let Err(error) = &outcome {
+            self.database.reset().await;
+            self.probe.note_failed_write();
+            if matches!(error, Error::Full(_)) {
+                follower.health.report_write(&Err(error.clone()));
+            }
         }
         outcome
     }
@@ -43,7 +49,7 @@ impl Writer {
         connection: &Connection,
         follower: &Follower,
         group: Group,
-    ) -> Result<Verdict> {
+    ) -> Result<GroupOutcome> {
         let unread: Vec<_> = group.unread_keys().map(|key| key.as_bytes()).collect();
         let ((), progress, found) = try_join3(
             connection
@@ -62,39 +68,47 @@ impl Writer {
         for row in &found {
             stored.extend(rows::entry(row)?.map(|entry| (entry.key.clone(), entry)));
         }
-        let verdict = group.judge(&follower.memory, &stored, Some(log.epoch));
-        if verdict.changes.is_empty() {
+        let outcome = group.validate(&follower.mvcc, &stored, Some(log.epoch));
+        if outcome.changes.is_empty() {
             connection.session.execute("ROLLBACK").await?;
-            return Ok(verdict);
+            return Ok(outcome);
         }
-        let kept = follower.memory.history_bytes.saturating_mul(LOG_FACTOR);
+        let kept = follower.mvcc.history_bytes.saturating_mul(LOG_FACTOR);
+        let commit = Commit {
+            revision: log.head + outcome.changes.len() as u64,
+            id: fastrand::i64(..),
+        };
         self.commit(
             connection,
-            &verdict,
+            &outcome,
             &log,
+            commit,
             kept.try_into().unwrap_or(i64::MAX),
         )
         .await?;
-        follower.memory.append(&verdict.changes);
-        Ok(verdict)
+        self.probe.note_commit();
+        follower.note_commit(Some(commit));
+        follower.mvcc.append(&outcome.changes);
+        Ok(outcome)
     }
 
     async fn commit(
         &self,
         connection: &Connection,
-        verdict: &Verdict,
+        outcome: &GroupOutcome,
         log: &Log,
+        commit: Commit,
         kept: i64,
     ) -> Result<()> {
         let (mut put, mut removed) = (Columns::default(), Vec::new());
-        for (key, change) in &verdict.last_changes {
+        for (key, change) in &outcome.last_changes {
             match &change.value {
                 Some(value) => put.push(key, change.revision, value),
                 None => removed.push(key.as_bytes()),
             }
         }
-        let changes = rows::encode(&verdict.changes);
-        let head = (log.head + verdict.changes.len() as u64).cast_signed();
+        let changes = rows::encode(&outcome.changes);
+        let head = commit.revision.cast_signed();
         let logged = log.logged + changes.len() as i64;
         let stride = (kept / PRUNE_FRACTION).max(1);
         if logged / stride != log.logged / stride {
@@ -118,18 +132,19 @@ impl Writer {
                         &logged,
                         &changes,
                         &self.replica,
+                        &commit.id,
                     ],
                 )
                 .await
         };
         let both = async { Ok(join(write, client.batch_execute("COMMIT")).await) };
-        let doubt = match connection.session.call(both).await {
+        let unknown = match connection.session.call(both).await {
             Ok((Ok(_), Ok(()))) => return Ok(()),
             // Only the database's own refusal of the write proves that the COMMIT behind it did nothing.
             Ok((Err(refusal), _)) if refusal.as_db_error().is_some() => return Err(refusal.into()),
             Ok((Err(error), _) | (_, Err(error))) => error.into(),
             Err(error) => error,
         };
-        Err(Error::OutcomeUnknown(doubt.cause()))
+        Err(Error::OutcomeUnknown(unknown.cause()))
     }
 }

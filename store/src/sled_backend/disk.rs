@@ -25,35 +25,35 @@ use super::{
 use crate::{
     entry::Change,
     error::{Error, Result},
-    group::{Group, Proposal, Verdict},
-    memory::Memory,
+    group::{Group, GroupOutcome, PendingCommit},
+    mvcc::Mvcc,
 };
 
 /// The changes of a failed write, until they are undone.
-type Unsettled = Option<Vec<Arc<Change>>>;
+type FailedWrite = Option<Vec<Arc<Change>>>;
 
 pub(super) struct Disk {
     /// `None` for a temporary database.
     folder: Option<PathBuf>,
-    memory: Arc<Memory>,
+    mvcc: Arc<Mvcc>,
     /// `None` once closed, or after reopening failed.
     database: RwLock<Option<Database>>,
     /// Why writes are refused.
     pub fault: watch::Sender<Option<Error>>,
     /// Locked for the whole of a write or a reopening.
-    unsettled: Mutex<Unsettled>,
+    failed_write: Mutex<FailedWrite>,
     /// The size of the last write. A disk that was too full for it stays unhealthy until it would fit.
     wanted: AtomicUsize,
 }
 
 impl Disk {
-    pub fn new(folder: Option<PathBuf>, memory: Arc<Memory>) -> Self {
+    pub fn new(folder: Option<PathBuf>, mvcc: Arc<Mvcc>) -> Self {
         Self {
             folder,
-            memory,
+            mvcc,
             database: RwLock::default(),
             fault: watch::Sender::default(),
-            unsettled: Mutex::default(),
+            failed_write: Mutex::default(),
             wanted: AtomicUsize::new(0),
         }
     }
@@ -65,19 +65,19 @@ impl Disk {
     pub fn start(&self) -> Result<()> {
         let load = || {
             let database = self.open()?;
-            let mut resident = Vec::new();
-            for mut span in self.memory.resident_spans() {
-                while span.advance(
-                    layout::scan(&database.tree, &span, usize::MAX)?,
-                    &mut resident,
+            let mut preloaded = Vec::new();
+            for mut range in self.mvcc.preloaded_ranges() {
+                while range.advance(
+                    layout::scan(&database.tree, &range, usize::MAX)?,
+                    &mut preloaded,
                 ) {}
             }
-            self.memory
-                .reset(layout::head(&database.tree)?, resident, &[]);
+            self.mvcc
+                .reset(layout::head(&database.tree)?, preloaded, &[]);
             *self.database.write() = Some(database);
             Ok(())
         };
-        contain(load).map_err(|error| {
+        catch_panic(load).map_err(|error| {
             let place = self.folder.clone().unwrap_or_else(std::env::temp_dir);
             Error::Open(format!(
                 "cannot open the store in {}: {error}",
@@ -103,9 +103,9 @@ impl Disk {
     pub fn read<T>(&self, read: impl Fn(&sled::Tree) -> sled::Result<T>) -> Result<T> {
         match self.try_read(&read) {
             Err(Error::Full(_)) if self.is_poisoned() => {
-                let mut unsettled = self.unsettled.lock();
+                let mut failed_write = self.failed_write.lock();
                 if self.is_poisoned() {
-                    let reopened = self.reopen(&mut unsettled);
+                    let reopened = self.reopen(&mut failed_write);
                     self.report(&self.check_space().and(reopened));
                 }
                 self.try_read(read)
@@ -120,7 +120,7 @@ impl Disk {
 
     fn with_database<T>(&self, work: impl FnOnce(&Database) -> sled::Result<T>) -> Result<T> {
         match &*self.database.read() {
-            Some(database) => contain(|| work(database)).map_err(classify),
+            Some(database) => catch_panic(|| work(database)).map_err(classify),
             None => Err(self.health().err().unwrap_or_else(Error::closed)),
         }
     }
@@ -132,16 +132,16 @@ impl Disk {
             .is_some_and(Database::is_poisoned)
     }
 
-    pub fn write(&self, group: Group) -> Result<Verdict> {
-        let mut unsettled = self.unsettled.lock();
-        if unsettled.is_some() {
+    pub fn write(&self, group: Group) -> Result<GroupOutcome> {
+        let mut failed_write = self.failed_write.lock();
+        if failed_write.is_some() {
             self.health()?;
         }
         self.wanted.store(
-            group.0.iter().map(Proposal::weight).sum(),
+            group.0.iter().map(PendingCommit::weight).sum(),
             Ordering::Relaxed,
         );
-        self.prepare(&mut unsettled)?;
+        self.prepare(&mut failed_write)?;
         let stored = self.try_read(|tree| {
             let found = group
                 .unread_keys()
@@ -150,36 +150,36 @@ impl Disk {
                 .map(|entry| entry.map(|entry| (entry.key.clone(), entry)))
                 .collect::<sled::Result<HashMap<_, _>>>()
         })?;
-        let verdict = group.judge(&self.memory, &stored, None);
-        let Some(head) = verdict.changes.last().map(|change| change.revision) else {
-            return Ok(verdict);
+        let outcome = group.validate(&self.mvcc, &stored, None);
+        let Some(head) = outcome.changes.last().map(|change| change.revision) else {
+            return Ok(outcome);
         };
 
         let mut batch = Batch::default();
-        verdict
+        outcome
             .changes
             .iter()
             .for_each(|change| batch.apply(change));
-        self.memory.stage(&verdict.changes);
+        self.mvcc.stage(&outcome.changes);
         if let Err(error) = self.with_database(|database| database.commit(batch, head)) {
-            *unsettled = Some(verdict.changes);
+            *failed_write = Some(outcome.changes);
             self.report(&Err(error.clone()));
             // Even on a full disk: if the process ends before the undoing, the write may stand.
             return Err(Error::OutcomeUnknown(error.cause()));
         }
-        self.memory.publish();
-        Ok(verdict)
+        self.mvcc.publish();
+        Ok(outcome)
     }
 
-    pub fn mend(&self) -> Result<()> {
-        self.prepare(&mut self.unsettled.lock())
+    pub fn recover(&self) -> Result<()> {
+        self.prepare(&mut self.failed_write.lock())
     }
 
     /// Makes sled fit for the next write, or says why it is not.
-    fn prepare(&self, unsettled: &mut Unsettled) -> Result<()> {
+    fn prepare(&self, failed_write: &mut FailedWrite) -> Result<()> {
         let outcome = self.check_space().and_then(|()| {
-            if unsettled.is_some() || self.check_writable().is_err() {
-                self.reopen(unsettled)
+            if failed_write.is_some() || self.check_writable().is_err() {
+                self.reopen(failed_write)
             } else {
                 Ok(())
             }
@@ -188,11 +188,11 @@ impl Disk {
         outcome
     }
 
-    fn reopen(&self, unsettled: &mut Unsettled) -> Result<()> {
-        let changes = unsettled.get_or_insert_default();
-        let acknowledged = self.memory.head();
+    fn reopen(&self, failed_write: &mut FailedWrite) -> Result<()> {
+        let changes = failed_write.get_or_insert_default();
+        let acknowledged = self.mvcc.head();
         let mut slot = self.database.write();
-        let database = contain(|| {
+        let database = catch_panic(|| {
             *slot = None;
             if let Some(folder) = &self.folder {
                 files::await_release(folder)?;
@@ -215,8 +215,8 @@ impl Disk {
             changes.iter().rev().for_each(|change| batch.undo(change));
             self.with_database(|database| database.commit(batch, acknowledged))?;
         }
-        self.memory.discard_staged();
-        *unsettled = None;
+        self.mvcc.discard_staged();
+        *failed_write = None;
         self.check_writable()
     }
 
@@ -244,8 +244,8 @@ impl Disk {
     }
 
     pub fn close(&self) -> Result<()> {
-        let _no_reopening = self.unsettled.lock();
-        contain(|| {
+        let _no_reopening = self.failed_write.lock();
+        catch_panic(|| {
             *self.database.write() = None;
             Ok(self
                 .folder
@@ -257,7 +257,7 @@ impl Disk {
 }
 
 /// sled panics on some I/O errors. They are failures like any other.
-fn contain<T>(work: impl FnOnce() -> sled::Result<T>) -> sled::Result<T> {
+fn catch_panic<T>(work: impl FnOnce() -> sled::Result<T>) -> sled::Result<T> {
     catch_unwind(AssertUnwindSafe(work))
         .unwrap_or_else(|_| Err(std::io::Error::other("sled panicked").into()))
 }

@@ -56,7 +56,7 @@ impl Database {
     pub fn open(folder: &Path) -> sled::Result<Self> {
         fs::create_dir_all(folder)?;
         await_release(folder)?;
-        let is_new = tidy(folder)?;
+        let is_new = remove_leftovers(folder)?;
         let has_cleaner = space::trim_ballast(folder)?;
         let tree = sled::Config::new()
             .path(folder)
@@ -141,7 +141,7 @@ impl Files {
 }
 
 /// Clears away what a kill left behind. Returns whether the database is still to be made.
-fn tidy(folder: &Path) -> io::Result<bool> {
+fn remove_leftovers(folder: &Path) -> io::Result<bool> {
     let marker = folder.join(UNFINISHED);
     let paths = fs::read_dir(folder)?
         .map(|file| Ok(file?.path()))

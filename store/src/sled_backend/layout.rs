@@ -19,7 +19,7 @@ use std::{
 
 use bytes::Bytes;
 
-use crate::entry::{Change, Entry, Page, Revision, Span};
+use crate::entry::{Change, Entry, KeyRange, Page, Revision};
 
 const CHUNK_BYTES: usize = 6 << 10;
 /// Shorter values gain too little, and longer ones seldom shrink to one chunk.
@@ -116,9 +116,9 @@ pub(super) fn get(tree: &sled::Tree, key: &Arc<str>) -> sled::Result<Option<Entr
         .map_or(Ok(None), |stored| decode(tree, key, &stored))
 }
 
-pub(super) fn scan(tree: &sled::Tree, span: &Span, limit: usize) -> sled::Result<Page> {
-    let end = span.end();
-    let start = span.start().map(str::as_bytes);
+pub(super) fn scan(tree: &sled::Tree, range: &KeyRange, limit: usize) -> sled::Result<Page> {
+    let end = range.end();
+    let start = range.start().map(str::as_bytes);
     if matches!(start, Bound::Excluded(after) if after >= &end[..]) {
         return Ok(Page::default());
     }
@@ -143,7 +143,7 @@ fn decode(tree: &sled::Tree, key: &Arc<str>, stored: &sled::IVec) -> sled::Resul
             Some(Bytes::from_owner(stored.clone()).slice(stored.len() - value.len()..))
         }
         Some((&COMPRESSED, rest)) => Some(decompress(rest)?),
-        Some((&CHUNKED, rest)) => gather(tree, key, stored, revision, number(rest)?.0)?,
+        Some((&CHUNKED, rest)) => read_chunks(tree, key, stored, revision, number(rest)?.0)?,
         _ => return Err(damaged()),
     };
     Ok(value.map(|value| Entry {
@@ -165,7 +165,7 @@ fn decompress(stored: &[u8]) -> sled::Result<Bytes> {
 }
 
 /// `None` if the value was replaced during this read. The history then has the one that the reader wants.
-fn gather(
+fn read_chunks(
     tree: &sled::Tree,
     key: &str,
     stored: &sled::IVec,

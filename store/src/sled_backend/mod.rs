@@ -17,11 +17,11 @@ pub(crate) use self::loader::Loader;
 use self::{disk::Disk, pool::Pool};
 use crate::{
     backend::Backend,
-    entry::{Entry, Page, Span},
+    entry::{Entry, KeyRange, Page},
     error::{Error, Result},
-    group::{Group, Verdict},
-    lease::{Lease, Tenure},
-    memory::Memory,
+    group::{Group, GroupOutcome},
+    lease::{Lease, Validity},
+    mvcc::Mvcc,
 };
 
 const READER_THREADS: usize = 3;
@@ -34,12 +34,12 @@ pub(crate) struct SledBackend {
 
 impl SledBackend {
     /// With no folder, the database is temporary.
-    pub async fn open(folder: Option<PathBuf>, memory: Arc<Memory>) -> Result<Self> {
+    pub async fn open(folder: Option<PathBuf>, mvcc: Arc<Mvcc>) -> Result<Self> {
         let pool = |name, threads| {
             Pool::new(name, threads).map_err(|error| Error::Open(error.to_string()))
         };
         let backend = Self {
-            disk: Arc::new(Disk::new(folder, memory)),
+            disk: Arc::new(Disk::new(folder, mvcc)),
             readers: pool("sled-reader", READER_THREADS)?,
             writer: pool("sled-writer", 1)?,
         };
@@ -80,8 +80,8 @@ impl Backend for SledBackend {
         self.read(move |tree| layout::get(tree, &key)).await
     }
 
-    async fn scan(&self, span: Span, limit: usize) -> Result<Page> {
-        self.read(move |tree| layout::scan(tree, &span, limit))
+    async fn scan(&self, range: KeyRange, limit: usize) -> Result<Page> {
+        self.read(move |tree| layout::scan(tree, &range, limit))
             .await
     }
 
@@ -89,7 +89,7 @@ impl Backend for SledBackend {
         Ok(())
     }
 
-    async fn write(&self, group: Group) -> Result<Verdict> {
+    async fn write(&self, group: Group) -> Result<GroupOutcome> {
         self.run(&self.writer, Error::OutcomeUnknown, |disk| {
             disk.write(group)
         })
@@ -100,19 +100,22 @@ impl Backend for SledBackend {
         self.disk.health()
     }
 
-    async fn broken(&self) {
+    async fn write_check_due(&self) {
         // The disk holds the sender, so the wait cannot fail.
         let _ = self.disk.fault.subscribe().wait_for(Option::is_some).await;
     }
 
-    async fn mend(&self) {
-        if let Err(error) = self.run(&self.writer, Error::Unavailable, Disk::mend).await {
+    async fn check_writes(&self) {
+        if let Err(error) = self
+            .run(&self.writer, Error::Unavailable, Disk::recover)
+            .await
+        {
             tracing::debug!(%error, "the store cannot take writes yet");
         }
     }
 
     async fn lead(&self) -> Result<Lease> {
-        Ok(Lease::new(0, Tenure::Unlimited))
+        Ok(Lease::new(0, Validity::Unlimited))
     }
 
     async fn close(&self) {

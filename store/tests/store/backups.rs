@@ -50,10 +50,10 @@ async fn a_file_in_the_documented_format_is_loaded_whole() {
     let scratch = TempDir::new().unwrap();
     let file = scratch.path().join("backup");
     for seed in 0..5 {
-        let (site, entries) = (Site::sled(), any_entries(&mut Rng::with_seed(seed)));
+        let (setup, entries) = (Setup::sled(), any_entries(&mut Rng::with_seed(seed)));
         fs::write(&file, with_checksum(&encode(&entries))).unwrap();
-        load_into_sled(&file, &site.folder()).await.unwrap();
-        let store = site.open().await;
+        load_into_sled(&file, &setup.folder()).await.unwrap();
+        let store = setup.open().await;
         let snapshot = store.snapshot().await.unwrap();
         assert_eq!(list(&snapshot, "", 10).await, entries, "seed {seed}");
     }
@@ -91,7 +91,7 @@ async fn a_file_that_gains_or_loses_bytes_is_refused_by_name_unless_it_is_still_
 #[tokio::test(start_paused = true)]
 async fn a_backup_outlives_the_last_handle_on_its_store_and_a_watch_then_ends() {
     let (store, key) = (
-        Site::temporary().open().await,
+        Setup::temporary().open().await,
         SealingKey::generate().unwrap(),
     );
     let mut watch = store.watch("", put(&store, "a", "1").await).await.unwrap();
@@ -114,8 +114,8 @@ async fn a_backup_that_a_closing_store_cuts_short_fails_and_cannot_pass_for_whol
     let key = SealingKey::generate().unwrap();
     // The header, two pages and the trailer.
     for parts_read in 1..4 {
-        let site = Site::sled();
-        let store = site.open().await;
+        let setup = Setup::sled();
+        let store = setup.open().await;
         for name in ["a", "b"] {
             put(&store, name, &name.repeat(1 << 20)).await;
         }

@@ -13,10 +13,10 @@ const ACCOUNTS: usize = 12;
 const WRITERS: u64 = 6;
 const TRANSFERS: u64 = 40;
 
-async fn concurrent_transfers_lose_no_update_and_are_seen_whole_and_in_order(mut site: Site) {
+async fn concurrent_transfers_lose_no_update_and_are_seen_whole_and_in_order(mut setup: Setup) {
     // Room for a watcher that a loaded machine keeps waiting.
-    site.options.history_bytes = 4 * HISTORY_BYTES;
-    let stores = site.open_two().await;
+    setup.options.history_bytes = 4 * HISTORY_BYTES;
+    let stores = setup.open_two().await;
     let start = head(&stores[0]).await;
     let mut watch = stores[1].watch("", start).await.unwrap();
     let writers =

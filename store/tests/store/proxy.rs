@@ -7,7 +7,7 @@ use tokio::{
     sync::watch,
 };
 
-use crate::support::Site;
+use crate::support::Setup;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
@@ -25,10 +25,10 @@ pub enum Mode {
 pub struct Proxy(watch::Sender<Mode>);
 
 impl Proxy {
-    pub async fn with_replica(site: &Site) -> (Self, Store) {
+    pub async fn with_replica(setup: &Setup) -> (Self, Store) {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let database = site.url().split(['@', '/']).nth(3).unwrap().to_owned();
-        let url = site
+        let database = setup.url().split(['@', '/']).nth(3).unwrap().to_owned();
+        let url = setup
             .url()
             .replace(&database, &listener.local_addr().unwrap().to_string());
         let mode = watch::Sender::new(Mode::Open);
@@ -42,7 +42,7 @@ impl Proxy {
                 ));
             }
         });
-        let mut options = site.options.clone();
+        let mut options = setup.options.clone();
         options.location = Location::Postgres(format!("{url}&sslmode=disable"));
         (proxy, Store::open(options).await.unwrap())
     }

@@ -15,8 +15,8 @@ on_every_backend!(
     a_lookup_names_each_owner_once,
 );
 
-async fn snapshots_match_a_model_through_random_writes(site: Site) {
-    let [writer, reader] = site.open_two().await;
+async fn snapshots_match_a_model_through_random_writes(setup: Setup) {
+    let [writer, reader] = setup.open_two().await;
     let mut random = fastrand::Rng::with_seed(1);
     let keys: Vec<_> = (0..12)
         .flat_map(|n| [format!("plain/{n}"), format!("resident/{n}")])
@@ -60,8 +60,8 @@ async fn snapshots_match_a_model_through_random_writes(site: Site) {
     );
 }
 
-async fn a_scan_keeps_to_its_prefix_and_starts_after_the_given_key(site: Site) {
-    let store = site.open().await;
+async fn a_scan_keeps_to_its_prefix_and_starts_after_the_given_key(setup: Setup) {
+    let store = setup.open().await;
     for key in ["a", "a/", "a/\0", "a/b", "a/é", "a0"] {
         put(&store, key, "").await;
     }
@@ -99,8 +99,8 @@ async fn a_scan_keeps_to_its_prefix_and_starts_after_the_given_key(site: Site) {
     }
 }
 
-async fn large_values_come_back_whole_in_pages_bounded_by_bytes(site: Site) {
-    let store = site.open().await;
+async fn large_values_come_back_whole_in_pages_bounded_by_bytes(setup: Setup) {
+    let store = setup.open().await;
     let values: BTreeMap<_, _> = (0..4)
         .map(|n| (format!("big/{n}"), format!("{n}abcdef").repeat(90_000)))
         .collect();
@@ -125,9 +125,9 @@ async fn large_values_come_back_whole_in_pages_bounded_by_bytes(site: Site) {
     );
 }
 
-async fn a_snapshot_that_holds_back_too_much_expires(mut site: Site) {
-    site.options.snapshot_bytes = 1000;
-    let store = site.open().await;
+async fn a_snapshot_that_holds_back_too_much_expires(mut setup: Setup) {
+    setup.options.snapshot_bytes = 1000;
+    let store = setup.open().await;
     put(&store, "a", &"x".repeat(2000)).await;
     let greedy = store.snapshot().await.unwrap();
     put(&store, "a", "new").await;
@@ -141,8 +141,8 @@ async fn a_snapshot_that_holds_back_too_much_expires(mut site: Site) {
     );
 }
 
-async fn index_parts_may_be_any_text(site: Site) {
-    let store = site.open().await;
+async fn index_parts_may_be_any_text(setup: Setup) {
+    let store = setup.open().await;
     let long = "x".repeat(5000);
     let parts = [
         "",
@@ -176,8 +176,8 @@ async fn index_parts_may_be_any_text(site: Site) {
     }
 }
 
-async fn a_lookup_names_each_owner_once(site: Site) {
-    let store = site.open().await;
+async fn a_lookup_names_each_owner_once(setup: Setup) {
+    let store = setup.open().await;
     let terms = ["1", "2", "3", "4"].map(|part| Term::new("test", &[part]));
     let all = Term::new("test", &[]);
     let transaction = store.begin().await.unwrap();

@@ -19,7 +19,7 @@ async fn fenced_put(store: &Store, lease: &Lease) -> Result<()> {
 #[tokio::test]
 #[ignore = "needs PostgreSQL: run tests/interop/store-postgres/run"]
 async fn the_next_read_on_another_replica_sees_an_acknowledged_write() {
-    let stores = Site::postgres().await.open_two().await;
+    let stores = Setup::postgres().await.open_two().await;
     for round in 0..100 {
         let (key, value) = (["a", "resident/a"][round / 2 % 2], round.to_string());
         put(&stores[round % 2], key, &value).await;
@@ -30,13 +30,13 @@ async fn the_next_read_on_another_replica_sees_an_acknowledged_write() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL: run tests/interop/store-postgres/run"]
 async fn a_watch_resumes_on_a_replica_that_started_later() {
-    let site = Site::postgres().await;
-    let first = site.open().await;
+    let setup = Setup::postgres().await;
+    let first = setup.open().await;
     churn(&first).await;
     let seen = put(&first, "resident/a", "1").await;
     put(&first, "resident/a", "2").await;
     first.close().await;
-    let second = site.open().await;
+    let second = setup.open().await;
     let mut watch = second.watch("", seen).await.unwrap();
     assert_eq!(get(&second, "resident/a").await.unwrap(), "2");
     let last = put(&second, "b", "").await;
@@ -49,9 +49,9 @@ async fn a_watch_resumes_on_a_replica_that_started_later() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL: run tests/interop/store-postgres/run"]
 async fn a_replica_left_behind_by_the_pruned_log_starts_afresh() {
-    let site = Site::postgres().await;
-    let (proxy, behind) = Proxy::with_replica(&site).await;
-    let ahead = site.open().await;
+    let setup = Setup::postgres().await;
+    let (proxy, behind) = Proxy::with_replica(&setup).await;
+    let ahead = setup.open().await;
     let keys = ["a", "resident/a"];
     for key in keys {
         put(&behind, key, "old").await;
@@ -74,9 +74,9 @@ async fn a_replica_left_behind_by_the_pruned_log_starts_afresh() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL: run tests/interop/store-postgres/run"]
-async fn losing_the_database_is_reported_and_then_mended_with_no_gap() {
-    let site = Site::postgres().await;
-    let (proxy, store) = Proxy::with_replica(&site).await;
+async fn losing_the_database_is_reported_and_then_recovers_with_no_gap() {
+    let setup = Setup::postgres().await;
+    let (proxy, store) = Proxy::with_replica(&setup).await;
     let mut watch = store.watch("", put(&store, "a", "1").await).await.unwrap();
     let begun = store.begin().await.unwrap();
     begun.put("refused", bytes(""));
@@ -84,7 +84,7 @@ async fn losing_the_database_is_reported_and_then_mended_with_no_gap() {
     until(async || store.health().is_err()).await;
     assert!(matches!(store.snapshot().await, Err(Error::Unavailable(_))));
     assert!(matches!(begun.commit().await, Err(Error::Unavailable(_))));
-    let missed = put(&site.open().await, "b", "").await;
+    let missed = put(&setup.open().await, "b", "").await;
     proxy.set(Mode::Open);
     until(async || store.health().is_ok()).await;
     let last = put(&store, "c", "").await;
@@ -95,7 +95,7 @@ async fn losing_the_database_is_reported_and_then_mended_with_no_gap() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL: run tests/interop/store-postgres/run"]
 async fn a_commit_whose_reply_is_lost_is_not_reported_as_refused() {
-    let (proxy, store) = Proxy::with_replica(&Site::postgres().await).await;
+    let (proxy, store) = Proxy::with_replica(&Setup::postgres().await).await;
     proxy.set(Mode::LoseCommitReply);
     assert!(matches!(
         try_put(&store, "a", "1").await,
@@ -109,9 +109,9 @@ async fn a_commit_whose_reply_is_lost_is_not_reported_as_refused() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL: run tests/interop/store-postgres/run"]
 async fn a_leader_frozen_with_the_write_lock_blocks_nobody_and_is_replaced() {
-    let site = Site::postgres().await;
-    let (proxy, frozen) = Proxy::with_replica(&site).await;
-    let other = site.open().await;
+    let setup = Setup::postgres().await;
+    let (proxy, frozen) = Proxy::with_replica(&setup).await;
+    let other = setup.open().await;
     let old = soon(frozen.lead()).await.unwrap();
     proxy.set(Mode::FreezeAtLock);
     let meanwhile = async {
@@ -133,10 +133,11 @@ async fn a_leader_frozen_with_the_write_lock_blocks_nobody_and_is_replaced() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL: run tests/interop/store-postgres/run"]
 async fn the_database_fences_a_leader_that_still_believes_in_its_lease() {
-    let site = Site::postgres().await;
-    let store = site.open().await;
+    let setup = Setup::postgres().await;
+    let store = setup.open().await;
     let lease = soon(store.lead()).await.unwrap();
-    site.session()
+    setup
+        .session()
         .await
         .execute("UPDATE sutler_lease SET epoch = epoch + 1")
         .await
@@ -148,8 +149,8 @@ async fn the_database_fences_a_leader_that_still_believes_in_its_lease() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL: run tests/interop/store-postgres/run"]
 async fn a_lease_is_renewed_until_a_clean_stop_frees_it() {
-    let site = Site::postgres().await;
-    let [first, second] = site.open_two().await;
+    let setup = Setup::postgres().await;
+    let [first, second] = setup.open_two().await;
     let lease = soon(first.lead()).await.unwrap();
     let past_one_term = Duration::from_secs(8);
     assert!(
@@ -159,7 +160,7 @@ async fn a_lease_is_renewed_until_a_clean_stop_frees_it() {
     );
     fenced_put(&first, &lease).await.unwrap();
     first.close().await;
-    let session = site.session().await;
+    let session = setup.session().await;
     let free = session
         .client
         .query_one("SELECT expires <= clock_timestamp() FROM sutler_lease", &[])
@@ -178,10 +179,11 @@ async fn a_replica_stops_when_the_database_is_swapped_under_it() {
         ("revision = 1", "restart every replica"),
     ];
     for (change, cure) in cases {
-        let site = Site::postgres().await;
-        let store = site.open().await;
+        let setup = Setup::postgres().await;
+        let store = setup.open().await;
         put(&store, "a", "").await;
-        site.session()
+        setup
+            .session()
             .await
             .execute(&format!("UPDATE sutler_head SET {change}"))
             .await

@@ -8,8 +8,8 @@ use crate::support::*;
 
 #[tokio::test(start_paused = true)]
 async fn a_restart_keeps_the_keys_and_the_revision() {
-    let site = Site::sled();
-    let store = site.open().await;
+    let setup = Setup::sled();
+    let store = setup.open().await;
     let long = "x".repeat(300_000);
     let first = put(&store, "resident/a", "1").await;
     put(&store, "long", &long).await;
@@ -18,7 +18,7 @@ async fn a_restart_keeps_the_keys_and_the_revision() {
     let last = head(&store).await;
     store.close().await;
 
-    let store = site.open().await;
+    let store = setup.open().await;
     assert_eq!(
         head(&store).await,
         last,
@@ -35,45 +35,45 @@ async fn a_restart_keeps_the_keys_and_the_revision() {
 
 #[tokio::test]
 async fn a_half_written_sled_snapshot_does_not_stop_the_next_start() {
-    let site = Site::sled();
-    let store = site.open().await;
+    let setup = Setup::sled();
+    let store = setup.open().await;
     put(&store, "a", "1").await;
     store.close().await;
     fs::write(
-        site.folder().join("snap.7FFFFFFFFFFFFFFF.generating"),
+        setup.folder().join("snap.7FFFFFFFFFFFFFFF.generating"),
         "torn",
     )
     .unwrap();
-    assert_eq!(get(&site.open().await, "a").await.unwrap(), "1");
+    assert_eq!(get(&setup.open().await, "a").await.unwrap(), "1");
 }
 
 #[tokio::test]
 async fn a_first_start_that_was_killed_starts_again() {
-    let site = Site::sled();
-    fs::create_dir_all(site.folder().join("blobs")).unwrap();
+    let setup = Setup::sled();
+    fs::create_dir_all(setup.folder().join("blobs")).unwrap();
     for (name, contents) in [
         ("unfinished", ""),
         ("conf", "segment_size: 5242"),
         ("db", "torn"),
     ] {
-        fs::write(site.folder().join(name), contents).unwrap();
+        fs::write(setup.folder().join(name), contents).unwrap();
     }
-    let store = site.open().await;
+    let store = setup.open().await;
     put(&store, "a", "1").await;
     store.close().await;
-    assert_eq!(get(&site.open().await, "a").await.unwrap(), "1");
+    assert_eq!(get(&setup.open().await, "a").await.unwrap(), "1");
 }
 
 #[tokio::test]
 async fn after_a_failed_sync_nothing_is_acknowledged_until_the_write_is_undone() {
-    let site = Site::sled();
-    let store = site.open().await;
+    let setup = Setup::sled();
+    let store = setup.open().await;
     let long = "x".repeat(10_000);
     let kept = put(&store, "a", &long).await;
     let mut watch = store.watch("", kept).await.unwrap();
 
     // With a file in the place of this folder, sled applies a write but it cannot be synced.
-    let blobs = site.folder().join("blobs");
+    let blobs = setup.folder().join("blobs");
     fs::remove_dir(&blobs).unwrap();
     fs::write(&blobs, "").unwrap();
     let transaction = store.begin().await.unwrap();
@@ -95,16 +95,16 @@ async fn after_a_failed_sync_nothing_is_acknowledged_until_the_write_is_undone()
     let next = put(&store, "c", "").await;
     assert_eq!(revisions_until(&mut watch, next).await, [kept + 1]);
     store.close().await;
-    let stored = list(&site.open().await.snapshot().await.unwrap(), "", 10).await;
+    let stored = list(&setup.open().await.snapshot().await.unwrap(), "", 10).await;
     assert!(stored == [("a".into(), long), ("c".into(), String::new())].into());
 }
 
 /// Chunking keeps sled from making blobs, so this plants one. `/dev/null` opens and cannot be synced.
 #[tokio::test]
 async fn a_write_is_acknowledged_only_once_every_new_blob_is_synced() {
-    let site = Site::sled();
-    let store = site.open().await;
-    let blob = |name: &str| site.folder().join("blobs").join(name);
+    let setup = Setup::sled();
+    let store = setup.open().await;
+    let blob = |name: &str| setup.folder().join("blobs").join(name);
     fs::write(blob("1"), "a node").unwrap();
     put(&store, "a", "1").await;
 

@@ -1,6 +1,6 @@
 //! A sealed value opens only unchanged, with its key, in its place.
 
-use sutler_store::seal::SealingKey;
+use sutler_store::seal::{KeyId, Keyring, SealingKey};
 
 #[test]
 fn a_sealed_value_opens_only_with_its_key_and_context() {
@@ -47,5 +47,28 @@ fn text_that_is_not_a_key_is_refused_with_the_cure() {
                 .to_string()
                 .contains("32 bytes in Base64")
         );
+    }
+}
+
+#[test]
+fn a_keyring_seals_with_its_current_key_and_opens_with_the_one_that_a_value_names() {
+    let [old, new] = [(); 2].map(|()| SealingKey::generate().unwrap());
+    let before = Keyring::new(old.clone()).seal("secrets/a", b"hunter2");
+    let both = Keyring::new(new.clone()).with_old_key(old.clone());
+    let after = both.seal("secrets/a", b"hunter2");
+    for (sealed, key) in [(&before, &old), (&after, &new)] {
+        assert_eq!(both.open("secrets/a", sealed).unwrap(), b"hunter2");
+        assert_eq!(
+            KeyId::of(sealed).unwrap().to_string(),
+            key.fingerprint()[..16]
+        );
+    }
+    let refusal = Keyring::new(new).open("secrets/a", &before).unwrap_err();
+    assert!(refusal.to_string().contains(&old.id().to_string()));
+    for position in 0..after.len() {
+        let mut changed = after.clone();
+        changed[position] ^= 1;
+        assert!(both.open("secrets/a", &changed).is_err());
+        assert!(both.open("secrets/a", &after[..position]).is_err());
     }
 }

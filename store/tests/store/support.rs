@@ -9,14 +9,14 @@ use tempfile::TempDir;
 /// Small enough that a few hundred writes overrun the history.
 pub const HISTORY_BYTES: usize = 64 << 10;
 /// Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
-pub struct Site {
+pub struct Setup {
     pub options: Options,
     _directory: Option<TempDir>,
 }
 
-impl Site {
+impl Setup {
     fn at(location: Location, directory: Option<TempDir>) -> Self {
         let mut options = Options::new(location);
         options.resident_prefixes = vec!["resident/".into()];
@@ -47,14 +47,15 @@ impl Site {
             "{}?options=-csearch_path%3D{schema}",
             lane_setting("SUTLER_TEST_POSTGRES")
         );
-        let site = Self::at(Location::Postgres(url), None);
+        let setup = Self::at(Location::Postgres(url), None);
         let tables = include_str!("../../../migrations/postgres/schema.sql");
-        site.session()
+        setup
+            .session()
             .await
             .execute(&format!("CREATE SCHEMA {schema}; {tables}"))
             .await
             .unwrap();
-        site
+        setup
     }
 
     pub fn folder(&self) -> PathBuf {
@@ -167,7 +168,7 @@ pub async fn list(snapshot: &Snapshot, prefix: &str, limit: usize) -> BTreeMap<S
 }
 
 pub async fn soon<T>(wait: impl Future<Output = T>) -> T {
-    tokio::time::timeout(PATIENCE, wait)
+    tokio::time::timeout(TIMEOUT, wait)
         .await
         .expect("gave up waiting")
 }

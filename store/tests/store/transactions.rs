@@ -12,7 +12,7 @@ on_every_backend!(
     reads_see_the_transactions_own_writes,
     only_a_change_to_what_was_read_is_a_conflict,
     transactions_in_one_group_conflict_with_each_other,
-    a_transaction_older_than_the_history_is_judged_like_any_other,
+    a_transaction_older_than_the_history_is_validated_like_any_other,
     a_transaction_that_has_expired_must_run_again,
     a_commit_goes_ahead_when_its_future_is_dropped,
     a_released_lease_fences_its_commits,
@@ -22,8 +22,8 @@ on_every_backend!(
     only_the_marked_write_is_an_echo,
 );
 
-async fn a_commit_gives_its_keys_consecutive_revisions(site: Site) {
-    let store = site.open().await;
+async fn a_commit_gives_its_keys_consecutive_revisions(setup: Setup) {
+    let store = setup.open().await;
     let transaction = store.begin().await.unwrap();
     let before = transaction.snapshot().revision();
     transaction.put("a", bytes("1"));
@@ -40,8 +40,8 @@ async fn a_commit_gives_its_keys_consecutive_revisions(site: Site) {
     assert_eq!(snapshot.revision(), before + 2);
 }
 
-async fn reads_see_the_transactions_own_writes(site: Site) {
-    let store = site.open().await;
+async fn reads_see_the_transactions_own_writes(setup: Setup) {
+    let store = setup.open().await;
     for key in ["k/1", "k/2", "k/4", "k/6"] {
         put(&store, key, key).await;
     }
@@ -66,8 +66,8 @@ async fn reads_see_the_transactions_own_writes(site: Site) {
     );
 }
 
-async fn only_a_change_to_what_was_read_is_a_conflict(site: Site) {
-    let [store, other] = site.open_two().await;
+async fn only_a_change_to_what_was_read_is_a_conflict(setup: Setup) {
+    let [store, other] = setup.open_two().await;
     put(&store, "present", "").await;
     let term = Term::new("test", &["x"]);
     let indexed = format!("{}|owner", term.as_str());
@@ -107,13 +107,13 @@ async fn only_a_change_to_what_was_read_is_a_conflict(site: Site) {
     }
 }
 
-async fn transactions_in_one_group_conflict_with_each_other(mut site: Site) {
+async fn transactions_in_one_group_conflict_with_each_other(mut setup: Setup) {
     let reported = Arc::new(Mutex::new(Vec::new()));
     let report = reported.clone();
-    site.options.on_commit = Some(Arc::new(move |stats| {
+    setup.options.on_commit = Some(Arc::new(move |stats| {
         report.lock().unwrap().push(stats.keys)
     }));
-    let store = site.open().await;
+    let store = setup.open().await;
     let mut rivals = Vec::new();
     for n in 0..16 {
         let transaction = store.begin().await.unwrap();
@@ -135,8 +135,8 @@ async fn transactions_in_one_group_conflict_with_each_other(mut site: Site) {
     assert_eq!(reported.lock().unwrap().iter().sum::<usize>(), 2);
 }
 
-async fn a_transaction_older_than_the_history_is_judged_like_any_other(site: Site) {
-    let store = site.open().await;
+async fn a_transaction_older_than_the_history_is_validated_like_any_other(setup: Setup) {
+    let store = setup.open().await;
     for (changed, conflict) in [
         ("key", Some("key")),
         ("scanned/new", Some("scanned/")),
@@ -155,9 +155,9 @@ async fn a_transaction_older_than_the_history_is_judged_like_any_other(site: Sit
     }
 }
 
-async fn a_transaction_that_has_expired_must_run_again(mut site: Site) {
-    site.options.snapshot_bytes = 0;
-    let store = site.open().await;
+async fn a_transaction_that_has_expired_must_run_again(mut setup: Setup) {
+    setup.options.snapshot_bytes = 0;
+    let store = setup.open().await;
     let transaction = store.begin().await.unwrap();
     transaction.get("a").await.unwrap();
     transaction.put("a", bytes("stale"));
@@ -169,16 +169,16 @@ async fn a_transaction_that_has_expired_must_run_again(mut site: Site) {
     );
 }
 
-async fn a_commit_goes_ahead_when_its_future_is_dropped(site: Site) {
-    let store = site.open().await;
+async fn a_commit_goes_ahead_when_its_future_is_dropped(setup: Setup) {
+    let store = setup.open().await;
     let transaction = store.begin().await.unwrap();
     transaction.put("a", bytes("1"));
     transaction.commit().now_or_never();
     until(async || get(&store, "a").await.is_some()).await;
 }
 
-async fn a_released_lease_fences_its_commits(site: Site) {
-    let store = site.open().await;
+async fn a_released_lease_fences_its_commits(setup: Setup) {
+    let store = setup.open().await;
     let lease = soon(store.lead()).await.unwrap();
     let write = async |value| {
         let transaction = store.begin().await.unwrap();
@@ -194,8 +194,8 @@ async fn a_released_lease_fences_its_commits(site: Site) {
     assert_eq!(get(&store, "a").await.unwrap(), "held");
 }
 
-async fn an_oversized_key_is_refused(site: Site) {
-    let store = site.open().await;
+async fn an_oversized_key_is_refused(setup: Setup) {
+    let store = setup.open().await;
     let mut random = fastrand::Rng::with_seed(1);
     let key: String = (0..2049).map(|_| random.alphanumeric()).collect();
     let refusal = try_put(&store, &key, "").await.unwrap_err();
@@ -204,8 +204,8 @@ async fn an_oversized_key_is_refused(site: Site) {
     put(&store, &key[1..], "the longest key fits").await;
 }
 
-async fn a_key_that_was_wrongly_presumed_absent_is_a_conflict(site: Site) {
-    let store = site.open().await;
+async fn a_key_that_was_wrongly_presumed_absent_is_a_conflict(setup: Setup) {
+    let store = setup.open().await;
     let keys = ["overwritten", "only-read", "with-no-write"];
     for key in keys {
         put(&store, key, "kept").await;
@@ -233,8 +233,8 @@ async fn a_key_that_was_wrongly_presumed_absent_is_a_conflict(site: Site) {
     assert_eq!(get(&store, "free").await.unwrap(), "new");
 }
 
-async fn a_stamp_lasts_until_something_under_its_prefix_changes(site: Site) {
-    let [store, other] = site.open_two().await;
+async fn a_stamp_lasts_until_something_under_its_prefix_changes(setup: Setup) {
+    let [store, other] = setup.open_two().await;
     let stamp = async || store.begin().await.unwrap().stamp("resident/");
     let (early, late) = (store.begin().await.unwrap(), store.begin().await.unwrap());
     let first = early.stamp("resident/");
@@ -253,8 +253,8 @@ async fn a_stamp_lasts_until_something_under_its_prefix_changes(site: Site) {
     assert_eq!(writing.stamp("resident/"), None, "it sees its own writes");
 }
 
-async fn only_the_marked_write_is_an_echo(site: Site) {
-    let store = site.open().await;
+async fn only_the_marked_write_is_an_echo(setup: Setup) {
+    let store = setup.open().await;
     let mut watch = store.watch("a", head(&store).await).await.unwrap();
     for marked in ["b", "a"] {
         let transaction = store.begin().await.unwrap();

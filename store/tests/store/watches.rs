@@ -13,8 +13,8 @@ on_every_backend!(
     closing_ends_watches_and_writes,
 );
 
-async fn a_watch_replays_then_follows_with_previous_values(site: Site) {
-    let [store, watcher] = site.open_two().await;
+async fn a_watch_replays_then_follows_with_previous_values(setup: Setup) {
+    let [store, watcher] = setup.open_two().await;
     let first = put(&store, "a", "1").await;
     let second = put(&store, "a", "2").await;
     let mut watch = watcher.watch("a", first).await.unwrap();
@@ -44,8 +44,8 @@ async fn a_watch_replays_then_follows_with_previous_values(site: Site) {
     assert_eq!(soon(watch.next()).await.unwrap(), [removal.into()]);
 }
 
-async fn each_watch_gets_exactly_the_keys_under_its_prefix(site: Site) {
-    let store = site.open().await;
+async fn each_watch_gets_exactly_the_keys_under_its_prefix(setup: Setup) {
+    let store = setup.open().await;
     let names = ["", "a", "a/", "a/b", "a/b/c", "a/bb", "a/c", "b", "è", "é"];
     let start = head(&store).await;
     let mut watches = Vec::new();
@@ -70,8 +70,8 @@ async fn each_watch_gets_exactly_the_keys_under_its_prefix(site: Site) {
     }
 }
 
-async fn a_watch_cannot_start_outside_the_history(site: Site) {
-    let store = site.open().await;
+async fn a_watch_cannot_start_outside_the_history(setup: Setup) {
+    let store = setup.open().await;
     let old = put(&store, "a", "").await;
     churn(&store).await;
     assert_eq!(store.watch("a", old).await.err(), Some(Error::TooOld));
@@ -82,8 +82,8 @@ async fn a_watch_cannot_start_outside_the_history(site: Site) {
     assert_eq!(store.watch("a", u64::MAX).await.err(), Some(Error::TooNew));
 }
 
-async fn a_quiet_watch_outlasts_churn_elsewhere(site: Site) {
-    let store = site.open().await;
+async fn a_quiet_watch_outlasts_churn_elsewhere(setup: Setup) {
+    let store = setup.open().await;
     let mut watch = store.watch("quiet/", head(&store).await).await.unwrap();
     let before = put(&store, "quiet/a", "").await;
     churn(&store).await;
@@ -91,8 +91,8 @@ async fn a_quiet_watch_outlasts_churn_elsewhere(site: Site) {
     assert_eq!(revisions_until(&mut watch, after).await, [before, after]);
 }
 
-async fn a_watch_that_falls_behind_is_cut_off(site: Site) {
-    let store = site.open().await;
+async fn a_watch_that_falls_behind_is_cut_off(setup: Setup) {
+    let store = setup.open().await;
     let start = head(&store).await;
     let mut stalled = store.watch("churn/", start).await.unwrap();
     let mut reading = store.watch("churn/", start).await.unwrap();
@@ -108,8 +108,8 @@ async fn a_watch_that_falls_behind_is_cut_off(site: Site) {
     assert_eq!(stalled.next().await, Err(Error::TooOld));
 }
 
-async fn closing_ends_watches_and_writes(site: Site) {
-    let store = site.open().await;
+async fn closing_ends_watches_and_writes(setup: Setup) {
+    let store = setup.open().await;
     let mut watch = store.watch("", head(&store).await).await.unwrap();
     let late = store.begin().await.unwrap();
     late.put("a", bytes("1"));

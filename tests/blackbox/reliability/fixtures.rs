@@ -3,6 +3,9 @@
 //! A fixture has a data directory, a backup of it, its key, and `expected.json`: what the server and
 //! its broker held. An instance is being provisioned, a binding waits for it, and an Orphan is owed a DELETE.
 
+#[cfg(debug_assertions)]
+mod upgrade;
+
 use sutler_api::{KINDS, ObjectKey, Timestamp};
 use sutler_migrations::CURRENT_FORMAT;
 use tempfile::TempDir;
@@ -27,13 +30,15 @@ fn copy_folder(from: &Path, to: &Path) {
 }
 
 /// The deadline keeps the operation in flight however old the fixture is.
-async fn serve(data_dir: &Path, key_file: &Path) -> Server {
+fn settings(data_dir: &Path, key_file: &Path) -> ServerBuilder {
     (Server::builder().on_sled())
         .flag("--data-dir", data_dir.display())
         .flag("--key-file", key_file.display())
         .flag("--operation-deadline", "800000h")
-        .start()
-        .await
+}
+
+fn expected_of(fixture: &Path) -> Value {
+    serde_json::from_slice(&fs::read(fixture.join("expected.json")).unwrap()).unwrap()
 }
 
 /// Gives an Account's token.
@@ -81,7 +86,10 @@ async fn furnish(server: &Server, broker: &Broker) -> String {
 
 async fn write_fixture(folder: &Path) {
     let (data_dir, key_file) = (folder.join("data"), folder.join("fixture.key"));
-    let (mut server, broker) = (serve(&data_dir, &key_file).await, Broker::start());
+    let (mut server, broker) = (
+        settings(&data_dir, &key_file).start().await,
+        Broker::start(),
+    );
     let token = furnish(&server, &broker).await;
     let mut objects = json!({});
     for kind in KINDS {
@@ -183,12 +191,11 @@ async fn assert_opens(fixture: &Path) {
         scratch.path().join("restored"),
     );
     let key_file = fixture.join("fixture.key");
-    let expected = fs::read(fixture.join("expected.json")).unwrap();
-    let expected: Value = serde_json::from_slice(&expected).unwrap();
+    let expected = expected_of(fixture);
     copy_folder(&fixture.join("data"), &copied);
     succeeds(restore(&fixture.join("backup"), &restored, &key_file)).await;
     for data_dir in [copied, restored] {
-        let server = serve(&data_dir, &key_file).await;
+        let server = settings(&data_dir, &key_file).start().await;
         assert_holds_everything(&server, &expected).await;
         assert_finishes_its_work(&server, &expected).await;
     }
@@ -196,7 +203,9 @@ async fn assert_opens(fixture: &Path) {
 
 #[tokio::test]
 async fn the_data_directory_and_the_backup_of_every_format_open_and_finish_their_work() {
-    for format in 1..=CURRENT_FORMAT {
+    // The current format has its fixture once it is released. Until then, one written now stands for it.
+    let has_fixture = |format: &u32| *format < CURRENT_FORMAT || checked_in(*format).exists();
+    for format in (1..=CURRENT_FORMAT).filter(has_fixture) {
         assert_opens(&checked_in(format)).await;
     }
 }

@@ -26,7 +26,7 @@ impl Disk {
 
     async fn serve(&self) -> Server {
         let data_dir = self.0.path().join("data");
-        let settings = Server::builder().on_sled();
+        let settings = Server::builder().on_sled().flag("--log-level", "debug");
         settings
             .flag("--data-dir", data_dir.display())
             .start()
@@ -38,7 +38,11 @@ impl Disk {
     }
 
     async fn fill(&self) {
-        let mut filler = File::create(self.filler()).unwrap();
+        let filler = File::options()
+            .append(true)
+            .create(true)
+            .open(self.filler());
+        let mut filler = filler.unwrap();
         let filling = tokio::task::spawn_blocking(move || {
             loop {
                 if let Err(error) = filler.write_all(&[1; 1 << 16]) {
@@ -64,6 +68,10 @@ async fn assert_refuses_writes_and_answers_reads(server: &Server) {
         write.await.refused(507, &["free some space"]);
     }
     server.get("/readyz").await.refused(503, &["out of space"]);
+    assert!(
+        !server.logs().contains("WARN a request failed"),
+        "the store has said why"
+    );
     server.get("/healthz").await.expect(200);
     server.get(&path::credentials("kept")).await.expect(200);
     assert_eq!(server.get("backup").await.status, 200);
@@ -136,9 +144,20 @@ async fn a_disk_that_fills_under_writes_keeps_those_acknowledged_and_none_refuse
             }
         };
         let writers = kept.iter_mut().enumerate().map(write_until_refused);
-        tokio::join!(futures_util::future::join_all(writers), async {
+        let are_refused = Cell::new(false);
+        let writing = async {
+            let all = tokio::time::timeout(PATIENCE, futures_util::future::join_all(writers));
+            all.await.expect("every writer gets 507");
+            are_refused.set(true);
+        };
+        tokio::join!(writing, async {
             api.until(&secret(0), |_| true).await;
-            disk.fill().await;
+            // sled and the file system both give space back, after which the writers would never be refused.
+            eventually("the disk stays full", async || {
+                disk.fill().await;
+                are_refused.get().then_some(())
+            })
+            .await;
         });
 
         if round % 2 == 1 {

@@ -1,7 +1,10 @@
 //! Several servers on one PostgreSQL database. `tests/interop/replicas` adds pauses and partitions.
 
+mod cluster;
+mod connecting;
 mod moving;
 mod outage;
+mod readiness;
 mod serving;
 mod starting;
 mod takeover;
@@ -23,7 +26,6 @@ fn beside(first: &Server) -> ServerBuilder {
     (first.settings())
         .without("--data-dir")
         .flag("--listen", "127.0.0.1:0")
-        .flag("--store", database_of(first))
         .flag("--key-file", first.data_dir().join("secret.key").display())
 }
 

@@ -88,6 +88,10 @@ where
         let started = tokio::time::Instant::now();
         match work().await {
             Ok(value) => return value,
+            // The store logs an outage that lasts.
+            Err(error @ Error::Store(_)) if failures > 0 && started.elapsed() < AFTER_ERROR.max => {
+                tracing::debug!(%error, "{what} failed again");
+            }
             Err(error) => tracing::warn!(%error, "{what} failed, and will start again"),
         }
         if started.elapsed() > AFTER_ERROR.max {
@@ -292,9 +296,12 @@ impl Runtime {
             Ok(Requeue::Now) => Some(Duration::ZERO),
             Ok(Requeue::At(time)) => Some(clock::between(pass.now(), time)),
             Err(error) => {
-                // Every key meets a full disk, and each says so once.
-                if earlier == 0 {
-                    tracing::warn!(%error, "the pass failed, and will be tried again");
+                match earlier {
+                    0 if self.registry().is_logged_outage(&error) => {
+                        tracing::debug!(%error, "the pass failed, and will be tried again");
+                    }
+                    0 => tracing::warn!(%error, "the pass failed, and will be tried again"),
+                    _ => {}
                 }
                 self.failures
                     .lock()

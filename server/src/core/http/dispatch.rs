@@ -45,7 +45,8 @@ pub(super) async fn dispatch(
         ..AuditLine::default()
     };
     let answered = handle(&app, route, request, &request_log).await;
-    let mut response = answered.unwrap_or_else(|error| refuse(&error, &mut request_log.line()));
+    let mut response =
+        answered.unwrap_or_else(|error| refuse(&app, &error, &mut request_log.line()));
 
     let (code, elapsed) = (response.status(), started.elapsed());
     app.request_metrics.record(&route.id, code, elapsed);
@@ -111,9 +112,11 @@ pub(super) fn log_reply<B>(response: &Response<B>, elapsed: Duration, _span: &Sp
     }
 }
 
-fn refuse(error: &Error, line: &mut AuditLine) -> Response {
+fn refuse(app: &App, error: &Error, line: &mut AuditLine) -> Response {
     let mut status = line.set_error(error);
-    if status.code >= 500 {
+    if app.registry.is_logged_outage(error) {
+        tracing::debug!(request_id = line.request_id, %error, "a request failed");
+    } else if status.code >= 500 {
         tracing::warn!(request_id = line.request_id, %error, "a request failed");
     }
     line.kind.clone_into(&mut status.details.kind);

@@ -10,7 +10,10 @@ use std::{any::Any, io::Write, sync::Arc};
 use bytes::Bytes;
 use quick_cache::{Weighter, sync::Cache};
 use serde::{Deserialize, Serialize};
-use sutler_store::{Entry, Revision, seal::SealingKey};
+use sutler_store::{
+    Entry, Revision,
+    seal::{Keyring, SealingKey},
+};
 
 use super::{
     lookup_cache::LookupCache,
@@ -79,7 +82,7 @@ impl Weighter<Arc<str>, Decoded> for ByLength {
 
 /// Turns objects into the store's values, and back.
 pub struct Codec {
-    key: SealingKey,
+    keys: Keyring,
     hot: Cache<Arc<str>, Decoded, ByLength>,
     pub(super) lookup_cache: LookupCache,
 }
@@ -87,14 +90,14 @@ pub struct Codec {
 impl Codec {
     pub fn new(key: SealingKey) -> Self {
         Self {
-            key,
+            keys: Keyring::new(key),
             hot: Cache::with_weighter(DECODED_OBJECTS, DECODED_BYTES, ByLength),
             lookup_cache: LookupCache::default(),
         }
     }
 
     pub fn sealing_key(&self) -> &SealingKey {
-        &self.key
+        self.keys.current()
     }
 
     /// The value to store, given the object's JSON without `resourceVersion`.
@@ -115,7 +118,7 @@ impl Codec {
             record: &stored.record,
         };
         serde_json::to_writer(&mut hidden, &private).map_err(Error::internal)?;
-        Ok([clear, &[SEPARATOR], &self.key.seal(store_key, &hidden)]
+        Ok([clear, &[SEPARATOR], &self.keys.seal(store_key, &hidden)]
             .concat()
             .into())
     }
@@ -144,7 +147,7 @@ impl Codec {
 
     fn decode_afresh<K: Persist>(&self, entry: &Entry) -> Result<Stored<K>> {
         let (clear, sealed) = split(&entry.key, &entry.value)?;
-        let hidden = self.key.open(&entry.key, sealed)?;
+        let hidden = self.keys.open(&entry.key, sealed)?;
         let (json, private) = if clear.is_empty() {
             split(&entry.key, &hidden)?
         } else {
@@ -169,7 +172,7 @@ impl Codec {
     pub fn public(&self, entry: &Entry) -> Result<PublicJson> {
         let (clear, sealed) = split(&entry.key, &entry.value)?;
         let json = if clear.is_empty() {
-            Bytes::copy_from_slice(split(&entry.key, &self.key.open(&entry.key, sealed)?)?.0)
+            Bytes::copy_from_slice(split(&entry.key, &self.keys.open(&entry.key, sealed)?)?.0)
         } else {
             entry.value.slice_ref(clear)
         };

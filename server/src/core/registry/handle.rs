@@ -11,7 +11,7 @@ use crate::{
         admission::Writer,
         audit::AuditLog,
         feature::Features,
-        objects::{Codec, Journal, Txn},
+        objects::{Codec, Index, Journal, Txn},
     },
     support::{
         clock::Clock,
@@ -76,6 +76,23 @@ impl Registry {
 
     pub fn clock(&self) -> Clock {
         self.clock
+    }
+
+    /// Whether `error` only repeats a fault that the store has logged.
+    pub fn is_logged_outage(&self, error: &Error) -> bool {
+        matches!(error, Error::Store(_)) && self.store.health().is_err()
+    }
+
+    /// Brings the store's indexes into line with those that the features declare. For start-up.
+    pub async fn build_indexes(&self) -> Result<()> {
+        let indexes = self.features.indexes().map(|declared| {
+            let (Index { name, version }, terms) = (declared.index, declared.terms);
+            let codec = self.codec.clone();
+            sutler_store::Index::new(name, version, &declared.prefix, move |entry| {
+                terms(&codec, entry).map_err(|error| error.to_string())
+            })
+        });
+        Ok(self.store.build_indexes(&Vec::from_iter(indexes)).await?)
     }
 
     /// One consistent view to read from. It is never committed, and should not be kept across a wait.

@@ -7,10 +7,13 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::link::{Link, Sql};
+use super::{
+    connection::{LazyConnection, Sql},
+    health::Health,
+};
 use crate::{
     error::Result,
-    lease::{Lease, Tenure},
+    lease::{Lease, Validity},
 };
 
 const DATABASE_TERM: Duration = Duration::from_secs(7);
@@ -21,8 +24,12 @@ pub(super) const ASK_INTERVAL: Duration = Duration::from_millis(200);
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Takes the lease if it is free, and renews it from then on.
-pub(super) async fn try_take(link: &Arc<Link>) -> Result<Option<Lease>> {
-    let connection = link.connection().await?;
+pub(super) async fn try_take(
+    database: &Arc<LazyConnection>,
+    health: &Arc<Health>,
+) -> Result<Option<Lease>> {
+    health.check_fatal()?;
+    let connection = database.connection().await?;
     let asked = Instant::now();
     let rows = connection
         .query(Sql::TakeLease, &[&DATABASE_TERM.as_secs_f64()])
@@ -30,28 +37,35 @@ pub(super) async fn try_take(link: &Arc<Link>) -> Result<Option<Lease>> {
     let Some(row) = rows.first() else {
         return Ok(None);
     };
-    let lease = Lease::new(row.try_get(0)?, Tenure::Until(asked + OWN_TERM));
+    let lease = Lease::new(row.try_get(0)?, Validity::Until(asked + OWN_TERM));
     tracing::info!(epoch = lease.epoch, "took the reconciler lease");
-    tokio::spawn(keep(link.clone(), lease.clone(), asked + OWN_TERM));
+    tokio::spawn(keep(
+        database.clone(),
+        health.clone(),
+        lease.clone(),
+        asked + OWN_TERM,
+    ));
     Ok(Some(lease))
 }
 
-async fn keep(link: Arc<Link>, lease: Lease, deadline: Instant) {
+async fn keep(database: Arc<LazyConnection>, health: Arc<Health>, lease: Lease, deadline: Instant) {
     tokio::select! {
-        () = renew_until_lost(&link, &lease, deadline) => {}
+        () = renew_until_lost(&database, &lease, deadline) => {}
+        // Left to expire, which gives broker calls in flight time to end.
+        () = health.stopped() => {}
         () = lease.lost() => {
-            let _ = timeout(RELEASE_TIMEOUT, extend(&link, &lease, Duration::ZERO)).await;
+            let _ = timeout(RELEASE_TIMEOUT, extend(&database, &lease, Duration::ZERO)).await;
         }
     }
     lease.end();
 }
 
-async fn renew_until_lost(link: &Link, lease: &Lease, mut deadline: Instant) {
+async fn renew_until_lost(database: &LazyConnection, lease: &Lease, mut deadline: Instant) {
     let mut pause = RENEW_INTERVAL;
     loop {
         let renewal = async {
             sleep(pause).await;
-            (Instant::now(), extend(link, lease, DATABASE_TERM).await)
+            (Instant::now(), extend(database, lease, DATABASE_TERM).await)
         };
         match timeout_at(deadline, renewal).await {
             Ok((asked, Ok(true))) if lease.extend(asked + OWN_TERM) => {
@@ -64,8 +78,8 @@ async fn renew_until_lost(link: &Link, lease: &Lease, mut deadline: Instant) {
 }
 
 /// Whether the database still had the lease down as ours.
-async fn extend(link: &Link, lease: &Lease, term: Duration) -> Result<bool> {
-    Ok(!link
+async fn extend(database: &LazyConnection, lease: &Lease, term: Duration) -> Result<bool> {
+    Ok(!database
         .query(Sql::ExtendLease, &[&term.as_secs_f64(), &lease.epoch])
         .await?
         .is_empty())

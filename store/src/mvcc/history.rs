@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use crate::entry::{Change, Entry, Revision, Span};
+use crate::entry::{Change, Entry, KeyRange, Revision};
 
 type Changes = VecDeque<Arc<Change>>;
 
@@ -43,8 +43,9 @@ impl History {
             .is_some_and(|changes| any_after(changes, since))
     }
 
-    pub fn span_changed(&self, span: &Span, since: Revision) -> bool {
-        span.of(&self.by_key)
+    pub fn range_changed(&self, range: &KeyRange, since: Revision) -> bool {
+        range
+            .of(&self.by_key)
             .any(|(_, changes)| any_after(changes, since))
     }
 
@@ -62,14 +63,15 @@ impl History {
         }
     }
 
-    /// For each key of the span that changed after `revision`, what that change replaced.
+    /// For each key of the range that changed after `revision`, what that change replaced.
     pub fn replaced<'a>(
         &'a self,
-        span: &'a Span,
+        range: &'a KeyRange,
         last: Option<&'a str>,
         revision: Revision,
     ) -> impl Iterator<Item = &'a Entry> {
-        span.of(&self.by_key)
+        range
+            .of(&self.by_key)
             .take_while(move |(key, _)| last.is_none_or(|last| &***key <= last))
             .filter_map(move |(_, changes)| first_after(changes, revision)?.previous.as_ref())
     }
@@ -96,7 +98,7 @@ impl History {
 
     pub fn discard_staged(&mut self) {
         while let Some(change) = self.log.pop_back_if(|change| change.revision > self.head) {
-            self.unlink(&change, Changes::pop_back);
+            self.unindex(&change, Changes::pop_back);
         }
     }
 
@@ -106,11 +108,11 @@ impl History {
             .log
             .pop_front_if(|change| self.weight > limit && change.revision <= self.head)?;
         self.floor = change.revision;
-        self.unlink(&change, Changes::pop_front);
+        self.unindex(&change, Changes::pop_front);
         Some(change)
     }
 
-    fn unlink(&mut self, change: &Change, pop: fn(&mut Changes) -> Option<Arc<Change>>) {
+    fn unindex(&mut self, change: &Change, pop: fn(&mut Changes) -> Option<Arc<Change>>) {
         self.weight -= change.weight();
         if let Some(changes) = self.by_key.get_mut(&change.key) {
             pop(changes);

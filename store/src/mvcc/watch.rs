@@ -20,24 +20,24 @@ const OVERDUE_BYTES: usize = 1 << 20;
 
 /// The durable changes under one prefix, in order, with no gap or repeat.
 pub struct Watch {
-    inbox: Arc<Inbox>,
+    subscriber: Arc<Subscriber>,
 }
 
 impl Watch {
     /// Waits for at least one change. Cancel-safe. Fails with `TooOld` once it has fallen behind.
     pub async fn next(&mut self) -> Result<Vec<Arc<Change>>> {
         loop {
-            let changes = self.inbox.queue.lock().take()?;
+            let changes = self.subscriber.queue.lock().take()?;
             if !changes.is_empty() {
                 return Ok(changes);
             }
-            self.inbox.arrived.notified().await;
+            self.subscriber.arrived.notified().await;
         }
     }
 }
 
 #[derive(Default)]
-struct Inbox {
+struct Subscriber {
     queue: Mutex<Queue>,
     arrived: Notify,
 }
@@ -64,7 +64,7 @@ impl Queue {
     }
 }
 
-impl Inbox {
+impl Subscriber {
     fn deliver(&self, change: &Arc<Change>) {
         let mut queue = self.queue.lock();
         if queue.ended.is_none() {
@@ -77,7 +77,7 @@ impl Inbox {
 
 #[derive(Default)]
 pub(super) struct Watchers {
-    by_prefix: BTreeMap<Box<[u8]>, Vec<Weak<Inbox>>>,
+    by_prefix: BTreeMap<Box<[u8]>, Vec<Weak<Subscriber>>>,
     /// Dropped watches are swept out after this many more have been added.
     adds_until_sweep: usize,
 }
@@ -88,10 +88,10 @@ impl Watchers {
         prefix: &str,
         backlog: impl Iterator<Item = &'a Arc<Change>>,
     ) -> Watch {
-        let inbox = Arc::new(Inbox::default());
+        let subscriber = Arc::new(Subscriber::default());
         backlog
             .filter(|change| change.key.starts_with(prefix))
-            .for_each(|change| inbox.deliver(change));
+            .for_each(|change| subscriber.deliver(change));
         if self.adds_until_sweep == 0 {
             self.sweep();
         }
@@ -99,27 +99,27 @@ impl Watchers {
         self.by_prefix
             .entry(prefix.as_bytes().into())
             .or_default()
-            .push(Arc::downgrade(&inbox));
-        Watch { inbox }
+            .push(Arc::downgrade(&subscriber));
+        Watch { subscriber }
     }
 
     fn sweep(&mut self) {
-        self.by_prefix.retain(|_, inboxes| {
-            inboxes.retain(|inbox| inbox.strong_count() > 0);
-            !inboxes.is_empty()
+        self.by_prefix.retain(|_, subscribers| {
+            subscribers.retain(|subscriber| subscriber.strong_count() > 0);
+            !subscribers.is_empty()
         });
         self.adds_until_sweep = 16 + self.by_prefix.values().map(Vec::len).sum::<usize>() / 4;
     }
 
     pub fn deliver(&self, change: &Arc<Change>) {
-        self.each_matching(&change.key, |inbox| inbox.deliver(change));
+        self.each_matching(&change.key, |subscriber| subscriber.deliver(change));
     }
 
-    /// Cuts off the watches that hold too much, from `forgotten` on, unread.
-    pub fn cut_off_laggards(&self, forgotten: &Change) {
-        let overdue = |revision: Revision| revision <= forgotten.revision;
-        self.each_matching(&forgotten.key, |inbox| {
-            let mut queue = inbox.queue.lock();
+    /// Cuts off the watches that hold too much, from `evicted` on, unread.
+    pub fn end_slow_watches(&self, evicted: &Change) {
+        let overdue = |revision: Revision| revision <= evicted.revision;
+        self.each_matching(&evicted.key, |subscriber| {
+            let mut queue = subscriber.queue.lock();
             if queue.weight > OVERDUE_BYTES
                 && queue
                     .changes
@@ -136,35 +136,35 @@ impl Watchers {
 
     /// Each watch gets `error` after the changes that it already has.
     pub fn end_all(&mut self, error: &Error) {
-        for inbox in std::mem::take(&mut self.by_prefix)
+        for subscriber in std::mem::take(&mut self.by_prefix)
             .values()
             .flatten()
             .filter_map(Weak::upgrade)
         {
-            inbox
+            subscriber
                 .queue
                 .lock()
                 .ended
                 .get_or_insert_with(|| error.clone());
-            inbox.arrived.notify_one();
+            subscriber.arrived.notify_one();
         }
     }
 
     /// Walks from the longest watched prefix of `key` to the shortest, in a few lookups.
-    fn each_matching(&self, key: &str, mut visit: impl FnMut(&Inbox)) {
+    fn each_matching(&self, key: &str, mut visit: impl FnMut(&Subscriber)) {
         let key = key.as_bytes();
         let mut end = Bound::Included(key);
-        while let Some((prefix, inboxes)) = self
+        while let Some((prefix, subscribers)) = self
             .by_prefix
             .range::<[u8], _>((Bound::Unbounded, end))
             .next_back()
         {
             let shared = prefix.iter().zip(key).take_while(|(a, b)| a == b).count();
             if shared == prefix.len() {
-                inboxes
+                subscribers
                     .iter()
                     .filter_map(Weak::upgrade)
-                    .for_each(|inbox| visit(&inbox));
+                    .for_each(|subscriber| visit(&subscriber));
                 end = Bound::Excluded(prefix);
             } else {
                 end = Bound::Included(&key[..shared]);

@@ -1,13 +1,18 @@
 //! Index entries are ordinary keys with no value: `i/{index}/{part}/{part}/|{owner}`.
 //! So they commit with their owner, and a lookup is a precondition like any other scan.
 
+mod build;
+
 use std::{collections::HashSet, sync::Arc};
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use sha2::{Digest, Sha256};
 
+pub(crate) use self::build::DEFINITIONS_KEY;
+pub use self::build::Index;
 use crate::entry::Entry;
 
+const PREFIX: &str = "i/";
 /// Longer parts are stored as their hash, which keeps keys within what PostgreSQL can index.
 const LONGEST_PART: usize = 256;
 
@@ -18,7 +23,7 @@ pub struct Term(String);
 impl Term {
     pub fn new(index: &'static str, parts: &[&str]) -> Self {
         let mut text = String::with_capacity(128);
-        text.extend(["i/", index, "/"]);
+        text.extend([PREFIX, index, "/"]);
         for part in parts {
             let start = text.len();
             for character in part.chars() {
@@ -44,9 +49,18 @@ impl Term {
         &self.0
     }
 
+    /// The name of its index.
+    pub fn index(&self) -> &str {
+        name_in(&self.0)
+    }
+
     pub(crate) fn key_for(&self, owner: &str) -> Arc<str> {
         [&self.0, "|", owner].concat().into()
     }
+}
+
+fn name_in(key: &str) -> &str {
+    key.split('/').nth(1).unwrap_or_default()
 }
 
 /// Gathers distinct owners, since a short term can find one owner under several longer ones.

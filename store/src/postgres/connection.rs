@@ -1,6 +1,6 @@
 //! A connection that is made on first use and again after it breaks, and the SQL that runs on it.
 //!
-//! Calls on one connection are pipelined, so a few links serve any number of callers.
+//! Calls on one connection are pipelined, so a few connections serve any number of callers.
 
 use std::{
     net::IpAddr,
@@ -62,11 +62,15 @@ impl Sql {
                 ORDER BY e.key",
             Self::LogAfter => "
                 SELECT h.revision, h.format, h.logged, (SELECT epoch FROM sutler_lease),
-                    ARRAY(SELECT changes FROM sutler_log WHERE revision > $1 ORDER BY revision LIMIT 256)
+                    ARRAY(SELECT changes FROM sutler_log WHERE revision > $1 ORDER BY revision LIMIT 256),
+                    ARRAY(SELECT commit_id FROM sutler_log WHERE revision > $1 ORDER BY revision LIMIT 256),
+                    (SELECT commit_id FROM sutler_log WHERE revision <= $2 ORDER BY revision DESC LIMIT 1)
                 FROM sutler_head h",
             Self::RecentLog => "
                 SELECT h.revision, h.format, h.logged, (SELECT epoch FROM sutler_lease),
-                    ARRAY(SELECT changes FROM sutler_log WHERE logged > h.logged - $1 ORDER BY revision)
+                    ARRAY(SELECT changes FROM sutler_log WHERE logged > h.logged - $1 ORDER BY revision),
+                    ARRAY(SELECT commit_id FROM sutler_log WHERE logged > h.logged - $1 ORDER BY revision),
+                    NULL::bigint
                 FROM sutler_head h",
             Self::Write => "
                 WITH put AS (
@@ -76,7 +80,7 @@ impl Sql {
                 ), removed AS (
                     DELETE FROM sutler_entries WHERE key = ANY($4)
                 ), appended AS (
-                    INSERT INTO sutler_log (revision, logged, changes) VALUES ($5, $6, $7)
+                    INSERT INTO sutler_log (revision, logged, changes, commit_id) VALUES ($5, $6, $7, $9)
                 )
                 UPDATE sutler_head SET revision = $5, logged = $6 RETURNING pg_notify('sutler', $8)::text",
             Self::PruneLog => "DELETE FROM sutler_log WHERE logged < $1",
@@ -103,7 +107,7 @@ pub(super) struct Connection {
     statements: Vec<Statement>,
     /// How many outages there had been when it was made.
     outages: u64,
-    /// Once a sibling has moved to another server, this one may be stale though it still answers.
+    /// Once another connection has moved to another server, this one may be stale though it still answers.
     server: Option<(Host, Option<IpAddr>)>,
 }
 
@@ -126,15 +130,15 @@ enum State {
     Closed,
 }
 
-pub(super) struct Link {
+pub(super) struct LazyConnection {
     settings: Settings,
     listener: Option<Listener>,
     state: Mutex<State>,
-    /// Shared by a replica's links.
+    /// Shared by a replica's connections.
     outages: Arc<AtomicU64>,
 }
 
-impl Link {
+impl LazyConnection {
     pub fn new(settings: Settings) -> Self {
         Self {
             settings,
@@ -144,8 +148,8 @@ impl Link {
         }
     }
 
-    /// Another link to the same database.
-    pub fn sibling(&self, listener: Option<Listener>) -> Self {
+    /// Another connection to the same database.
+    pub fn another(&self, listener: Option<Listener>) -> Self {
         Self {
             listener,
             outages: self.outages.clone(),
@@ -153,7 +157,7 @@ impl Link {
         }
     }
 
-    /// Makes every sibling connect afresh. An idle connection may have died unnoticed, and would
+    /// Makes every connection of this replica connect afresh. An idle connection may have died unnoticed, and would
     /// fail its next call after the database is back.
     pub fn note_outage(&self) {
         self.outages.fetch_add(1, Ordering::Relaxed);

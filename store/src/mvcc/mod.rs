@@ -1,12 +1,12 @@
-//! What the store knows without asking its backend.
+//! Multi-version concurrency control (MVCC): recent changes, open snapshots, watches and the read cache.
 //!
 //! A backend shows only the newest values, and sled shows them before they are durable. The
 //! history knows what each recent change replaced, so it turns such reads into snapshot reads.
 //! One lock covers all of it, and is never held across I/O.
 
 mod history;
-mod pins;
-mod resident;
+mod preloaded;
+mod snapshots;
 mod watch;
 
 use std::{convert::Infallible, sync::Arc};
@@ -14,16 +14,16 @@ use std::{convert::Infallible, sync::Arc};
 use parking_lot::Mutex;
 use quick_cache::{Weighter, unsync::Cache};
 
-pub(crate) use self::pins::{Pin, Purpose};
+pub(crate) use self::snapshots::{ReaderKind, SnapshotRef};
 pub use self::watch::Watch;
-use self::{history::History, pins::Pins, resident::Resident, watch::Watchers};
+use self::{history::History, preloaded::Preloaded, snapshots::OpenSnapshots, watch::Watchers};
 use crate::{
-    entry::{Change, Entry, OVERHEAD, Page, Revision, Span},
+    entry::{Change, Entry, KeyRange, OVERHEAD, Page, Revision},
     error::{Error, Result},
     options::Options,
 };
 
-pub(crate) struct Memory {
+pub(crate) struct Mvcc {
     resident_prefixes: Vec<String>,
     pub history_bytes: usize,
     snapshot_bytes: usize,
@@ -32,11 +32,11 @@ pub(crate) struct Memory {
 
 struct State {
     history: History,
-    pins: Pins,
+    snapshots: OpenSnapshots,
     watchers: Watchers,
     /// The newest value, or absence, of keys that are not in the history.
     cache: Cache<Arc<str>, Option<Entry>, ByWeight>,
-    resident: Resident,
+    preloaded: Preloaded,
     /// Rises when changes leave the history other than by age.
     generation: u64,
     closed: bool,
@@ -44,15 +44,15 @@ struct State {
 
 /// Taken before a backend read, to tell afterwards whether the history covers all of that time.
 #[derive(Clone, Copy)]
-pub(crate) struct Ticket {
+pub(crate) struct ReadStart {
     head: Revision,
     generation: u64,
 }
 
-pub(crate) enum Recall<T> {
-    Known(T),
-    /// Read the backend, and bring the result back with this ticket.
-    Ask(Ticket),
+pub(crate) enum Lookup<T> {
+    Hit(T),
+    /// Read the backend, and bring the result back with this marker.
+    Miss(ReadStart),
 }
 
 #[derive(Clone)]
@@ -64,14 +64,14 @@ impl Weighter<Arc<str>, Option<Entry>> for ByWeight {
     }
 }
 
-impl Memory {
+impl Mvcc {
     pub fn new(options: &Options) -> Self {
         let state = State {
             history: History::starting_at(0),
-            pins: Pins::default(),
+            snapshots: OpenSnapshots::default(),
             watchers: Watchers::default(),
             cache: Cache::with_weighter(options.cache_bytes as u64, ByWeight),
-            resident: Resident::default(),
+            preloaded: Preloaded::default(),
             generation: 0,
             closed: false,
         };
@@ -83,15 +83,15 @@ impl Memory {
         }
     }
 
-    pub fn resident_spans(&self) -> impl Iterator<Item = Span> {
+    pub fn preloaded_ranges(&self) -> impl Iterator<Item = KeyRange> {
         self.resident_prefixes
             .iter()
-            .map(|prefix| Span::whole(prefix.as_str()))
+            .map(|prefix| KeyRange::whole(prefix.as_str()))
     }
 
-    /// Starts afresh at `head`, given the resident entries as of then and the changes that led
+    /// Starts afresh at `head`, given the preloaded entries as of then and the changes that led
     /// there. Open snapshots and watches end.
-    pub fn reset(&self, head: Revision, resident: Vec<Entry>, recent: &[Arc<Change>]) {
+    pub fn reset(&self, head: Revision, preloaded: Vec<Entry>, recent: &[Arc<Change>]) {
         let mut state = self.state.lock();
         state.history = History::starting_at(
             recent
@@ -102,10 +102,10 @@ impl Memory {
             .iter()
             .for_each(|change| state.history.stage(change.clone()));
         state.history.mark_durable();
-        state.pins = Pins::default();
+        state.snapshots = OpenSnapshots::default();
         state.watchers.end_all(&Error::TooOld);
         state.cache.clear();
-        state.resident = Resident::new(&self.resident_prefixes, head, resident);
+        state.preloaded = Preloaded::new(&self.resident_prefixes, head, preloaded);
         state.generation += 1;
     }
 
@@ -119,26 +119,26 @@ impl Memory {
         self.state.lock().history.head()
     }
 
-    /// The first of `keys` and `prefixes` that has changed since a transaction's pin. If the pin
+    /// The first of `keys` and `prefixes` that has changed since a transaction's snapshot. If the snapshot
     /// has expired, all count as changed.
     pub fn first_changed<'a>(
         &self,
-        pin: &Pin,
+        at: &SnapshotRef,
         keys: impl Iterator<Item = &'a Arc<str>>,
         prefixes: impl Iterator<Item = &'a Arc<str>>,
     ) -> Option<&'a Arc<str>> {
         let state = self.state.lock();
-        let Some(pinned) = state.pins.find(pin) else {
+        let Some(open) = state.snapshots.find(at) else {
             return keys.chain(prefixes).next();
         };
-        let (history, since) = (&state.history, pin.revision());
-        let may_have_changed = |key: &&Arc<str>| !state.resident.is_as_at(key, since);
+        let (history, since) = (&state.history, at.revision());
+        let may_have_changed = |key: &&Arc<str>| !state.preloaded.is_unchanged_since(key, since);
         keys.filter(may_have_changed)
-            .find(|key| pinned.touched.contains_key(*key) || history.key_changed(key, since))
+            .find(|key| open.touched.contains_key(*key) || history.key_changed(key, since))
             .or_else(|| {
                 prefixes.filter(may_have_changed).find(|prefix| {
-                    let span = Span::whole(Arc::clone(prefix));
-                    span.of(&pinned.touched).next().is_some() || history.span_changed(&span, since)
+                    let range = KeyRange::whole(Arc::clone(prefix));
+                    range.of(&open.touched).next().is_some() || history.range_changed(&range, since)
                 })
             })
     }
@@ -174,14 +174,14 @@ impl Memory {
 
     fn stage_in(&self, state: &mut State, changes: &[Arc<Change>]) {
         // Making room first keeps even an oversized group until the next one comes.
-        state.pins.trim(self.snapshot_bytes);
-        while let Some(forgotten) = state.history.evict(self.history_bytes) {
-            state.pins.remember(&forgotten);
-            state.watchers.cut_off_laggards(&forgotten);
+        state.snapshots.trim(self.snapshot_bytes);
+        while let Some(evicted) = state.history.evict(self.history_bytes) {
+            state.snapshots.save_replaced(&evicted);
+            state.watchers.end_slow_watches(&evicted);
         }
         for change in changes {
             state.cache.remove(&change.key);
-            state.resident.stage(change);
+            state.preloaded.stage(change);
             state.history.stage(change.clone());
         }
     }
@@ -190,17 +190,17 @@ impl Memory {
         let head = state.history.head();
         state.history.mark_durable();
         for change in state.history.durable_after(head) {
-            state.resident.publish(change);
+            state.preloaded.publish(change);
             state.watchers.deliver(change);
         }
     }
 
-    pub fn pin(&self, purpose: Purpose) -> Result<Pin> {
+    pub fn open_snapshot(&self, kind: ReaderKind) -> Result<SnapshotRef> {
         let state = &mut *self.state.lock();
         if state.closed {
             return Err(Error::closed());
         }
-        Ok(state.pins.pin(state.history.head(), purpose))
+        Ok(state.snapshots.open_snapshot(state.history.head(), kind))
     }
 
     pub fn watch(&self, prefix: &str, after: Revision) -> Result<Watch> {
@@ -218,82 +218,86 @@ impl Memory {
         }
     }
 
-    /// The resident prefix that `key` lies under and its last change, unless that came after the pin.
-    pub fn stamp(&self, pin: &Pin, key: &str) -> Option<(Arc<str>, Revision)> {
+    /// The preloaded prefix that `key` lies under and its last change, unless that came after the snapshot.
+    pub fn stamp(&self, at: &SnapshotRef, key: &str) -> Option<(Arc<str>, Revision)> {
         let state = self.state.lock();
-        let space = state.resident.space_of(key);
-        space
-            .filter(|(_, changed)| *changed <= pin.revision())
+        (state.preloaded.prefix_of(key))
+            .filter(|(_, changed)| *changed <= at.revision())
             .cloned()
     }
 
-    pub fn get(&self, pin: &Pin, key: &str) -> Result<Recall<Option<Entry>>> {
+    pub fn get(&self, at: &SnapshotRef, key: &str) -> Result<Lookup<Option<Entry>>> {
         let state = self.state.lock();
-        state.get(pin, key, || {
-            if state.resident.holds(key) {
-                Some(state.resident.entries.get(key).cloned())
+        state.get(at, key, || {
+            if state.preloaded.holds(key) {
+                Some(state.preloaded.entries.get(key).cloned())
             } else {
                 state.cache.get(key).cloned()
             }
         })
     }
 
-    /// Turns what the backend gave for `key` into its value at the pin.
+    /// Turns what the backend gave for `key` into its value at the snapshot.
     pub fn resolve_get(
         &self,
-        pin: &Pin,
-        ticket: Ticket,
+        at: &SnapshotRef,
+        start: ReadStart,
         key: &Arc<str>,
         stored: Option<Entry>,
-    ) -> Result<Recall<Option<Entry>>> {
+    ) -> Result<Lookup<Option<Entry>>> {
         let mut state = self.state.lock();
-        if ticket.generation != state.generation {
-            return Ok(Recall::Ask(state.ticket()));
+        if start.generation != state.generation {
+            return Ok(Lookup::Miss(state.start()));
         }
-        if state.history.floor() <= ticket.head && !state.history.knows(key) {
+        if state.history.floor() <= start.head && !state.history.knows(key) {
             state.cache.insert(key.clone(), stored.clone());
         }
-        state.get(pin, key, || Some(stored))
+        state.get(at, key, || Some(stored))
     }
 
-    pub fn scan(&self, pin: &Pin, span: &Span, limit: usize) -> Result<Recall<Rewound>> {
+    pub fn scan(
+        &self,
+        at: &SnapshotRef,
+        range: &KeyRange,
+        limit: usize,
+    ) -> Result<Lookup<SnapshotPage>> {
         let state = self.state.lock();
-        if !state.resident.holds(&span.prefix) {
-            return Ok(Recall::Ask(state.ticket()));
+        if !state.preloaded.holds(&range.prefix) {
+            return Ok(Lookup::Miss(state.start()));
         }
-        let entries = span
-            .of(&state.resident.entries)
+        let entries = range
+            .of(&state.preloaded.entries)
             .map(|(_, entry)| Ok::<_, Infallible>(entry.clone()));
         let Ok(page) = Page::collect(entries, limit);
-        state.rewind(pin, span, page).map(Recall::Known)
+        state.page_at(at, range, page).map(Lookup::Hit)
     }
 
-    /// Turns a page from the backend into the same stretch of keys at the pin.
+    /// Turns a page from the backend into the same run of keys at the snapshot.
     pub fn resolve_scan(
         &self,
-        pin: &Pin,
-        ticket: Ticket,
-        span: &Span,
+        at: &SnapshotRef,
+        start: ReadStart,
+        range: &KeyRange,
         page: Page,
-    ) -> Result<Recall<Rewound>> {
+    ) -> Result<Lookup<SnapshotPage>> {
         let state = self.state.lock();
-        if ticket.generation != state.generation {
-            return Ok(Recall::Ask(state.ticket()));
+        if start.generation != state.generation {
+            return Ok(Lookup::Miss(state.start()));
         }
-        state.rewind(pin, span, page).map(Recall::Known)
+        state.page_at(at, range, page).map(Lookup::Hit)
     }
 }
 
-/// A stretch of keys as of a snapshot. It can be empty though the span goes on.
-pub(crate) struct Rewound {
+/// A run of keys as of a snapshot. It can be empty though the range goes on.
+pub(crate) struct SnapshotPage {
     pub entries: Vec<Entry>,
-    /// Where the stretch ends, unless it reaches the end of the span.
+    /// Where the run ends, unless it reaches the end of the range.
     pub last: Option<Arc<str>>,
 }
 
 impl State {
-    fn ticket(&self) -> Ticket {
-        Ticket {
+    fn start(&self) -> ReadStart {
+        ReadStart {
             head: self.history.head(),
             generation: self.generation,
         }
@@ -301,26 +305,24 @@ impl State {
 
     fn get(
         &self,
-        pin: &Pin,
+        at: &SnapshotRef,
         key: &str,
         newest: impl FnOnce() -> Option<Option<Entry>>,
-    ) -> Result<Recall<Option<Entry>>> {
-        if let Some(saved) = self.pins.find(pin).ok_or(Error::TooOld)?.saved.get(key) {
-            return Ok(Recall::Known(Some(saved.clone())));
+    ) -> Result<Lookup<Option<Entry>>> {
+        if let Some(saved) = self.snapshots.find(at).ok_or(Error::TooOld)?.saved.get(key) {
+            return Ok(Lookup::Hit(Some(saved.clone())));
         }
         Ok(
-            match self.history.value_at(key, pin.revision()).or_else(newest) {
-                // Had a newer value replaced one that the pin can see, that one would have been saved.
-                Some(entry) => {
-                    Recall::Known(entry.filter(|entry| entry.revision <= pin.revision()))
-                }
-                None => Recall::Ask(self.ticket()),
+            match self.history.value_at(key, at.revision()).or_else(newest) {
+                // Had a newer value replaced one that the snapshot can see, that one would have been saved.
+                Some(entry) => Lookup::Hit(entry.filter(|entry| entry.revision <= at.revision())),
+                None => Lookup::Miss(self.start()),
             },
         )
     }
 
-    fn rewind(&self, pin: &Pin, span: &Span, page: Page) -> Result<Rewound> {
-        let saved = &self.pins.find(pin).ok_or(Error::TooOld)?.saved;
+    fn page_at(&self, at: &SnapshotRef, range: &KeyRange, page: Page) -> Result<SnapshotPage> {
+        let saved = &self.snapshots.find(at).ok_or(Error::TooOld)?.saved;
         let last = page
             .entries
             .last()
@@ -329,16 +331,16 @@ impl State {
         let mut entries = page.entries;
         entries.extend(
             self.history
-                .replaced(span, last.as_deref(), pin.revision())
+                .replaced(range, last.as_deref(), at.revision())
                 .cloned(),
         );
-        let saved = span
+        let saved = range
             .of(saved)
             .take_while(|(key, _)| last.as_ref().is_none_or(|last| *key <= last));
         entries.extend(saved.map(|(_, entry)| entry.clone()));
-        entries.retain(|entry| entry.revision <= pin.revision());
+        entries.retain(|entry| entry.revision <= at.revision());
         entries.sort_by(|a, b| a.key.cmp(&b.key));
         entries.dedup_by(|a, b| a.key == b.key);
-        Ok(Rewound { entries, last })
+        Ok(SnapshotPage { entries, last })
     }
 }
