@@ -45,14 +45,13 @@ pub fn apply_reply(
     let may_not_show_yet = !is_adopted
         && last.digest.is_none()
         && context.now < clock::after(issued.issued_at, TIME_TO_SHOW_BIND);
-    // Spring's brokers answer 404 while an operation is in progress.
-    let is_updating = inputs.live().is_some_and(|live| live.update().is_some());
+    let may_be_hidden = inputs.live().is_some_and(|live| live.may_be_hidden());
     match reply.meaning {
         Meaning::Done => {
             let follows_credentials = !is_adopted || spec.credentials_from.is_none();
             found(issued, reply, follows_credentials, last, context);
         }
-        Meaning::NotFound | Meaning::Gone if may_not_show_yet || is_updating => {}
+        Meaning::NotFound | Meaning::Gone if may_not_show_yet || may_be_hidden => {}
         Meaning::NotFound | Meaning::Gone => {
             if !std::mem::replace(&mut issued.is_revoked, true) {
                 let message = format!("{} ({REVOKED})", reply.words);

@@ -163,6 +163,7 @@ pub fn apply_reply(
         .map(|time| clock::after(time, TIME_TO_SHOW_PROVISION));
     match (reply.meaning, grace_end.filter(|end| context.now < *end)) {
         (Meaning::Done, _) => {
+            live.may_be_busy = false;
             compare_with_broker(spec, live, inputs, reply, context);
             if let Activity::Confirming(since) = live.activity {
                 fetch_again(
@@ -176,7 +177,7 @@ pub fn apply_reply(
                 );
             }
         }
-        (Meaning::NotFound | Meaning::Gone, None) => {
+        (Meaning::NotFound | Meaning::Gone, None) if !live.may_be_hidden() => {
             if std::mem::replace(&mut live.observation.finding, Finding::Missing)
                 != Finding::Missing
             {

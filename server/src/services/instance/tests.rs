@@ -346,3 +346,28 @@ fn a_correction_that_comes_back_in_another_spelling_is_confirmed() {
     harness.reply("fetch", shows(json!({"zone": "A"})));
     assert_eq!(harness.lacks(), None);
 }
+
+#[test]
+fn a_404_after_the_polling_limit_is_no_loss_while_the_broker_may_be_working() {
+    let in_progress = answer(200, json!({"state": "in progress"}));
+    for (last_poll, is_ready) in [(in_progress, true), (answer(410, "{}"), false)] {
+        let mut harness = observed(json!({}));
+        set(&mut harness, "size", json!(2));
+        harness.reply("update", answer(202, "{}"));
+        harness.pass(2 * harness.settings.operation_deadline);
+        harness.reply("poll", last_poll);
+        harness.reply("fetch", answer(404, "{}"));
+        assert_eq!(harness.holds("Ready").is_some(), is_ready);
+    }
+}
+
+#[test]
+fn a_revert_that_fails_is_not_retried_as_a_correction_would_be() {
+    let mut harness = observed(json!({"size": 1}));
+    set(&mut harness, "size", json!(2));
+    harness.reply("update", timeout());
+    set(&mut harness, "size", json!(1));
+    harness.reply("update", answer(202, "{}"));
+    harness.reply("poll", answer(200, json!({"state": "failed"})));
+    assert_eq!(harness.holds("Stalled"), Some("OperationFailed"));
+}

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     core::controller::StatusSummary,
-    osb::{Observed, Reply},
+    osb::{Meaning, Observed, Reply},
     services::operation::{
         context::{Context, Decision, Schedule, Step, barred, some_of},
         engine::{self, Ending},
@@ -92,7 +92,7 @@ fn succeeded(live: &mut Live, update: Update, context: &mut Context<'_>) {
         report::with_last_words(accepted, last_words),
     );
     observe::expect_update(live, &update, context);
-    live.is_broken = false;
+    (live.is_broken, live.may_be_busy) = (false, false);
     live.last_words = update.operation.last_words;
     live.apply(update.properties, &update.fields);
 }
@@ -122,6 +122,7 @@ fn failed(
         cure,
     });
     remember_doubt(live, update);
+    live.may_be_busy = reply.meaning == Meaning::Working;
     if ending != Ending::Refused {
         // Some brokers record an update when they accept it, and a revert has to undo that.
         if update.properties.plan_id != live.applied.plan_id {

@@ -25,6 +25,9 @@ pub struct Live {
     /// The plan that a failed update asked for. Some brokers record it all the same.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failed_plan_id: Option<String>,
+    /// The broker was still working on an update when its polling limit passed, and no fetch has found it since.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub may_be_busy: bool,
     /// What the broker said when the last create or update succeeded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_words: Option<String>,
@@ -107,6 +110,11 @@ impl Live {
             Activity::Updating(update) => Some(update),
             _ => None,
         }
+    }
+
+    /// Whether a 404 may only mean that an operation is in progress, as it does at Spring's brokers.
+    pub fn may_be_hidden(&self) -> bool {
+        self.may_be_busy || self.update().is_some()
     }
 
     /// Whether it can be used, and so bound.
