@@ -5,6 +5,7 @@ mod cli;
 mod console;
 mod core;
 mod demo;
+mod drivers;
 mod events;
 mod features;
 mod osb;

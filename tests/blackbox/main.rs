@@ -2,6 +2,7 @@
 
 mod brokers;
 mod demo;
+mod drivers;
 mod lifecycle;
 pub mod support;
 

@@ -1,16 +1,16 @@
 //! Broker: where a catalog comes from and where its calls go.
 
 use serde::{Deserialize, Serialize};
-use url::Url;
+use url::{Position, Url};
 use utoipa::ToSchema;
 
 use crate::{
-    Column, Duration, Faults, KindInfo, Scope, SecretSource, ServiceClassSpec, ServicePlanSpec,
-    Timestamp, Writers, is_default, names, selector::Selector,
+    Column, DriverSpec, Duration, Faults, KindInfo, Scope, SecretSource, ServiceClassSpec,
+    ServicePlanSpec, Timestamp, Writers, is_default, names, selector::Selector,
 };
 
 kind! {
-    /// An Open Service Broker. Its catalog becomes ServiceClasses and ServicePlans.
+    /// An Open Service Broker, or a driver for a server. Its catalog becomes ServiceClasses and ServicePlans.
     Broker { spec: BrokerSpec, status: BrokerStatus }
     KindInfo {
         kind: "Broker",
@@ -53,7 +53,7 @@ reasons! {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct BrokerSpec {
-    /// The broker's address, without `/v2`.
+    /// The broker's address, without `/v2`; or a server's, such as `postgres://db.internal/postgres`.
     #[schema(required = true, examples("https://broker.example.com/osb"))]
     pub url: String,
     /// A Secret in `sutler-system` that holds `username` and `password`, or `token`.
@@ -75,6 +75,8 @@ pub struct BrokerSpec {
     pub visible_to: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub catalog_restrictions: CatalogRestrictions,
+    #[serde(skip_serializing_if = "is_default")]
+    pub driver: Option<DriverSpec>,
 }
 
 impl Default for BrokerSpec {
@@ -89,6 +91,7 @@ impl Default for BrokerSpec {
             max_concurrent_requests: 32,
             visible_to: Vec::new(),
             catalog_restrictions: CatalogRestrictions::default(),
+            driver: None,
         }
     }
 }
@@ -96,6 +99,12 @@ impl Default for BrokerSpec {
 impl BrokerSpec {
     pub fn is_visible_to(&self, namespace: &str) -> bool {
         self.visible_to.is_empty() || names::matches_namespace(&self.visible_to, namespace)
+    }
+
+    /// The scheme of `url`, in lower case, unless it is http or https. It chooses a driver.
+    pub fn driver_scheme(&self) -> Option<String> {
+        let scheme = self.url.split_once(':')?.0.to_ascii_lowercase();
+        (!is_http(&scheme)).then_some(scheme)
     }
 
     fn check(&self, faults: &mut Faults) {
@@ -121,16 +130,35 @@ impl BrokerSpec {
         }
         names::check_patterns("spec.visibleTo", &self.visible_to, faults);
         self.catalog_restrictions.check(faults);
+        match &self.driver {
+            Some(driver) if self.driver_scheme().is_some() => driver.check(faults),
+            Some(_) => faults.invalid(
+                "spec.driver",
+                "is only for a driver's URL, such as postgres://db.internal/postgres; remove it",
+            ),
+            None => {}
+        }
     }
+}
+
+fn is_http(scheme: &str) -> bool {
+    matches!(scheme, "http" | "https")
 }
 
 /// No fault quotes the URL, which may hold a password.
 fn check_url(text: &str) -> Result<(), &'static str> {
-    const FORM: &str = "must be an http or https URL, such as https://broker.example.com/osb";
-    let url = Url::parse(text).map_err(|_| FORM)?;
+    const FORM: &str = "must be an http or https URL, such as https://broker.example.com/osb, or a driver's, such as postgres://db.internal/postgres";
+    const PASSWORD: &str = "must hold no password; put it in a Secret and name that in spec.auth";
+    // A password with a `/` or `#` in it ends the host early, and leaves the `@` behind.
+    let url = Url::parse(text).map_err(|_| if text.contains('@') { PASSWORD } else { FORM })?;
     // The parser would drop a space or a line break, but they are more likely a mistake.
-    if !matches!(url.scheme(), "http" | "https") || text.contains(char::is_whitespace) {
+    if text.contains(char::is_whitespace) {
         Err(FORM)
+    } else if !is_http(url.scheme()) {
+        match url.password().is_some() || url[Position::BeforePath..].contains('@') {
+            true => Err(PASSWORD),
+            false => Ok(()),
+        }
     } else if !url.username().is_empty() || url.password().is_some() {
         Err("must hold no username or password; put them in a Secret and name it in spec.auth")
     } else if url.query().is_some() || url.fragment().is_some() {
@@ -221,7 +249,7 @@ status! {
         /// When the catalog was last fetched and stored.
         #[serde(skip_serializing_if = "is_default")]
         pub last_catalog_retrieval_time: Option<Timestamp>,
-        /// The entries and schemas that were skipped, and why.
+        /// The entries and schemas that were skipped, and why; and what a driver cannot prevent on its server.
         #[serde(skip_serializing_if = "is_default")]
         pub warnings: Vec<String>,
     }

@@ -18,10 +18,11 @@ use uuid::Uuid;
 use super::{outages, record};
 use crate::{
     core::{
-        controller::Gate,
+        controller::{Gate, Pass},
         objects::{Stored, Txn},
     },
-    osb::{Call, Outcome, Redactor, Request, class_of, secrets_among},
+    drivers::{Config, DriverBroker, Drivers},
+    osb::{Call, Outcome, Redactor, Request, Transport, class_of, secrets_among},
     support::{error::Result, ids::new_uuid},
 };
 
@@ -29,12 +30,18 @@ const LARGEST_REPLY: usize = 1 << 20;
 const LARGEST_CATALOG: usize = 32 << 20;
 const JSON: HeaderValue = HeaderValue::from_static("application/json");
 
+enum Route {
+    /// With the `Authorization` header, if one is wanted.
+    Http(Option<HeaderValue>),
+    Driver(Arc<DriverBroker>),
+}
+
 pub struct BrokerClient {
     gate: Arc<Gate>,
     name: String,
     broker: Option<Arc<Stored<Broker>>>,
-    /// The `Authorization` header, if one is wanted, or why there can be none.
-    authorization: Result<Option<HeaderValue>, String>,
+    /// How calls get to it, or why its Secret allows none.
+    route: Result<Route, String>,
     redactor: Redactor,
     access_version: u64,
     _held: Option<Box<dyn Send + Sync>>,
@@ -42,35 +49,50 @@ pub struct BrokerClient {
 
 impl BrokerClient {
     /// A missing Broker or Secret is no error here: each call then ends as not reached, and says why.
-    pub async fn open(gate: Arc<Gate>, view: &Txn, name: &str) -> Result<Self> {
+    pub async fn open(pass: &Pass, view: &Txn, name: &str) -> Result<Self> {
         let broker = view.get::<Broker>(&ObjectKey::server_wide(name)).await?;
+        let object = broker.as_deref().map(|stored| &stored.object);
+        let secret_key = object.and_then(record::auth_secret);
+        let secret = match &secret_key {
+            Some(key) => view.get::<Secret>(key).await?,
+            None => None,
+        };
+        let secret = secret.as_deref().map(|stored| &stored.object);
+        let access_version = access_version(object, secret);
         let mut redactor = Redactor::default();
-        let mut authorization = Ok(None);
-        let mut access = String::new();
-        if let Some(Stored { object: broker, .. }) = broker.as_deref() {
-            let spec = &broker.spec;
-            access = format!("{} {} {:?}", spec.url, spec.osb_version, spec.ca_bundle);
-            if let Some(key) = record::auth_secret(broker) {
-                authorization = match view.get::<Secret>(&key).await?.as_deref() {
-                    Some(Stored { object: secret, .. }) => {
-                        access +=
-                            &format!(" {} {}", secret.metadata.uid, secret.metadata.generation);
-                        sign_in(&secret.values, &mut redactor).map(Some)
-                    }
-                    None => Err("does not exist; create it"),
-                }
-                .map_err(|why| format!("the Broker's auth Secret {key} {why}"));
-            }
+        let driven = object.filter(|broker| broker.spec.driver_scheme().is_some());
+        let drivers = pass.shared::<Drivers>();
+        if driven.is_none() {
+            drivers.remove(name);
         }
+        let route = match (&secret_key, secret, driven) {
+            (Some(key), None, _) => Err(format!(
+                "the Broker's auth Secret {key} does not exist; create it"
+            )),
+            (_, _, Some(broker)) => {
+                let none = JsonObject::new();
+                let config = Config {
+                    spec: &broker.spec,
+                    secret: secret.map_or(&none, |secret| &secret.values),
+                    server_id: pass.organization_guid(),
+                    timeout: pass.gate().timeout,
+                };
+                secrets_among(config.secret).for_each(|value| redactor.add(value));
+                let driver = drivers.get(name, access_version, &config);
+                driver.map(Route::Driver).map_err(|why| why.to_string())
+            }
+            (Some(key), Some(secret), None) => sign_in(&secret.values, &mut redactor)
+                .map(|header| Route::Http(Some(header)))
+                .map_err(|why| format!("the Broker's auth Secret {key} {why}")),
+            (None, _, None) => Ok(Route::Http(None)),
+        };
         Ok(Self {
-            gate,
+            gate: pass.gate().clone(),
             name: name.to_owned(),
             broker,
-            authorization,
+            route,
             redactor,
-            access_version: Uuid::new_v5(&Uuid::nil(), access.as_bytes())
-                .as_u64_pair()
-                .1,
+            access_version,
             _held: None,
         })
     }
@@ -88,9 +110,13 @@ impl BrokerClient {
         self.broker.as_ref()
     }
 
+    pub fn is_driver(&self) -> bool {
+        matches!(self.route, Ok(Route::Driver(_)))
+    }
+
     /// Why the Broker's Secret cannot be used, if it cannot.
     pub fn auth_fault(&self) -> Option<&str> {
-        self.authorization.as_ref().err().map(String::as_str)
+        self.route.as_ref().err().map(String::as_str)
     }
 
     /// Holds the values that this client signs in with.
@@ -129,7 +155,10 @@ impl BrokerClient {
         let request = self.request(call, &request_id, reply_limit);
         let started = Instant::now();
         let outcome = match request {
-            Ok(request) => self.gate.send(request).await?,
+            Ok(request) => match &self.route {
+                Ok(Route::Driver(driver)) => self.gate.guard(driver.send(request)).await?,
+                _ => self.gate.send(request).await?,
+            },
             Err(why) => Outcome::NotReached(why),
         };
         self.gate.metrics.record(call, &outcome, started.elapsed());
@@ -157,12 +186,16 @@ impl BrokerClient {
         };
         let spec = &broker.object.spec;
         let mut headers = osb_headers(spec, call, request_id);
-        if let Some(authorization) = self.authorization.clone()? {
-            headers.insert(AUTHORIZATION, authorization);
-        }
+        let base = match self.route.as_ref()? {
+            Route::Http(authorization) => {
+                headers.extend(authorization.clone().map(|value| (AUTHORIZATION, value)));
+                spec.url.trim_end_matches('/')
+            }
+            Route::Driver(_) => "",
+        };
         Ok(Request {
             method: call.method.clone(),
-            url: format!("{}{}", spec.url.trim_end_matches('/'), call.path),
+            url: format!("{base}{}", call.path),
             headers,
             body: call.body.as_ref().map(|body| body.to_string().into()),
             timeout: self.gate.timeout,
@@ -170,6 +203,20 @@ impl BrokerClient {
             ca_bundle: spec.ca_bundle.clone(),
         })
     }
+}
+
+fn access_version(broker: Option<&Broker>, secret: Option<&Secret>) -> u64 {
+    let mut access = String::new();
+    if let Some(Broker { spec, .. }) = broker {
+        access = format!("{} {} {:?}", spec.url, spec.osb_version, spec.ca_bundle);
+        access.extend(spec.driver.as_ref().map(|driver| json!(driver).to_string()));
+    }
+    if let Some(Secret { metadata, .. }) = secret {
+        access += &format!(" {} {}", metadata.uid, metadata.generation);
+    }
+    Uuid::new_v5(&Uuid::nil(), access.as_bytes())
+        .as_u64_pair()
+        .1
 }
 
 fn osb_headers(spec: &BrokerSpec, call: &Call, request_id: &str) -> HeaderMap {

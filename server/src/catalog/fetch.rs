@@ -24,7 +24,9 @@ pub(super) async fn fetch(
         Outcome::NotReached(why) | Outcome::NoAnswer(why) => {
             Err((BrokerReason::BrokerUnreachable, redactor.clean(&why)))
         }
-        Outcome::Answer(answer) if answer.status != 200 => Err(refusal(&answer, &redactor)),
+        Outcome::Answer(answer) if answer.status != 200 => {
+            Err(refusal(&answer, &redactor, client.is_driver()))
+        }
         Outcome::Answer(answer) => {
             let name = name.to_owned();
             // Megabytes of JSON and their schemas are too much work for an async thread.
@@ -45,7 +47,7 @@ pub(super) async fn fetch(
     }))
 }
 
-fn refusal(answer: &Answer, redactor: &Redactor) -> (BrokerReason, String) {
+fn refusal(answer: &Answer, redactor: &Redactor, is_driver: bool) -> (BrokerReason, String) {
     let (reason, cure) = match answer.status {
         401 | 403 => (
             BrokerReason::AuthenticationFailed,
@@ -69,6 +71,9 @@ fn refusal(answer: &Answer, redactor: &Redactor) -> (BrokerReason, String) {
     let words = ["description", "error"]
         .iter()
         .find_map(|key| body.get(*key)?.as_str());
+    if is_driver {
+        return (reason, redactor.clean(words.unwrap_or_default()) + cure);
+    }
     let words = words
         .map(|words| format!(". It said: {}", redactor.clean(words)))
         .unwrap_or_default();

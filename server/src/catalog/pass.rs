@@ -19,6 +19,6 @@ impl Pass {
     /// A client that takes no slot.
     pub async fn unlimited_client(&self, name: &str) -> Result<BrokerClient> {
         let view = self.registry().view().await?;
-        BrokerClient::open(self.gate().clone(), &view, name).await
+        BrokerClient::open(self, &view, name).await
     }
 }

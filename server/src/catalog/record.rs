@@ -107,6 +107,11 @@ pub fn plan_use(broker: &str, class_id: &str, plan_id: &str) -> Term {
     CATALOG_USERS.term(&[broker, class_id, plan_id])
 }
 
+/// Leads to the instances of a class.
+pub fn class_use(broker: &str, class_id: &str) -> Term {
+    CATALOG_USERS.term(&[broker, class_id])
+}
+
 /// Held by whatever may still have to call this Broker. It also leads to the holders of a [`plan_use`].
 pub fn broker_use(broker: &str) -> Term {
     CATALOG_USERS.term(&[broker])

@@ -6,6 +6,7 @@ use sutler_api::{Broker, CauseReason, Kind, Secret, ServiceClass, ServicePlan};
 use super::record;
 use crate::{
     core::admission::{DeleteOptions, Rules, Verb, Write, Writer},
+    drivers,
     support::{
         certificates,
         error::{Error, Result},
@@ -22,6 +23,10 @@ impl Rules for Broker {
             let fault = format!("{why}; give the PEM text of the certificates to trust");
             write.faults.invalid("spec.caBundle", fault);
         }
+        // A driver's faults would only repeat those that have been found.
+        if write.faults.is_empty() {
+            drivers::validate(&write.new.object.spec, &mut write.faults);
+        }
     }
 
     async fn apply_defaults(write: &mut Write<Self>) -> Result<()> {
@@ -36,6 +41,17 @@ impl Rules for Broker {
 
     /// A missing Secret is no fault, so that the two can be applied in either order.
     async fn check_references(write: &mut Write<Self>) -> Result<()> {
+        let Broker { metadata, spec, .. } = &write.new.object;
+        if (write.old_object()).is_some_and(|old| !drivers::is_same_kind(&old.spec, spec))
+            && !(write
+                .txn
+                .lookup(&record::broker_use(&metadata.name), 1)
+                .await?)
+                .is_empty()
+        {
+            let fault = "cannot change to another kind of server while the Broker has instances, which would be left behind; add another Broker";
+            write.faults.invalid("spec.url", fault);
+        }
         if write.faults.is_empty()
             && let Some(secret) = record::auth_secret(&write.new.object)
             && write.txn.get::<Secret>(&secret).await?.is_none()

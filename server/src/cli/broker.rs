@@ -1,13 +1,18 @@
 //! `sutler broker`: a Broker and the Secret with its password, made and removed together.
 
-use std::path::PathBuf;
+use std::{
+    io::{IsTerminal, stdin},
+    path::PathBuf,
+};
 
 use anyhow::{Context as _, Result, bail, ensure};
+use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 use sutler_api::{Broker, Duration, Kind, SYSTEM_NAMESPACE, Secret};
+use url::Url;
 
 use super::{
-    client::{optional, status_code},
+    client::{Query, optional, status_code},
     connection::env_var,
     context::Context,
     delete::{self, DeleteFlags, Deletion},
@@ -23,7 +28,7 @@ const MADE_FOR: &str = "sutler/made-for-broker";
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Register a broker, keeping its credentials in a Secret
+    /// Register a broker, or a server that has a driver, keeping its credentials in a Secret
     Add(Box<Add>),
     /// Fetch a broker's catalog now
     Sync {
@@ -45,11 +50,14 @@ pub enum Command {
 pub struct Add {
     /// The Broker's name
     name: String,
-    /// The broker's address, without /v2
+    /// A broker's address, without /v2; or a server's, such as postgres://sutler@db.internal/postgres
     #[arg(long)]
     url: String,
     #[command(flatten)]
     login: Login,
+    /// A driver's class, publicHost, maxInstances and plans, as YAML or JSON
+    #[arg(long, value_name = "FILE")]
+    driver_file: Option<PathBuf>,
     /// PEM certificates to trust for the broker
     #[arg(long, value_name = "FILE")]
     ca_bundle: Option<PathBuf>,
@@ -71,33 +79,46 @@ pub struct Add {
 
 #[derive(clap::Args)]
 struct Login {
-    /// For HTTP Basic
+    /// For HTTP Basic, or a server's admin [default: the URL's]
     #[arg(long)]
     username: Option<String>,
     /// Other users of this machine can see it here [env: SUTLER_BROKER_PASSWORD]
-    #[arg(long, requires = "username", conflicts_with = "password_file")]
+    #[arg(long, conflicts_with = "password_file")]
     password: Option<String>,
     /// A file that holds the password, or - for standard input
-    #[arg(long, value_name = "FILE", requires = "username")]
+    #[arg(long, value_name = "FILE")]
     password_file: Option<PathBuf>,
     /// A file that holds a bearer token, or - for standard input
-    #[arg(long, value_name = "FILE", conflicts_with = "username")]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["username", "password", "password_file"])]
     bearer_token_file: Option<PathBuf>,
     /// Use this Secret in sutler-system, and make none
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["username", "bearer_token_file"])]
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["username", "password", "password_file", "bearer_token_file"])]
     secret: Option<String>,
 }
 
 impl Login {
-    /// The values of the Secret to make, if any.
-    fn values(&self) -> Result<Option<Value>> {
+    /// The values of the Secret to make, if any. `in_url` is the user that the URL names.
+    fn values(&self, in_url: Option<&str>) -> Result<Option<Value>> {
         if let Some(file) = &self.bearer_token_file {
             return Ok(Some(json!({"token": input::read_token(file)?})));
         }
-        let Some(username) = &self.username else {
+        if let Some((flag, url)) = self.username.as_deref().zip(in_url) {
+            ensure!(
+                flag == url,
+                "--url and --username name different users; give only one"
+            );
+        }
+        let Some(username) = self.username.as_deref().or(in_url) else {
+            ensure!(
+                self.password.is_none() && self.password_file.is_none(),
+                "a password needs a user; give --username, or put the user in --url"
+            );
             return Ok(None);
         };
         let password = match &self.password_file {
+            Some(file) if file.as_os_str() == "-" && stdin().is_terminal() => {
+                rpassword::prompt_password(format!("Password for {username}: "))?
+            }
             Some(file) => input::read_password(file)?,
             None => (self.password.clone())
                 .or_else(|| env_var("SUTLER_BROKER_PASSWORD"))
@@ -141,20 +162,27 @@ fn is_made_for(secret: &Value, broker: &str) -> bool {
 impl Add {
     async fn run(self, context: &Context) -> Result<()> {
         let (target, client) = (context.target::<Broker>(&self.name)?, context.client()?);
-        let values = self.login.values()?;
-        let spec = self.spec(values.is_some())?;
+        let (url, user) = self.url_and_user()?;
         let exists = optional(client.get(&target.path()).await)?.is_some();
         ensure!(
             self.update || !exists,
             "{target} exists; pass --update to change it"
         );
-
-        let made_secret = match &values {
-            Some(values) => self.write_secret(context, values).await?,
-            None => false,
+        let values = match exists && self.keeps_login(context, user.as_deref()).await? {
+            true => None,
+            false => self.login.values(user.as_deref())?,
         };
-        let (done, written) = if exists {
-            let edit = patch::edit(client, &target, &[], |object| {
+        let spec = self.spec(&url, values.is_some())?;
+        let write = async |query: &Query<'_>| {
+            if !exists {
+                let broker = target.with_spec(spec.clone());
+                return client.post(&target.collection(), query, &broker).await;
+            }
+            let edit = patch::edit(client, &target, query, |object| {
+                // The file is the whole block, so what it no longer has must go.
+                if self.driver_file.is_some() {
+                    object["spec"]["driver"].take();
+                }
                 json_patch::merge(&mut object["spec"], &spec);
                 // A new generation, so that `--wait` reports on a fetch with the new password.
                 let relists = object["spec"]["relistRequests"]
@@ -163,15 +191,21 @@ impl Add {
                 object["spec"]["relistRequests"] = relists.saturating_add(1).into();
                 Ok(())
             });
-            ("configured", edit.await.map(|edited| edited.after))
-        } else {
-            (
-                "created",
-                client
-                    .post(&target.collection(), &[], &target.with_spec(spec))
-                    .await,
-            )
+            Ok(edit.await?.after)
         };
+
+        let mut made_secret = false;
+        if let Some(values) = &values {
+            // A change that is refused must not have replaced a working password.
+            if exists {
+                write(&[("dryRun", "All".to_owned())]).await?;
+            }
+            made_secret = self.write_secret(context, values).await?;
+        }
+        let (done, written) = (
+            if exists { "configured" } else { "created" },
+            write(&[]).await,
+        );
         if made_secret
             && written
                 .as_ref()
@@ -193,8 +227,47 @@ impl Add {
         Ok(())
     }
 
+    /// Whether no password is given, and the URL's user is the one that the Secret has.
+    async fn keeps_login(&self, context: &Context, in_url: Option<&str>) -> Result<bool> {
+        let Login {
+            username,
+            password,
+            password_file,
+            ..
+        } = &self.login;
+        let is_given = username.is_some()
+            || password.is_some()
+            || password_file.is_some()
+            || env_var("SUTLER_BROKER_PASSWORD").is_some();
+        let Some(user) = in_url.filter(|_| !is_given) else {
+            return Ok(false);
+        };
+        let held = optional(context.client()?.get(&secret_of(&self.name)?.path()).await)?;
+        Ok(held.is_some_and(|secret| secret["values"]["username"] == user))
+    }
+
+    /// The URL without its user, which goes in the Secret if this command makes one.
+    fn url_and_user(&self) -> Result<(String, Option<String>)> {
+        let as_given = (self.url.clone(), None);
+        let Ok(mut url) = Url::parse(&self.url) else {
+            return Ok(as_given);
+        };
+        ensure!(
+            url.password().is_none(),
+            "--url must hold no password; take it out, and give it with --password-file"
+        );
+        let user = percent_decode_str(url.username())
+            .decode_utf8_lossy()
+            .into_owned();
+        let has_other_login = self.login.secret.is_some() || self.login.bearer_token_file.is_some();
+        if user.is_empty() || has_other_login || url.set_username("").is_err() {
+            return Ok(as_given);
+        }
+        Ok((url.into(), Some(user)))
+    }
+
     /// Only the fields that flags gave.
-    fn spec(&self, makes_secret: bool) -> Result<Value> {
+    fn spec(&self, url: &str, makes_secret: bool) -> Result<Value> {
         let secret = self
             .login
             .secret
@@ -202,7 +275,8 @@ impl Add {
             .or(makes_secret.then_some(&self.name));
         let mut spec = json!({});
         let given = json!({
-            "url": self.url,
+            "url": url,
+            "driver": self.driver_file.as_deref().map(input::read_document).transpose()?,
             "auth": secret.map(|name| json!({"secretRef": {"name": name}})),
             "caBundle": self.ca_bundle.as_deref().map(input::read_text).transpose()?,
             "visibleTo": Some(&self.visible_to).filter(|patterns| !patterns.is_empty()),

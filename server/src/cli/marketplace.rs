@@ -70,6 +70,18 @@ impl Marketplace {
             &["class", "plan", "broker", "price", "description"],
             plans().map(row),
         );
+        let bullets = |plan: &Value| {
+            let bullets = items(&plan["metadata"]["bullets"]).iter();
+            Vec::from_iter(bullets.map(|bullet| vec![text(&plan["externalName"]), text(bullet)]))
+        };
+        let bullets: Vec<_> = plans()
+            .filter(|_| self.class.is_some())
+            .flat_map(bullets)
+            .collect();
+        if !bullets.is_empty() {
+            page += "\n";
+            page += &output::table(&["plan", "includes"], bullets);
+        }
         let parameters: Vec<_> = plans()
             .filter(|_| self.class.is_some())
             .flat_map(parameter_rows)

@@ -26,6 +26,7 @@ use tokio::{
 };
 
 use super::{
+    client_variables,
     context::Context,
     credentials::{Credentials, Encoding, StartTimeout},
     exit::ExitError,
@@ -115,6 +116,9 @@ impl Run {
     fn command(&self, environment: &Environment) -> Command {
         let mut words = self.command.iter();
         let mut command = Command::new(words.next().cloned().unwrap_or_default());
+        for name in client_variables::overriding(environment) {
+            command.env_remove(name);
+        }
         command.args(words).envs(environment);
         for name in OWN_SECRETS {
             command.env_remove(name);
@@ -215,7 +219,11 @@ fn environment_of(bindings: &[BindingEnv]) -> Result<Environment> {
             "give a prefix, as in --binding APP_={}",
             credentials.binding.key.name
         );
-        for (key, value) in assignments(&credentials.body) {
+        let mut variables = Environment::from_iter(assignments(&credentials.body));
+        if prefix.is_empty() {
+            client_variables::add(&mut variables)?;
+        }
+        for (key, value) in variables {
             let name = format!("{prefix}{key}");
             if CODE_LOADING.contains(&name.as_str())
                 || CODE_LOADING_PREFIXES.iter().any(|it| name.starts_with(it))

@@ -3,8 +3,9 @@
 use std::{str::FromStr, time};
 
 use anyhow::{Context as _, Result, bail};
+use serde::Deserialize;
 use serde_json::Value;
-use sutler_api::Duration;
+use sutler_api::{BrokerReason, BrokerSpec, Condition, Duration, Reason};
 
 use super::{
     client::Client,
@@ -133,6 +134,11 @@ pub async fn until_ready(client: &Client, target: &Target, deadline: Deadline) -
             bail!("{target} is being deleted");
         } else if state.is_stalled() {
             return Err(stalled(target, &state));
+        } else if is_refused_by_its_server(object, &state) {
+            let why = state.explanation();
+            bail!(ExitError::Stalled(format!(
+                "{target} cannot use its server, and goes on trying: {why}"
+            )));
         } else if state.is_settled() && state.is_current() {
             return Ok(object.clone());
         } else if state.is_settled() {
@@ -143,6 +149,18 @@ pub async fn until_ready(client: &Client, target: &Target, deadline: Deadline) -
         }
         watcher.advance(deadline).await?;
     }
+}
+
+/// A driver's Broker retries for ever, but only a person can cure a wrong password or a missing right.
+fn is_refused_by_its_server(object: &Value, state: &ObjectState) -> bool {
+    let refusals = [
+        BrokerReason::AuthenticationFailed,
+        BrokerReason::CatalogRefused,
+    ];
+    let working = state.conditions.holding(Condition::RECONCILING);
+    state.is_observed()
+        && working.is_some_and(|it| refusals.iter().any(|refusal| refusal.as_str() == it.reason))
+        && BrokerSpec::deserialize(&object["spec"]).is_ok_and(|spec| spec.driver_scheme().is_some())
 }
 
 async fn until_true(

@@ -1,9 +1,11 @@
 //! The parts of a reply that status shows as they are, cut to size and redacted.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 use sutler_api::JsonObject;
 
-use super::redact::Redactor;
+use super::{DRIFTED_SETTINGS, redact::Redactor};
 use crate::support::document;
 
 const MOST_ENDPOINTS: usize = 64;
@@ -21,6 +23,16 @@ pub fn attributes_in(body: &JsonObject, redactor: &Redactor) -> Option<JsonObjec
             && document::depth(value) <= DEEPEST_ATTRIBUTE
     });
     Some(cleaned_members(fitting.take(MOST_ATTRIBUTES), redactor))
+}
+
+/// The names of the plan's settings that a fetched instance lacks.
+pub fn drifted_settings_in(body: &JsonObject, redactor: &Redactor) -> BTreeSet<String> {
+    let names = body.get(DRIFTED_SETTINGS).and_then(Value::as_array);
+    (names.into_iter().flatten().filter_map(Value::as_str))
+        .filter(|name| name.len() <= LONGEST_ATTRIBUTE_NAME)
+        .take(MOST_ATTRIBUTES)
+        .map(|name| redactor.clean(name))
+        .collect()
 }
 
 fn cleaned_members<'a>(

@@ -2,14 +2,14 @@
 //!
 //! A broker's words pass through here on their way to status and Events, so here they are redacted.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sutler_api::{JsonObject, MAX_NESTING, Timestamp};
 
 use super::{
-    details::{attributes_in, endpoints_in},
+    details::{attributes_in, drifted_settings_in, endpoints_in},
     redact::{Redactor, secrets_among},
     request::{BrokerRequest, RequestKind},
     transport::{Answer, Outcome},
@@ -170,6 +170,7 @@ pub struct Reply {
     pub retry_after: Option<Duration>,
     pub dashboard_url: Option<String>,
     pub attributes: Option<JsonObject>,
+    pub drifted_settings: BTreeSet<String>,
     pub endpoints: Vec<Value>,
     body: JsonObject,
 }
@@ -239,6 +240,7 @@ impl Reply {
             words,
             retry_after: answer.retry_after(now),
             dashboard_url,
+            drifted_settings: drifted_settings_in(&body, &redactor),
             attributes: attributes_in(&body, &redactor).filter(|_| is_success),
             endpoints,
             body,
@@ -254,6 +256,7 @@ impl Reply {
             retry_after: None,
             dashboard_url: None,
             attributes: None,
+            drifted_settings: BTreeSet::new(),
             endpoints: Vec::new(),
             body: JsonObject::new(),
         }

@@ -146,6 +146,12 @@ impl Settings {
         self
     }
 
+    /// Replaces the command-line `options` that the server gets, such as `-c work_mem=8MB`.
+    pub fn with_options(mut self, options: &str) -> Self {
+        self.config.options(options);
+        self
+    }
+
     /// Trusts only these, as `sslrootcert` would with a file that held `pem`.
     pub fn with_root_certificates(mut self, pem: &str) -> Result<Self, InvalidSetting> {
         self.tls.trust(Roots::from_pem(pem.as_bytes())?);

@@ -4,6 +4,7 @@ mod apply;
 mod connection;
 mod convert;
 mod credentials;
+mod drivers;
 mod files;
 mod lifecycle;
 mod reading;

@@ -80,6 +80,7 @@ impl Leader {
                 outages: Default::default(),
             }),
             slots: Slots::default(),
+            shared: Default::default(),
             organization_guid,
             shutdown: self.shutdown.clone(),
         });

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use axum::http::Extensions;
 use parking_lot::Mutex;
 use sutler_api::{ObjectKey, Timestamp};
 use tokio::sync::OwnedSemaphorePermit;
@@ -54,6 +55,8 @@ pub struct LeaderContext {
     pub settings: Settings,
     pub gate: Arc<Gate>,
     pub slots: Slots,
+    /// What features keep between passes, by its type.
+    pub shared: Mutex<Extensions>,
     pub organization_guid: Uuid,
     pub shutdown: CancellationToken,
 }
@@ -95,6 +98,12 @@ impl Pass {
 
     pub fn organization_guid(&self) -> Uuid {
         self.leader.organization_guid
+    }
+
+    /// The one `T` of all passes, which goes with the lease.
+    pub fn shared<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+        let mut shared = self.leader.shared.lock();
+        shared.get_or_insert_default::<Arc<T>>().clone()
     }
 
     pub fn gate(&self) -> &Arc<Gate> {

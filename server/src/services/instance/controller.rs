@@ -6,7 +6,7 @@ use sutler_api::{
     Timestamp,
 };
 
-use super::{decide, inputs::Inputs, record::InstanceRecord, status};
+use super::{decide, inputs::Inputs, record::InstanceRecord, settings, status};
 use crate::{
     catalog::record::{broker_use, plan_use},
     core::{
@@ -41,7 +41,9 @@ impl Managed for ServiceInstance {
             Trigger::on::<ServicePlan>(|change| match change.before().zip(change.after()) {
                 Some((before, after))
                     if before.object.spec.maintenance_info
-                        != after.object.spec.maintenance_info =>
+                        != after.object.spec.maintenance_info
+                        || settings::of(&before.object.spec)
+                            != settings::of(&after.object.spec) =>
                 {
                     let plan = &after.object.spec;
                     vec![Wake::Indexed(plan_use(

@@ -9,6 +9,7 @@ mod inputs;
 mod observe;
 pub mod record;
 mod rules;
+mod settings;
 mod status;
 #[cfg(test)]
 pub mod tests;

@@ -8,6 +8,7 @@ use super::{
     compare::{agree, differing, drifted, lagging, reads_alike},
     inputs::Inputs,
     record::{Activity, Fields, Finding, Live, Observation, Update, is_older},
+    settings,
 };
 use crate::{
     osb::{BrokerRequest, Meaning, Observed, Reply},
@@ -93,6 +94,8 @@ pub fn expect_update(live: &mut Live, update: &Update, context: &mut Context<'_>
         note_replaced(observation, drift, &update.fields);
     }
     observation.unseen.add(&update.fields);
+    observation.drifted_settings.clear();
+    observation.plan_settings.take_if(|_| update.fields.plan);
     live.activity = Activity::Confirming(context.now);
     context.transient.next_fetch = Some(Schedule::first(context.now));
 }
@@ -158,13 +161,17 @@ pub fn apply_reply(
     }
     live.observation.generation = context.generation();
     let last = context.begin_next_fetch_interval();
+    // A 410 for an instance that the broker has shown is no lag.
+    let has_gone = reply.meaning == Meaning::Gone && live.observation.unseen.is_empty();
     let grace_end = live
         .provisioned_at
+        .filter(|_| !has_gone)
         .map(|time| clock::after(time, TIME_TO_SHOW_PROVISION));
     match (reply.meaning, grace_end.filter(|end| context.now < *end)) {
         (Meaning::Done, _) => {
             live.may_be_busy = false;
             compare_with_broker(spec, live, inputs, reply, context);
+            settings::apply_fetch(live, reply, context);
             if let Activity::Confirming(since) = live.activity {
                 fetch_again(
                     Schedule {

@@ -6,7 +6,7 @@ use super::{
     inputs::Inputs,
     observe,
     record::{Activity, Fields, Finding, Live, Properties, Update},
-    update_request,
+    settings, update_request,
 };
 use crate::{
     core::controller::StatusSummary,
@@ -230,7 +230,11 @@ fn choose(
     if asked.is_empty() {
         live.applied.clone_from(&wanted);
     }
+    settings::follow_plan(live, inputs, context);
     let drift = observe::drift(spec, live);
+    let is_correctable =
+        !drift.parameters.is_empty() || !live.observation.drifted_settings.is_empty();
+    let has_drifted = is_correctable || !drift.is_empty();
     let shown_plan = (drift.plan_id.as_ref()).filter(|id| inputs.plan(id).is_some());
     (live.target.plan_id).clone_from(shown_plan.unwrap_or(&live.applied.plan_id));
     // This drift is our own failed update's, so the spec's plan is no change made unasked.
@@ -239,7 +243,7 @@ fn choose(
     let is_missing = live.observation.finding == Finding::Missing;
     lift_stall(
         live,
-        !asked.is_empty() || !drift.parameters.is_empty(),
+        !asked.is_empty() || is_correctable,
         inputs.offered_version(&spec.resolved.plan_id),
         context,
     );
@@ -248,7 +252,7 @@ fn choose(
     let rests_on_observation = is_missing
         || drift.plan_id.is_some()
         || if asked.is_empty() {
-            !drift.is_empty()
+            has_drifted
         } else {
             !may_update
         };
@@ -301,16 +305,14 @@ fn choose(
             LifecycleReason::InstanceUnusable,
             format!("{UNUSABLE}; {RETRY}"),
         ),
-        _ if may_update && !drift.parameters.is_empty() => {
-            correct(spec, live, wanted, inputs, context)
-        }
-        _ if !drift.is_empty() => {
-            let cure = if drift.parameters.is_empty() {
+        _ if may_update && is_correctable => correct(spec, live, wanted, inputs, context),
+        _ if has_drifted => {
+            let cure = if !is_correctable {
                 "a plan is never changed back unasked; set spec.plan to the broker's, or change it at the broker".to_owned()
             } else {
                 barred("correcting it", ManagementPolicy::Update)
             };
-            let message = format!("{}; {cure}", observe::describe(&drift, inputs));
+            let message = format!("{}; {cure}", describe_drift(spec, live, inputs));
             Decision::idle(StatusSummary::idle(
                 false,
                 LifecycleReason::Drifted,
@@ -356,7 +358,7 @@ fn correct(
     if context.now < due {
         let message = format!(
             "{} again; the next correction is at {due:.0}",
-            observe::describe(&observe::drift(spec, live), inputs)
+            describe_drift(spec, live, inputs)
         );
         return Decision {
             step: Step::WaitUntil(due),
@@ -365,6 +367,13 @@ fn correct(
     }
     live.observation.corrections = Some((in_a_row.saturating_add(1), context.now));
     start(spec, live, wanted, Fields::default(), inputs, context)
+}
+
+fn describe_drift(spec: &ServiceInstanceSpec, live: &Live, inputs: &Inputs) -> String {
+    match observe::drift(spec, live) {
+        drift if drift.is_empty() => settings::describe(&live.observation.drifted_settings),
+        drift => observe::describe(&drift, inputs),
+    }
 }
 
 fn start(
@@ -408,6 +417,7 @@ fn in_words(fields: &Fields) -> String {
         (fields.plan, "the plan"),
         (fields.parameters.is_some(), "the parameters"),
         (fields.maintenance, "the maintenance version"),
+        (fields.is_empty(), "the plan's settings"),
     ];
     some_of(
         parts

@@ -1,7 +1,9 @@
 //! An instance that exists: what the broker accepted, what it was last seen to have, and what is under way.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
-use sutler_api::Timestamp;
+use sutler_api::{JsonObject, Timestamp};
 
 use super::properties::{Fields, Properties};
 use crate::{
@@ -83,6 +85,12 @@ pub struct Observation {
     /// How many corrections of drift came in a row, and the time of the last.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub corrections: Option<(u32, Timestamp)>,
+    /// The plan's settings when they were last compared, if its broker publishes them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan_settings: Option<JsonObject>,
+    /// The names of those that the instance does not have.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub drifted_settings: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

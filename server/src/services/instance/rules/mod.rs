@@ -1,5 +1,6 @@
 //! The admission rules of a ServiceInstance. What they accept, the reconciler carries out without judging again.
 
+mod capacity;
 mod change;
 mod resolve;
 
@@ -49,6 +50,9 @@ impl Rules for ServiceInstance {
     }
 
     async fn check_references(write: &mut Write<Self>) -> Result<()> {
+        if write.old.is_none() {
+            capacity::check(write).await?;
+        }
         if let (None, Some(id)) = (&write.old, &write.new.object.spec.external_id) {
             check_id_is_free(&write.txn, false, id, &mut write.faults).await?;
         }

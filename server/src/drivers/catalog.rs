@@ -1,0 +1,61 @@
+//! A driver's catalog: the Broker's plans, and what its server can offer.
+
+use serde_json::{Value, json};
+use sutler_api::{DriverPlan, DriverSpec};
+
+use super::driver::{DriverType, Offering, PlanOffering, Role};
+use crate::osb::{CATALOG_WARNINGS, PLAN_SETTINGS};
+
+pub fn of(driver: &DriverType, spec: &DriverSpec, offering: Offering) -> Value {
+    let plans: Vec<_> = (spec.offered_plans().iter().zip(&offering.plans))
+        .map(|(plan, offered)| plan_of(plan, offered, &offering))
+        .collect();
+    json!({
+        "services": [{
+            "id": driver.class,
+            "name": spec.class.as_deref().unwrap_or(driver.class),
+            "description": offering.description,
+            "tags": [driver.class],
+            "bindable": true,
+            "plan_updateable": true,
+            "instances_retrievable": true,
+            "bindings_retrievable": true,
+            "metadata": {"displayName": offering.display_name},
+            "plans": plans,
+        }],
+        CATALOG_WARNINGS: offering.warnings,
+    })
+}
+
+fn plan_of(plan: &DriverPlan, offered: &PlanOffering, offering: &Offering) -> Value {
+    let mut metadata = json!({"bullets": offered.bullets, PLAN_SETTINGS: plan.settings});
+    if !plan.monthly_cost.is_empty() {
+        metadata["costs"] = json!([{"amount": plan.monthly_cost, "unit": "MONTHLY"}]);
+    }
+    let instance = json!({"parameters": offered.schema});
+    json!({
+        "id": plan.name,
+        "name": plan.name,
+        "description": plan.description.clone().unwrap_or_else(|| offered.bullets.join("; ")),
+        "free": plan.monthly_cost.values().all(|amount| amount.as_f64() == Some(0.0)),
+        "metadata": metadata,
+        "schemas": {
+            "service_instance": {"create": instance, "update": instance},
+            "service_binding": {"create": {"parameters": binding_schema(offering.roles)}},
+        },
+    })
+}
+
+fn binding_schema(roles: &[Role]) -> Value {
+    json!({
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "type": "object",
+        "additionalProperties": false,
+        "properties": {"role": {
+            "type": "string",
+            "enum": roles,
+            "default": Role::default(),
+            "description": "A writer may change data and schema; a reader changes nothing.",
+        }},
+    })
+}

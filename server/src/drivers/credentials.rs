@@ -1,0 +1,65 @@
+//! What the credentials of all drivers have in common. The keys are those of servicebinding.io.
+
+use serde_json::{Value, json};
+use sutler_api::{BrokerSpec, DRIVER_PROVIDER, JsonObject};
+use url::Url;
+
+use super::driver::{Failure, Result};
+
+/// 192 random bits, in characters that need no escape anywhere.
+pub fn new_password() -> Result<String> {
+    let mut bytes = [0; 24];
+    getrandom::fill(&mut bytes)
+        .map_err(|error| Failure::Busy(format!("cannot make a password: {error}")))?;
+    Ok(hex::encode(bytes))
+}
+
+/// A text in the Broker's Secret. YAML reads a password of digits as a number.
+pub fn secret_text(secret: &JsonObject, key: &str) -> Option<String> {
+    match secret.get(key)? {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(number) => Some(number.to_string()),
+        _ => None,
+    }
+}
+
+/// Where applications find the server.
+pub struct Endpoint {
+    /// As in a URL: an IPv6 address has brackets.
+    host: String,
+    port: u16,
+    ca_bundle: Option<String>,
+}
+
+impl Endpoint {
+    pub fn of(spec: &BrokerSpec, url: &Url, default_port: u16) -> Self {
+        let public = spec.driver.as_ref().and_then(|it| it.public_address());
+        let (host, port) =
+            public.unwrap_or_else(|| (url.host_str().unwrap_or_default().to_owned(), None));
+        Self {
+            host,
+            port: port.or(url.port()).unwrap_or(default_port),
+            ca_bundle: spec.ca_bundle.clone(),
+        }
+    }
+
+    /// `host:port`, for a URL.
+    pub fn authority(&self) -> String {
+        format!("{}:{}", self.host, self.port)
+    }
+
+    /// The common keys, and then `own`.
+    pub fn credentials<const N: usize>(&self, type_: &str, own: [(&str, String); N]) -> JsonObject {
+        let common = [
+            ("type", json!(type_)),
+            ("provider", json!(DRIVER_PROVIDER)),
+            ("host", json!(self.host.trim_matches(['[', ']']))),
+            ("port", json!(self.port)),
+        ];
+        (common.into_iter())
+            .chain(self.ca_bundle.iter().map(|pem| ("ca.crt", json!(pem))))
+            .chain(own.map(|(key, text)| (key, text.into())))
+            .map(|(key, value)| (key.to_owned(), value))
+            .collect()
+    }
+}

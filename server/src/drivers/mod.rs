@@ -1,0 +1,48 @@
+//! Brokers that live in the process. They know OSB and their own server, and nothing of the store.
+
+mod broker;
+mod catalog;
+mod credentials;
+mod driver;
+mod names;
+mod postgres;
+mod running;
+mod settings;
+
+use sutler_api::{BrokerSpec, Faults};
+
+use self::driver::DriverType;
+pub use self::{
+    broker::DriverBroker,
+    driver::{Config, Failure},
+    running::Drivers,
+};
+
+const TYPES: &[DriverType] = &[postgres::TYPE];
+
+fn type_of(spec: &BrokerSpec) -> Option<&'static DriverType> {
+    let scheme = spec.driver_scheme()?;
+    TYPES.iter().find(|it| it.schemes.contains(&&*scheme))
+}
+
+/// Whether the two have the same driver, or none.
+pub fn is_same_kind(one: &BrokerSpec, other: &BrokerSpec) -> bool {
+    type_of(one).map(|it| it.class) == type_of(other).map(|it| it.class)
+}
+
+/// Finds what is wrong with a driver's Broker that can be known without its server.
+pub fn validate(spec: &BrokerSpec, faults: &mut Faults) {
+    match type_of(spec) {
+        Some(driver) => (driver.validate)(spec, faults),
+        None if spec.driver_scheme().is_some() => faults.invalid("spec.url", unknown_scheme()),
+        None => {}
+    }
+}
+
+fn unknown_scheme() -> String {
+    let schemes: Vec<_> = TYPES.iter().flat_map(|it| it.schemes).copied().collect();
+    format!(
+        "must be an http or https URL, or have a driver's scheme: {}",
+        schemes.join(", ")
+    )
+}

@@ -1,0 +1,153 @@
+//! Logins.
+
+use sutler_api::JsonObject;
+
+use super::{
+    error::Result,
+    instance::Instance,
+    marks::{Record, State},
+    sql::{ident, literal},
+};
+use crate::drivers::{
+    credentials::new_password,
+    driver::{Failure, Order, Removal, Role},
+};
+
+impl Instance<'_> {
+    pub async fn bind(
+        &self,
+        binding_id: &str,
+        role: Role,
+        order: &Order<'_>,
+    ) -> Result<Option<JsonObject>> {
+        let record = match self.record().await? {
+            Some(record) if !record.is_adopted() => record,
+            _ => return self.bind_adopted(binding_id, role, order).await,
+        };
+        self.require_database(&record).await?;
+        if record.state == State::Creating {
+            return Err(Failure::Busy("the database is still being made".to_owned()).into());
+        }
+        let Some((commands, credentials)) = self.new_login(&record, binding_id, role).await? else {
+            return Ok(None);
+        };
+        let created = self.admin.execute(&commands).await;
+        created.map_err(|error| self.lacking("CREATEROLE", error))?;
+        Ok(Some(credentials))
+    }
+
+    /// The commands that make the login, and its credentials. `None` if it exists.
+    pub async fn new_login(
+        &self,
+        record: &Record,
+        binding_id: &str,
+        role: Role,
+    ) -> Result<Option<(String, JsonObject)>> {
+        let name = self.marks.login_name(&record.label, binding_id);
+        let mark = self.marks.of_login(binding_id, role);
+        match self.role_comment(&name).await? {
+            Some(comment) if comment == mark => return Ok(None),
+            Some(_) => {
+                let words = format!("the server has a role {name} that is not this binding's");
+                return Err(Failure::Refused(words).into());
+            }
+            None => {}
+        }
+        let password = new_password()?;
+        let credentials = (self.driver.address).credentials(&record.database, &name, &password);
+        // The server gets only a verifier, so the password reaches no log there.
+        let hashing = move || postgres_protocol::password::scram_sha_256(password.as_bytes());
+        let verifier = tokio::task::spawn_blocking(hashing).await;
+        let verifier = verifier.map_err(|error| Failure::Busy(error.to_string()))?;
+
+        let (login, database) = (ident(&name), ident(&record.database));
+        let session_default = match role {
+            Role::Writer => format!("role = {}", ident(self.marks.acting_owner(record))),
+            // Only against accidents: what stops a reader is its lack of privileges.
+            Role::Reader => "default_transaction_read_only = on".to_owned(),
+        };
+        // The GRANT is last because from version 16 each one makes the server walk the admin's memberships anew.
+        let commands = format!(
+            "CREATE ROLE {login} LOGIN PASSWORD {} CONNECTION LIMIT {};
+             COMMENT ON ROLE {login} IS {};
+             ALTER ROLE {login} IN DATABASE {database} SET {session_default}; {}
+             GRANT {} TO {login};",
+            literal(&verifier),
+            self.connection_limit(record.limits).await?,
+            literal(&mark),
+            timeout_of_login(record, &login),
+            ident(self.marks.group_of(role)),
+        );
+        Ok(Some((commands, credentials)))
+    }
+
+    /// The commands that give every login the record's limits. A login's own limit holds in other databases too.
+    pub async fn configure_logins(&self, record: &Record) -> Result<String> {
+        let connections = self.connection_limit(record.limits).await?;
+        let mut commands = String::new();
+        for login in self.marked_roles(&self.marks.of_logins()).await? {
+            let login = ident(&login.name);
+            commands += &format!("ALTER ROLE {login} CONNECTION LIMIT {connections}; ");
+            commands += &timeout_of_login(record, &login);
+        }
+        Ok(commands)
+    }
+
+    pub async fn observe_binding(&self, binding_id: &str) -> Result<Role> {
+        let not_found = |words| Failure::NotFound(words).into();
+        let Some(record) = self.record().await? else {
+            return Err(not_found("the server has no such login".to_owned()));
+        };
+        let name = self.marks.login_name(&record.label, binding_id);
+        let query = "
+            SELECT shobj_description(oid, 'pg_authid') FROM pg_roles r
+            WHERE rolname = $1::name AND rolcanlogin AND coalesce(rolvaliduntil > now(), true)
+            AND EXISTS (SELECT FROM pg_database d WHERE datname = $4::name AND ($5 = '' OR has_database_privilege(r.oid, d.oid, 'CONNECT')))
+            AND EXISTS (SELECT FROM pg_auth_members WHERE member = r.oid AND pg_get_userbyid(roleid) IN ($2, $3))";
+        // An update reopens a database of ours to its groups. An adopted one takes a new bind.
+        let adopted = if record.is_adopted() { "adopted" } else { "" };
+        let names = [
+            &*name,
+            &self.marks.writers,
+            &self.marks.readers,
+            &record.database,
+            adopted,
+        ];
+        let comment: Option<String> = self.admin.column(query, &names).await?.pop().flatten();
+        let role = comment.and_then(|comment| self.marks.read(&comment, "role"));
+        role.ok_or_else(|| not_found(format!("the login {name} was dropped or locked out")))
+    }
+
+    pub async fn unbind(&self, binding_id: &str) -> Result<Removal> {
+        let record = self.record().await?;
+        let logins = self
+            .marked_roles(&self.marks.of_binding(binding_id))
+            .await?;
+        if let [login, ..] = logins.as_slice() {
+            let comment = self.role_comment(&login.name).await?.unwrap_or_default();
+            // A reader's things stay with readers: its SECURITY DEFINER function must not come to run as the owner.
+            let heir = (record.as_ref()).map(|record| match self.marks.read(&comment, "role") {
+                Some(Role::Writer) => self.marks.acting_owner(record),
+                _ => &self.marks.readers,
+            });
+            self.evict(&logins).await?;
+            self.drop_roles(&logins, heir).await?;
+        }
+        if record.is_some_and(|record| record.is_adopted()) {
+            self.drop_unused_groups().await?;
+        }
+        Ok(match logins.is_empty() {
+            true => Removal::AlreadyGone,
+            false => Removal::Removed,
+        })
+    }
+}
+
+/// An adopted database's own settings stay as they are, so there each login has the plan's timeout.
+fn timeout_of_login(record: &Record, login: &str) -> String {
+    if !record.is_adopted() {
+        return String::new();
+    }
+    let (database, timeout) = (ident(&record.database), record.limits.timeout_clause());
+    format!("ALTER ROLE {login} IN DATABASE {database} {timeout};")
+}

@@ -1,0 +1,137 @@
+//! What each of PostgreSQL's errors means to the operation engine.
+
+use sutler_store::libpq::{
+    self, ConnectError,
+    tokio_postgres::{
+        self,
+        error::{DbError, Severity, SqlState},
+    },
+};
+
+use crate::drivers::driver::Failure;
+
+const MOST_ATTEMPTS: usize = 4;
+/// What a command gets when another session has just done the same, or undone it.
+const RACES: [SqlState; 7] = [
+    SqlState::UNIQUE_VIOLATION,
+    SqlState::DUPLICATE_OBJECT,
+    SqlState::DUPLICATE_DATABASE,
+    SqlState::UNDEFINED_OBJECT,
+    SqlState::UNDEFINED_DATABASE,
+    SqlState::T_R_DEADLOCK_DETECTED,
+    // "tuple concurrently updated"
+    SqlState::INTERNAL_ERROR,
+];
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+pub struct Error {
+    pub failure: Failure,
+    code: Option<SqlState>,
+}
+
+impl Error {
+    pub fn is(&self, code: &SqlState) -> bool {
+        self.code.as_ref() == Some(code)
+    }
+
+    /// For a command that changes something: without an answer, it may have been committed.
+    pub fn of_change(error: tokio_postgres::Error) -> Self {
+        match Self::from(error) {
+            error if matches!(error.failure, Failure::Unreachable(_)) => error.interrupted(),
+            error => error,
+        }
+    }
+
+    /// For a call that has changed something already.
+    pub fn interrupted(mut self) -> Self {
+        self.failure = Failure::Interrupted(self.failure.to_string());
+        self
+    }
+
+    /// Adds `cure` if the error has this code.
+    pub fn with_cure(mut self, code: &SqlState, cure: &str) -> Self {
+        if self.is(code) {
+            *self.failure.words_mut() += &format!("; {cure}");
+        }
+        self
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        Self {
+            failure,
+            code: None,
+        }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        error.failure
+    }
+}
+
+impl From<tokio_postgres::Error> for Error {
+    fn from(error: tokio_postgres::Error) -> Self {
+        let refusal = (error.as_db_error())
+            .filter(|refusal| refusal.parsed_severity() == Some(Severity::Error));
+        match refusal {
+            Some(refusal) => Self {
+                failure: failure_of(refusal),
+                code: Some(refusal.code().clone()),
+            },
+            None => Failure::Unreachable(format!(
+                "the connection to PostgreSQL broke: {}",
+                libpq::describe(&error)
+            ))
+            .into(),
+        }
+    }
+}
+
+impl From<ConnectError> for Error {
+    fn from(error: ConnectError) -> Self {
+        let class = error.code.as_ref().and_then(|code| code.code().get(..2));
+        let failure = match class {
+            Some("28" | "42") => Failure::Denied(error.message),
+            _ if error.is_transient => Failure::Unreachable(error.message),
+            // Such as a certificate that is not trusted, or a database that is closed.
+            _ => Failure::Busy(error.message),
+        };
+        Self {
+            failure,
+            code: error.code,
+        }
+    }
+}
+
+fn failure_of(refusal: &DbError) -> Failure {
+    // The hint is left out: it often advises CASCADE, which Sutler never uses.
+    let words = match refusal.detail() {
+        Some(detail) => format!("PostgreSQL says: {} ({detail})", refusal.message()),
+        None => format!("PostgreSQL says: {}", refusal.message()),
+    };
+    let code = refusal.code();
+    match code.code().get(..2) {
+        _ if *code == SqlState::INSUFFICIENT_PRIVILEGE => Failure::Denied(words),
+        _ if *code == SqlState::DISK_FULL => {
+            Failure::Refused(format!("{words}; make room on the server"))
+        }
+        Some("25" | "40" | "53" | "55" | "57" | "58" | "XX") => Failure::Busy(words),
+        _ => Failure::Refused(words),
+    }
+}
+
+/// Runs `attempt` again when it lost a race. Each attempt reads the server afresh, so no lock is needed;
+/// an advisory one could be taken by any tenant.
+pub async fn retry_races<T, F: Future<Output = Result<T>>>(attempt: impl Fn() -> F) -> Result<T> {
+    for _ in 1..MOST_ATTEMPTS {
+        match attempt().await {
+            Err(error) if RACES.iter().any(|code| error.is(code)) => {}
+            ended => return ended,
+        }
+    }
+    attempt().await
+}

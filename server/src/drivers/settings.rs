@@ -1,0 +1,65 @@
+//! Reads a plan's `settings`, with a fault for each that is wrong or unknown.
+
+use serde::de::DeserializeOwned;
+use sutler_api::{BrokerSpec, Faults, JsonObject, nearest};
+
+pub struct SettingsReader<'a> {
+    settings: &'a JsonObject,
+    field: String,
+    known: Vec<&'static str>,
+    faults: &'a mut Faults,
+}
+
+impl SettingsReader<'_> {
+    /// The setting `name`, if it is given and `fits`. `form` ends the sentence "must be".
+    pub fn get<T: DeserializeOwned>(
+        &mut self,
+        name: &'static str,
+        form: &str,
+        fits: impl Fn(&T) -> bool,
+    ) -> Option<T> {
+        self.known.push(name);
+        let given = self.settings.get(name).filter(|it| !it.is_null())?;
+        let value = T::deserialize(given).ok().filter(fits);
+        if value.is_none() {
+            (self.faults).invalid(format!("{}.{name}", self.field), format!("must be {form}"));
+        }
+        value
+    }
+
+    fn refuse_unknown(self) {
+        let is_unknown = |name: &&String| !self.known.contains(&name.as_str());
+        for name in self.settings.keys().filter(is_unknown) {
+            let cure = match nearest(name, self.known.iter().copied()) {
+                Some(near) => format!("did you mean {near:?}?"),
+                None => format!("choose from {}", self.known.join(", ")),
+            };
+            self.faults.invalid(
+                format!("{}.{name}", self.field),
+                format!("is not a setting of this driver; {cure}"),
+            );
+        }
+    }
+}
+
+/// Each plan's name, and what `read` makes of its settings.
+pub fn read_plans<T>(
+    spec: &BrokerSpec,
+    faults: &mut Faults,
+    read: impl Fn(&mut SettingsReader<'_>) -> T,
+) -> Vec<(String, T)> {
+    let plans = spec.driver.clone().unwrap_or_default().offered_plans();
+    (plans.into_iter().enumerate())
+        .map(|(index, plan)| {
+            let mut reader = SettingsReader {
+                settings: &plan.settings,
+                field: format!("spec.driver.plans[{index}].settings"),
+                known: Vec::new(),
+                faults,
+            };
+            let settings = read(&mut reader);
+            reader.refuse_unknown();
+            (plan.name, settings)
+        })
+        .collect()
+}

@@ -1,0 +1,8 @@
+//! Fields that OSB does not define. Drivers give them, and any broker may.
+
+/// At the top of a catalog: texts for the Broker's `status.warnings`.
+pub const CATALOG_WARNINGS: &str = "x-sutler-warnings";
+/// In a plan's `metadata`. When it changes, the plan's instances get an update.
+pub const PLAN_SETTINGS: &str = "x-sutler-settings";
+/// In a fetched instance: the names of settings that are not as its plan has them. An update corrects them.
+pub const DRIFTED_SETTINGS: &str = "x-sutler-drifted-settings";

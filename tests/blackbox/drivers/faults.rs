@@ -1,0 +1,204 @@
+//! Any step can be repeated: after a crash of Sutler or of the server between any two commands, twice at once, or late.
+
+use std::{path::PathBuf, process::Command};
+
+use serde_json::{Value, json};
+
+use super::{
+    fixture::{Client, Fixture},
+    setup::*,
+};
+use crate::support::*;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Fault {
+    /// The command still reaches the server, perhaps while its replay does.
+    SutlerKilled,
+    ServerRestarted,
+}
+
+pub async fn killed_at_each_command<F: Fixture>(setup: Setup<F>) {
+    sweep(setup, Fault::SutlerKilled, 1).await;
+}
+
+/// A restart is slow, so the short form takes every third command.
+pub async fn server_restarted_at_each_command<F: Fixture>(setup: Setup<F>) {
+    let is_full = std::env::var_os("SUTLER_TEST_FULL").is_some();
+    sweep(setup, Fault::ServerRestarted, if is_full { 1 } else { 3 }).await;
+}
+
+/// Round `n` goes through an instance's life, with a fault at the command `n` of each operation.
+async fn sweep<F: Fixture>(setup: Setup<F>, fault: Fault, stride: usize) {
+    let mut sweep = Sweep {
+        setup,
+        fault,
+        at: 0,
+        faults: 0,
+    };
+    loop {
+        let before = sweep.faults;
+        sweep.round().await;
+        if sweep.faults == before {
+            break;
+        }
+        sweep.at += stride;
+    }
+    println!("{fault:?} at {} commands", sweep.faults);
+    assert!(sweep.faults >= 6, "the proxy saw too few commands");
+}
+
+struct Sweep<F> {
+    setup: Setup<F>,
+    fault: Fault,
+    at: usize,
+    faults: usize,
+}
+
+impl<F: Fixture> Sweep<F> {
+    async fn round(&mut self) {
+        let api = Api::clone(&self.setup.sutler);
+        let (instance, binding) = (path::instance("db"), path::binding("app"));
+        let is_current = |it: &Value| is_settled(it) && is_true(it, "UpToDate");
+
+        let spec = json!({"spec": {"class": F::CLASS, "plan": "small"}});
+        self.disturb(api.put(&instance, spec), &instance, Some(is_current))
+            .await;
+        let spec = json!({"spec": {"instanceRef": {"name": "db"}, "rotationOverlap": "1ms"}});
+        self.disturb(api.put(&binding, spec), &binding, Some(is_current))
+            .await;
+        let first = self.client().await;
+        first.add("notes", "kept").await.unwrap();
+        first.leave_traces().await;
+
+        let spec = json!({"spec": {"rotationRequests": 1}});
+        self.disturb(api.patch(&binding, spec), &binding, Some(is_rotated))
+            .await;
+        assert!(first.read("notes").await.is_err());
+        let spec = json!({"spec": {"plan": "large"}});
+        self.disturb(api.patch(&instance, spec), &instance, Some(is_current))
+            .await;
+        let name = name_at_server(&api.ready(&instance).await);
+        assert_eq!(self.setup.server.setting(&name).await, LARGE);
+        let second = self.client().await;
+        assert_eq!(second.read("notes").await.unwrap(), ["kept"]);
+        second.leave_traces().await;
+
+        self.disturb(api.delete(&binding), &binding, None).await;
+        self.disturb(api.delete(&instance), &instance, None).await;
+    }
+
+    async fn client(&self) -> F::Client {
+        self.setup
+            .client(&self.setup.credentials("app").await)
+            .await
+    }
+
+    /// Sends `write`, and waits until the object `is_done`, or with `None`, is gone.
+    async fn disturb(&mut self, write: Request, path: &str, is_done: Option<fn(&Value) -> bool>) {
+        let api = Api::clone(&self.setup.sutler);
+        let done = async || match is_done {
+            Some(is_done) => drop(api.until(path, is_done).await),
+            None => api.gone(path).await,
+        };
+        let mut commands = self.setup.proxy.hold_commands();
+        let reply = write.await;
+        assert!(reply.status < 300, "{reply}");
+        let chosen = async {
+            for _ in 0..self.at {
+                commands.recv().await;
+            }
+            commands.recv().await
+        };
+        let held = tokio::select! {
+            held = chosen => held,
+            () = done() => None,
+        };
+        drop(commands);
+        if let Some(command) = held {
+            self.faults += 1;
+            match self.fault {
+                Fault::SutlerKilled => {
+                    self.setup.sutler.kill();
+                    drop(command);
+                    self.setup.sutler.restart().await;
+                }
+                Fault::ServerRestarted => {
+                    drop(command);
+                    self.setup.server.stop().await;
+                    self.setup.server.start_again().await;
+                }
+            }
+            done().await;
+        }
+        let when = format!("{:?} at command {} after {reply}", self.fault, self.at);
+        self.setup.assert_server_agrees(&when).await;
+    }
+}
+
+/// Kills Sutler as it begins the call that `write` causes, and copies its data: started, both send that call.
+async fn fork_at_call<F: Fixture>(setup: &mut Setup<F>, write: Request) -> ServerBuilder {
+    let mut commands = setup.proxy.hold_commands();
+    let reply = write.await;
+    assert!(reply.status < 300, "{reply}");
+    let _first = commands.recv().await;
+    setup.sutler.kill();
+    let copy: PathBuf = setup
+        .sutler
+        .scratch_dir()
+        .join(fastrand::u64(..).to_string());
+    let mut cp = Command::new("cp");
+    cp.arg("-a").arg(setup.sutler.data_dir()).arg(&copy);
+    assert!(cp.status().unwrap().success());
+    let twin = setup.sutler.settings().flag("--data-dir", copy.display());
+    twin.flag("--listen", "127.0.0.1:0")
+}
+
+pub async fn sent_twice_at_once<F: Fixture>(mut setup: Setup<F>) {
+    let instance = path::instance("db");
+    for spec in [
+        Some(json!({"spec": {"class": F::CLASS, "plan": "small"}})),
+        Some(json!({"spec": {"class": F::CLASS, "plan": "large"}})),
+        None,
+    ] {
+        let write = match &spec {
+            Some(spec) => setup.sutler.put(&instance, spec.clone()),
+            None => setup.sutler.delete(&instance),
+        };
+        let twin = fork_at_call(&mut setup, write).await;
+        let mut commands = setup.proxy.hold_commands();
+        let twin = twin.start().await;
+        setup.sutler.restart().await;
+        let both = (commands.recv().await, commands.recv().await);
+        drop((commands, both));
+        for sutler in [&setup.sutler, &twin] {
+            match spec {
+                Some(_) => drop(sutler.until_true(&instance, "UpToDate").await),
+                None => sutler.gone(&instance).await,
+            }
+        }
+        setup.assert_server_agrees("after two at once").await;
+    }
+}
+
+pub async fn late_bind_keeps_the_password<F: Fixture>(mut setup: Setup<F>) {
+    setup.provision("db").await;
+    let spec = json!({"spec": {"instanceRef": {"name": "db"}}});
+    let write = setup.sutler.put(&path::binding("app"), spec);
+    let twin = fork_at_call(&mut setup, write).await;
+    setup.sutler.restart().await;
+    let credentials = setup.credentials("app").await;
+
+    let mut commands = setup.proxy.hold_commands();
+    let mut late = Process::spawn(&mut twin.env("SUTLER_CRASH_AT", "after-call:1").command());
+    commands.recv().await;
+    drop(commands);
+    late.exit().await;
+    assert_says(&late.stderr(), &["crashing at after-call:1"]);
+    setup
+        .client(&credentials)
+        .await
+        .add("notes", "x")
+        .await
+        .unwrap();
+    setup.assert_server_agrees("after a late bind").await;
+}
