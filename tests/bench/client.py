@@ -7,7 +7,7 @@ import subprocess
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from http.client import HTTPSConnection
+from http.client import HTTPConnection, HTTPSConnection
 from pathlib import Path
 from typing import Any
 
@@ -113,9 +113,9 @@ class Client:
         return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def read_reply(connection: HTTPSConnection) -> bytes:
+def read_reply(connection: HTTPConnection) -> bytes:
     reply = connection.getresponse()
     body = reply.read()
-    if reply.status not in (200, 201):
+    if reply.status not in (200, 201, 204):
         raise OSError(f"answered {reply.status}: {body[:500]!r}")
     return body
