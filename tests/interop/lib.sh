@@ -165,9 +165,10 @@ api() {
 }
 
 # postgres_tool PROGRAM ARGUMENT...: one of PostgreSQL's server programs, which refuse to be root.
+# They are Debian's, or those in POSTGRES_PROGRAMS.
 postgres_tool() {
   local programs as_owner=()
-  programs=$(printf '%s\n' /usr/lib/postgresql/*/bin | sort -V | tail -n 1)
+  programs=${POSTGRES_PROGRAMS:-$(printf '%s\n' /usr/lib/postgresql/*/bin | sort -V | tail -n 1)}
   ((EUID != 0)) || as_owner=(runuser -u postgres --)
   (cd / && "${as_owner[@]}" "$programs/$1" "${@:2}")
 }

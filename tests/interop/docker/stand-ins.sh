@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Small stand-ins for the compose file's three images: a program of this machine and its libraries each.
+# Small stand-ins for the images of the compose files: a program of this machine and its libraries each.
 # They take seconds to make. The docker lane tests the real Sutler image.
 
 STAGE=$WORK/image
@@ -37,12 +37,12 @@ make_database_image() {
   need_packages postgresql
   home=$(printf '%s\n' /usr/lib/postgresql/* | sort -V | tail -n 1)
   version=${home##*/}
-  stage /bin/sh "$home"/bin/{initdb,postgres} "$home"/lib/{plpgsql,dict_snowball}.so
+  stage /bin/sh "$home"/bin/{initdb,postgres,pg_ctl,psql} "$home"/lib/{plpgsql,dict_snowball}.so
   stage "/usr/share/postgresql/$version"/{*.*,timezonesets,extension/plpgsql*} /usr/share/zoneinfo/UTC
-  stage_libraries_of /bin/sh "$home"/bin/{initdb,postgres}
+  stage_libraries_of /bin/sh "$home"/bin/{initdb,postgres,pg_ctl,psql}
   mkdir -p "$STAGE"/{etc,tmp,var/lib/postgresql/data}
   echo 'postgres:x:999:999::/var/lib/postgresql:/bin/sh' >"$STAGE/etc/passwd"
-  cp "$LANE_DIR/start-postgres.sh" "$STAGE"
+  cp "$ROOT/tests/interop/docker/start-postgres.sh" "$STAGE"
   import_stage "$1" 999 "ENV PATH=$home/bin PGDATA=/var/lib/postgresql/data" \
     'CMD ["/bin/sh", "/start-postgres.sh"]'
 }

@@ -1,0 +1,67 @@
+#!/usr/bin/env bash
+# From a fresh PostgreSQL to psql by the README's lines, then Django's migrations and pgbench across rotations.
+
+# shellcheck source=tests/interop/lib.sh
+source "$(dirname "$0")/../lib.sh"
+
+start_postgres fsync=off
+start_sutler
+mkdir "$WORK/bin" && ln -s "$SUTLER_BIN" "$WORK/bin/sutler"
+export PATH=$WORK/bin:$PATH SUTLER_SERVER=$SUTLER_URL
+
+superuser() { psql "$POSTGRES_URL" -XAtq -v ON_ERROR_STOP=1 -c "$1"; }
+sql() { sutler run --binding "$1" -- psql -XAtq -v ON_ERROR_STOP=1 -c "$2"; }
+roles() { superuser "SELECT count(*) FROM pg_roles WHERE oid >= 16384 AND rolname <> 'sutler' AND $1"; }
+has_logins() { [[ $(roles rolcanlogin) == "$1" ]]; }
+
+step "the README's lines"
+superuser "$(grep -o "CREATE ROLE sutler [^\`]*" "$ROOT/README.md" | sed "s/'…'/'secret'/")"
+mapfile -t lines < <(awk '/^## / { section = ($0 == "## Quick start") } section && /^sutler /' "$ROOT/README.md")
+expect_equal "the number of lines" 4 "${#lines[@]}"
+register=${lines[0]/localhost/127.0.0.1:$POSTGRES_PORT}
+if bash -c "$register" <<<wrong 2>"$WORK/wrong.log"; then fail "a wrong password was taken"; fi
+grep -q 'password authentication failed' "$WORK/wrong.log" || fail "a wrong password was not named"
+bash -c "$register --update" <<<secret
+bash -c "${lines[1]} && ${lines[2]}"
+greeting=$(bash -c "${lines[3]}" <<<"CREATE TABLE notes AS SELECT 'hello' AS note; TABLE notes;")
+[[ $greeting == *hello* ]] || fail "psql read nothing back"
+sutler marketplace | grep -q postgresql || fail "the marketplace lacks the class"
+
+step "Django's migrations, across a rotation"
+sutler bind orders --name report --param role=reader --wait
+sutler bind orders --name django --rotation-overlap 1ms --wait
+migrate() {
+  PYTHONDONTWRITEBYTECODE=1 sutler run --binding django -- \
+    django-admin migrate --pythonpath "$LANE_DIR" --settings django_settings -v 0 "$@"
+}
+migrate auth 0001
+sutler rotate django --wait
+wait_for "the old login to go" has_logins 3
+migrate
+name_length="SELECT character_maximum_length FROM information_schema.columns WHERE column_name = 'username'"
+expect_equal "a column that a later migration altered" 150 "$(sql report "$name_length")"
+expect_equal "a later table, to an earlier reader" 0 "$(sql report 'SELECT count(*) FROM django_session')"
+migrate auth zero
+expect_equal "a table that was dropped" "" "$(sql report "SELECT to_regclass('auth_user')")"
+
+step "a rotation under load"
+sutler run --binding orders-app -- pgbench --initialize --quiet 2>"$WORK/pgbench.log"
+# Each transaction connects anew with the first credentials, and one that fails ends the loop.
+# shellcheck disable=SC2016  # the inner shell expands it
+start load sutler run --binding orders-app -- timeout 300 bash -ec \
+  'until [[ -f $WORK/enough ]]; do pgbench --connect --client 2 --transactions 10 --no-vacuum; done'
+load=$STARTED_PID
+has_grown() { (($(sql report 'SELECT count(*) FROM pgbench_history') > $1)); }
+wait_for "the load" has_grown 0
+old=$(sql orders-app 'SELECT session_user')
+sutler rotate orders-app --wait
+[[ $(sql orders-app 'SELECT session_user') != "$old" ]] || fail "the login did not change"
+wait_for "more load" has_grown $(($(sql report 'SELECT count(*) FROM pgbench_history') + 20))
+sutler run --binding orders-app -- pgbench --client 2 --transactions 10 --no-vacuum >>"$WORK/pgbench.log"
+touch "$WORK/enough"
+wait "$load" || fail "a query failed inside the overlap"
+
+step "deleting"
+sutler deprovision orders --cascade --wait
+expect_equal "the roles that are left" 0 "$(roles true)"
+expect_equal "the databases that are left" 0 "$(superuser 'SELECT count(*) FROM pg_database WHERE oid >= 16384')"
