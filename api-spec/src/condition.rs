@@ -52,6 +52,8 @@ impl Condition {
     pub const STALLED: &str = "Stalled";
     /// The server keeps failing to work on it, so the other conditions may be stale. Absent otherwise.
     pub const RECONCILE_ERROR: &str = "ReconcileError";
+    /// The reason of a `Stalled` that is left from earlier work, and does not bear on this generation.
+    pub const EARLIER_FAILURE: &str = "EarlierFailure";
 }
 
 /// An object's conditions, at most one of each type.
@@ -84,6 +86,11 @@ impl Conditions {
             .or_else(|| self.holding(Condition::RECONCILING))
             .or_else(|| lacking(Condition::READY))
             .or_else(|| lacking(Condition::UP_TO_DATE))
+    }
+
+    /// The `Stalled` condition, if it is what this generation has come to.
+    pub fn stall(&self) -> Option<&Condition> {
+        (self.holding(Condition::STALLED)).filter(|it| it.reason != Condition::EARLIER_FAILURE)
     }
 
     /// Sets one condition and keeps the others. Setting the same again changes nothing.

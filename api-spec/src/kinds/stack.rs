@@ -7,7 +7,7 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::{
-    Column, Faults, JsonObject, Kind, KindInfo, ObjectMeta, Scope, Secret, ServiceBinding,
+    Cause, Column, Faults, JsonObject, Kind, KindInfo, ObjectMeta, Scope, Secret, ServiceBinding,
     ServiceInstance, Timestamp, Writers, is_default, names,
 };
 
@@ -66,6 +66,20 @@ reasons! {
         DeletionBlocked,
         /// The plan that the last change called for has not completed. Trigger it again.
         PlanOwed,
+        /// The Stack is up to date, but a plan that was triggered before the last one failed. Trigger it again, or cancel.
+        EarlierFailure,
+        /// A child is not up to date, or is taking new credentials.
+        ChildBehind,
+        /// A child has stopped until a person acts.
+        ChildStalled,
+        /// Someone else deleted a child. Trigger a plan that applies it.
+        ChildMissing,
+        /// Someone else changed a field that a child's template sets. Trigger a plan that applies it.
+        ChildEdited,
+        /// No plan has applied a child since its template or parameters changed. Trigger one that does.
+        ChildOutdated,
+        /// A child cannot follow the credentials or the Secret that it is made from.
+        RefreshFailed,
     }
 }
 
@@ -224,8 +238,14 @@ pub struct StackPreview {
     /// The changes to the Stack's spec, as JSON Patch operations on the object.
     #[schema(value_type = Vec<Object>)]
     pub patch: Vec<Value>,
-    /// The children that the plan would change, in the order of its steps.
+    /// The children that the plans would change, those of nested Stacks too, in the order of the steps.
     pub children: Vec<ChildChange>,
+    /// The plans that would run after `plan`, for the parameters that it leaves out.
+    #[serde(default, rename = "laterPlans", skip_serializing_if = "is_default")]
+    pub later_plans: Vec<String>,
+    /// Why the run would fail or be held up. A dry run of the write is refused if there are any.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub refusals: Vec<Cause>,
 }
 
 /// What a plan would do to a child.

@@ -4,6 +4,7 @@ use anyhow::{Context as _, Result, ensure};
 use serde_json::{Value, json};
 
 use super::{
+    client::optional,
     context::Context,
     output::{self, items, text},
     patch::differences,
@@ -92,6 +93,9 @@ impl Rollback {
                     .with_context(|| format!("{target} has no earlier spec to go back to"))?
             }
         };
+        // Read first, since the rollback's own generation may push it out of the history.
+        let revision = target.subpath(&format!("revisions/{generation}"));
+        let saved = optional(client.get(&revision).await)?;
         let object = client
             .post(
                 &target.subpath("rollback"),
@@ -99,7 +103,14 @@ impl Rollback {
                 &json!({"generation": generation}),
             )
             .await?;
-        let done = format!("has the spec of generation {generation} again");
+        let mut done = format!("has the spec of generation {generation} again");
+        let kept = ["maintenanceVersion", "managementPolicies"].into_iter();
+        let kept = kept.filter(|field| {
+            saved
+                .as_ref()
+                .is_some_and(|it| it["spec"][field] != object["spec"][field])
+        });
+        done.extend(kept.map(|field| format!(", except for {field}")));
         self.wait.finish(context, &target, &done, object).await
     }
 }

@@ -132,7 +132,7 @@ pub async fn until_ready(client: &Client, target: &Target, deadline: Deadline) -
         let state = ObjectState::of(object);
         if state.deleting {
             bail!("{target} is being deleted");
-        } else if state.is_stalled() {
+        } else if state.is_observed() && state.conditions.stall().is_some() {
             return Err(stalled(target, &state));
         } else if is_refused_by_its_server(object, &state) {
             let why = state.explanation();

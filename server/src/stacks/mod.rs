@@ -8,9 +8,12 @@ mod rules;
 
 use sutler_api::{Blueprint, Stack};
 
-use crate::core::{
-    access::Readers,
-    feature::{Feature, Kind},
+use crate::{
+    core::{
+        access::Readers,
+        feature::{Feature, Kind},
+    },
+    services::binding::record::CREDENTIAL_USERS,
 };
 
 pub fn feature() -> Feature {
@@ -20,6 +23,7 @@ pub fn feature() -> Feature {
             Kind::<Stack>::new()
                 .readable_by(Readers::VIEWERS)
                 .indexes(&[blueprint::record::BLUEPRINT_USERS, record::STACK_CHILDREN])
+                .indexes(&[CREDENTIAL_USERS])
                 .controller(engine::StackController::default),
         )
         .routes(routes::routes())

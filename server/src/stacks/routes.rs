@@ -4,7 +4,7 @@ use axum::{
     http::{Method, StatusCode},
     response::Response,
 };
-use sutler_api::{Kind, Stack, StackPreview, TriggerRequest};
+use sutler_api::{Kind, RunStatus, Stack, StackPreview, TriggerRequest};
 
 use super::engine;
 use crate::{
@@ -22,7 +22,7 @@ use crate::{
         },
         registry::Goal,
     },
-    support::error::Result,
+    support::error::{Error, Refused, Result},
 };
 
 pub fn routes() -> Vec<Route> {
@@ -35,7 +35,7 @@ pub fn routes() -> Vec<Route> {
             .gives::<Stack>(200, "The plan was asked for.")
             .gives::<Stack>(202, UNSETTLED),
         Route::on_object(Method::POST, info, "/cancel", "cancelStack", write, cancel)
-            .described("Cancel a Stack's running plan", "No further step starts. What has been written stays.")
+            .described("Cancel a Stack's running plan", "No further step starts. What has been written stays. With no plan running, it dismisses the failures of plans that no change called for.")
             .params(CHANGE)
             .gives::<Stack>(200, "No plan is running now.")
             .gives::<Stack>(202, UNSETTLED),
@@ -49,10 +49,23 @@ pub fn routes() -> Vec<Route> {
 async fn trigger(call: Call) -> Result<Response> {
     let TriggerRequest { plan } = &call.request()?;
     let key = &call.key;
-    act(&call, |writer| async move {
-        engine::trigger(&writer, key, plan).await
-    })
-    .await
+    let action = |writer| async move { engine::trigger(&writer, key, plan).await };
+    let answer = act(&call, action).await;
+    if answer.as_ref().err().and_then(Error::refusal) != Some(Refused::Stalled) {
+        return answer;
+    }
+    // The caller waited for this plan. That the Stack is stalled for another cause is no failure of it.
+    let object = call
+        .app
+        .registry
+        .read(call.actor(), Stack::INFO, key)
+        .await?;
+    let stack = Stack::from_json(&object.json).map_err(Error::internal)?;
+    let run = stack.status.plan_status.get(plan);
+    if run.is_some_and(|run| run.status == RunStatus::Complete) && !stack.metadata.is_deleting() {
+        return Ok(reply::typed(StatusCode::OK, reply::JSON, object.to_vec()));
+    }
+    answer
 }
 
 async fn cancel(call: Call) -> Result<Response> {

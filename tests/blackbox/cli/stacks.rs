@@ -77,3 +77,38 @@ async fn a_plan_is_triggered_followed_and_cancelled() {
         .await;
     assert!(broker.is_empty());
 }
+
+#[tokio::test]
+async fn a_dry_run_fails_if_a_child_would_be_refused_but_not_for_a_secret_of_the_same_input() {
+    let (server, broker) = with_broker().await;
+    let manifests = shop(&broker).replace(
+        "class: kv,",
+        "class: kv, parametersFrom: [{secretRef: {name: pin}}],",
+    );
+    let (stack, blueprint) = manifests.split_once("---").unwrap();
+    let dry_run = |input: &str| cli(&server, "apply --dry-run -f -").input(input.to_owned());
+    cli(&server, "apply -f -")
+        .input(blueprint.to_owned())
+        .prints(&["created"])
+        .await;
+    assert_has(
+        &dry_run(stack).exits(1).await.err,
+        &["eu-db", "Secret \"pin\""],
+    );
+    let with_secret =
+        format!("{stack}---\n{{kind: Secret, metadata: {{name: pin}}, values: {{a: 1}}}}");
+    dry_run(&with_secret)
+        .prints(&["stack/eu would be created"])
+        .await;
+}
+
+#[tokio::test]
+async fn a_rollback_names_what_it_leaves_as_it_is() {
+    let (server, _broker) = with_broker().await;
+    server.provision("db", small()).await;
+    let change = json!({"plan": "large", "managementPolicies": ["Observe", "Update"]});
+    server.edit(&path::instance("db"), change).await;
+    let printed = cli(&server, "rollback instance/db --to 1").exits(0).await;
+    assert_has(&printed.out, &["again, except for managementPolicies"]);
+    assert_has(&printed.err, &["spec.managementPolicies differs"]);
+}

@@ -2,10 +2,14 @@
 
 mod admission;
 mod deletion;
+mod dry_run;
 mod example;
+mod following;
 mod http_tasks;
 mod plans;
 mod preview;
+mod rollback;
+mod status;
 
 use std::ops::Deref;
 

@@ -135,6 +135,29 @@ async fn a_toggle_adds_and_removes_its_resources() {
 }
 
 #[tokio::test]
+async fn a_toggle_never_deletes_what_another_task_applies_or_what_it_saw_in_mid_update() {
+    let shop = Shop::open().await;
+    shop.broker.set_mode(Mode::Async);
+    let toggle = |when: &str| json!({"toggle": {"when": when, "resources": ["app"]}});
+    let together = |tasks: Value| json!({"phases": [{"name": "main", "steps": [{"name": "both", "tasks": tasks}]}]});
+    shop.install(json!({
+        "tasks": {"off": toggle("${false}"), "current": toggle("${resources.db.status.externalProperties.plan == params.size}")},
+        "plans": {"update": together(json!(["current", "db"])), "clash": together(json!(["app", "off"]))},
+    }))
+    .await;
+    let resize = json!({"spec": {"parameters": {"size": "large"}}});
+    shop.patch(EU, resize).wait().await.expect(200);
+    trigger(&shop, "clash")
+        .wait()
+        .await
+        .refused(424, &["task off would delete"]);
+    assert_eq!(
+        shop.broker.writes(),
+        [Kind::Provision, Kind::Bind, Kind::Update]
+    );
+}
+
+#[tokio::test]
 async fn a_stalled_child_is_fatal_and_a_new_run_retries_it() {
     let shop = Shop::open().await;
     shop.broker
@@ -173,11 +196,8 @@ async fn a_backup_does_not_hide_a_failed_upgrade() {
         .expect(424);
 
     let backed_up = trigger(&shop, "backup").wait().await.expect(200);
-    assert!(
-        is_true(&backed_up, "Ready")
-            && is_false(&backed_up, "UpToDate")
-            && is_false(&backed_up, "Stalled")
-    );
+    assert!(is_true(&backed_up, "Ready") && is_false(&backed_up, "UpToDate"));
+    assert_stalled_with(&backed_up, &["plan upgrade failed"]);
     assert_eq!(backed_up["status"]["latestReadyGeneration"], 1);
     assert!(is_true(
         &trigger(&shop, "upgrade").wait().await.expect(200),

@@ -107,6 +107,8 @@ impl Report {
                 .as_str()
                 .map(|plan| format!("runs the plan {plan}")),
         );
+        let later = items(&self.preview["laterPlans"]).iter();
+        lines.extend(later.map(|plan| format!("then runs the plan {}", text(plan))));
         for child in items(&self.preview["children"]) {
             let [action, kind, name, patch, message] =
                 ["action", "kind", "name", "patch", "message"].map(|key| text(&child[key]));

@@ -5,7 +5,10 @@
 
 use async_trait::async_trait;
 
-use super::write::{DeleteOptions, Write};
+use super::{
+    write::{DeleteOptions, Outcome, Write},
+    writer::Writer,
+};
 use crate::{core::objects::Persist, support::error::Result};
 
 #[async_trait]
@@ -41,6 +44,11 @@ pub trait Rules: Persist {
     /// Last, for every admitted write of any verb, just before it is staged: whatever else must happen in the
     /// same transaction. It may change `write.new.record`.
     async fn stage_consequences(_write: &mut Write<Self>) -> Result<()> {
+        Ok(())
+    }
+
+    /// After a dry run of a request, in its transaction: refuses it if the writes that it leads to would be refused.
+    async fn check_dry_run(_writer: &Writer, _outcome: &Outcome<Self>) -> Result<()> {
         Ok(())
     }
 }

@@ -54,6 +54,19 @@ pub(super) fn rolled_back<K: Kind>(current: &K, mut saved: JsonObject) -> Result
     with_spec(current, saved)
 }
 
+/// The settings in which a saved spec differs from `current`, and that a rollback to it leaves as they are.
+pub(super) fn not_rolled_back<K: Kind>(current: &K, saved: &JsonObject) -> Vec<&'static str> {
+    let now = spec_of(current);
+    let mut fields = vec![MANAGEMENT_POLICIES, MAINTENANCE_VERSION];
+    fields.retain(|field| now.get(*field) != saved.get(*field));
+    fields
+}
+
+/// Whether a field only asks for work, or is admission's own, and so says nothing of what is wanted.
+pub fn is_bookkeeping(field: &str) -> bool {
+    [PLAN_EXECUTION, RESOLVED].contains(&field) || COUNTERS.contains(&field)
+}
+
 /// Whether more changed than a counter or `planExecution`.
 pub(super) fn deserves_revision<K: Kind>(old: &K, new: &K) -> bool {
     changed(old, new)

@@ -122,11 +122,18 @@ impl Writer {
             ));
         };
         let saved: Revision = serde_json::from_slice(&saved).map_err(Error::internal)?;
-        self.change(
-            Verb::Rollback,
-            spec_fields::rolled_back(&current.object, saved.spec)?.into(),
-        )
-        .await
+        let kept = spec_fields::not_rolled_back(&current.object, &saved.spec);
+        let object = spec_fields::rolled_back(&current.object, saved.spec)?;
+        let mut outcome = self.roll_back_to(object.into()).await?;
+        outcome.warnings.extend(kept.into_iter().map(|field| {
+            format!("spec.{field} differs from generation {generation}, but a rollback leaves it as it is")
+        }));
+        Ok(outcome)
+    }
+
+    /// Like `update`, but admission allows what only going back may do, such as a lower version.
+    pub async fn roll_back_to<K: Rules>(&self, submitted: Submitted<K>) -> Result<Outcome<K>> {
+        self.change(Verb::Rollback, submitted).await
     }
 
     /// Changes the status and nothing else.

@@ -87,7 +87,11 @@ impl Registry {
             if let Some(expected) = options.if_generation {
                 require_generation(writer.get::<K>(key).await?, expected)?;
             }
-            stage(writer).await
+            let outcome = stage(writer.clone()).await?;
+            if options.dry_run {
+                K::check_dry_run(&writer, &outcome).await?;
+            }
+            Ok(outcome)
         };
         let (outcome, committed) = self.run(actor, !options.dry_run, attempt).await?;
         let Outcome {

@@ -53,7 +53,7 @@ impl ObjectProgress {
             latest_ready_generation: None,
             conditions,
         };
-        let stalled = conditions.holding(Condition::STALLED).cloned();
+        let stalled = conditions.stall().cloned();
         progress
             .is_settled(self.metadata.generation)
             .then(|| stalled.map_or(Waited::Settled, Waited::Stalled))

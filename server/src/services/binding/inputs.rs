@@ -1,12 +1,13 @@
 //! All that a decision about a binding knows of other objects.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use sutler_api::{
     JsonObject, Kind, LifecycleReason, Secret, ServiceBinding, ServiceBindingSpec, ServiceInstance,
     ServicePlan,
 };
 
+use super::record::credential_users;
 use crate::{
     core::objects::{Stored, Txn},
     osb::Target,
@@ -25,6 +26,8 @@ pub struct Inputs {
     pub secrets: SecretValues,
     /// What the binding's own Secret holds.
     pub published: Option<JsonObject>,
+    /// For each replaced id that something is still made from, what that is.
+    pub credential_users: BTreeMap<String, String>,
 }
 
 impl Inputs {
@@ -39,6 +42,15 @@ impl Inputs {
             published: published.map(|secret| secret.object.values.clone()),
             ..Self::default()
         };
+        if stored.record.bound().is_some() {
+            // With a single id, nothing has been replaced or is about to be.
+            let ids = stored.record.targets();
+            for id in ids.iter().map(|it| it.id()).filter(|_| ids.len() > 1) {
+                let user = txn.lookup(&credential_users(id), 1).await?.pop();
+                (inputs.credential_users)
+                    .extend(user.map(|user| (id.to_owned(), user.to_string())));
+            }
+        }
         let target = inputs
             .live()
             .map(|live| &live.target)

@@ -19,6 +19,7 @@ use crate::{
 };
 
 pub const INSTANCE_BINDINGS: Index = Index::new("instance-bindings", 1);
+pub const CREDENTIAL_USERS: Index = Index::new("credential-users", 1);
 pub const SECRET_OWNERS: Index = Index::new("secret-owner", 1);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -266,6 +267,11 @@ impl BindingRecord {
 /// Leads to the bindings that name an instance.
 pub fn bindings_of(instance: &ObjectKey) -> Term {
     INSTANCE_BINDINGS.term(&[&instance.namespace, &instance.name])
+}
+
+/// Leads to the objects that are still made from the credentials with this id, and so hold their unbind back.
+pub fn credential_users(id: &str) -> Term {
+    CREDENTIAL_USERS.term(&[id])
 }
 
 /// Leads to the binding that has reserved a Secret's name.

@@ -53,7 +53,7 @@ pub fn decide(
             .iter_mut()
             .filter(|it| it.attempts == 0)
             .for_each(|it| inputs.follow_plan(&mut it.target));
-        let (step, unbinding) = unbind::advance(&mut bound.retiring, context);
+        let (step, unbinding) = unbind::advance_unused(&mut bound.retiring, inputs, context);
         decision.step = decision.step.or_sooner(step);
         if let Some(unbinding) = unbinding.filter(|_| decision.summary.up_to_date) {
             decision.summary = unbinding.up_to_date(true);

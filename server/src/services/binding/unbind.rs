@@ -2,15 +2,17 @@
 
 use sutler_api::LifecycleReason;
 
+use super::inputs::Inputs;
 use crate::{
     core::controller::StatusSummary,
     services::operation::{
         Exchange,
         context::{Context, Step},
         engine,
-        record::Operation,
+        record::{Operation, Phase},
         report,
     },
+    support::clock,
 };
 
 /// The soonest step of any of them, and what status says of the first that has begun.
@@ -34,6 +36,42 @@ pub fn advance(
             .iter()
             .find(|deletion| deletion.attempts > 0)
             .map(report::working_on),
+    )
+}
+
+/// As `advance`, but it holds back the first DELETE of an id that something is still made from.
+pub fn advance_unused(
+    deletions: &mut [Operation],
+    inputs: &Inputs,
+    context: &mut Context<'_>,
+) -> (Step, Option<StatusSummary>) {
+    let now = context.now;
+    let held_by = |deletion: &Operation| match deletion.phase {
+        Phase::Due(due) if due <= now && deletion.attempts == 0 => {
+            Some((due, inputs.credential_users.get(deletion.target.id())?))
+        }
+        _ => None,
+    };
+    deletions.sort_by_key(|deletion| held_by(deletion).is_some());
+    let (free, held) =
+        deletions.split_at_mut(deletions.partition_point(|it| held_by(it).is_none()));
+    let (step, summary) = advance(free, context);
+    let Some((due, user)) = held.first().and_then(held_by) else {
+        return (step, summary);
+    };
+    // Its user is no object that a binding watches.
+    let poll = context.settings.poll;
+    let wait = (clock::between(due, now) / 4)
+        .min(poll.max)
+        .max(poll.plain(0));
+    let message = format!("the old credentials keep working until {user} has stopped using them");
+    (
+        step.or_sooner(Step::WaitUntil(context.after(wait))),
+        summary.or(Some(StatusSummary::idle(
+            true,
+            LifecycleReason::Rotated,
+            message,
+        ))),
     )
 }
 

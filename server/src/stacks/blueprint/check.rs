@@ -4,10 +4,11 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 use sutler_api::{
-    BlueprintParameter, BlueprintPlan, BlueprintResource, BlueprintSpec, CauseReason, ChildKind,
-    Faults, names, nearest,
+    BlueprintParameter, BlueprintPlan, BlueprintResource, BlueprintSpec, Cause, CauseReason,
+    ChildKind, Faults, names, nearest,
 };
 
+use super::children::faults_of;
 use crate::support::{
     expression::{Read, Template, visit_strings},
     schema::Schema,
@@ -18,11 +19,13 @@ const MOST_PARAMETERS: usize = 500;
 const MOST_RESOURCES: usize = 200;
 const MOST_PLAN_PARTS: usize = 5000;
 const MOST_EXPRESSIONS: usize = 5000;
+/// Each is a header of the reply.
+pub(super) const MOST_WARNINGS: usize = 20;
 
 pub(super) struct Checker<'a> {
     pub spec: &'a BlueprintSpec,
     pub faults: &'a mut Faults,
-    pub warnings: &'a mut Vec<String>,
+    warnings: &'a mut Vec<String>,
     expressions: usize,
 }
 
@@ -76,9 +79,18 @@ pub(super) fn check(spec: &BlueprintSpec, faults: &mut Faults, warnings: &mut Ve
     for (name, plan) in &spec.plans {
         checker.plan(name, plan);
     }
+    if checker.faults.is_empty() {
+        checker.plans_fit_together();
+    }
 }
 
 impl Checker<'_> {
+    pub fn warn(&mut self, warning: String) {
+        if self.warnings.len() < MOST_WARNINGS && !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+
     fn parameter(&mut self, path: &str, parameter: &BlueprintParameter) {
         match Schema::compile(&parameter.schema.clone().into()) {
             Ok(schema) => {
@@ -112,6 +124,12 @@ impl Checker<'_> {
             &json!(resource.metadata),
             BlueprintSpec::VARIABLES,
         );
+        let of_its_kind = resource.kind.map(|kind| faults_of(kind, resource));
+        self.faults
+            .extend(of_its_kind.into_iter().flatten().map(|cause| Cause {
+                field: format!("{path}.{}", cause.field),
+                ..cause
+            }));
         match resource.kind {
             None => self.faults.required(
                 format!("{path}.kind"),

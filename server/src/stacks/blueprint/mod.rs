@@ -1,6 +1,9 @@
 //! The admission rules of a Blueprint: checked whole, never changed, and kept while Stacks use it.
 
+pub mod analysis;
 mod check;
+mod children;
+mod plans;
 pub mod record;
 mod tasks;
 #[cfg(test)]
@@ -9,6 +12,7 @@ mod tests;
 use async_trait::async_trait;
 use sutler_api::{Blueprint, CauseReason};
 
+pub use self::children::UnknownPaths;
 use self::record::users;
 use crate::{
     core::admission::{DeleteOptions, Rules, Write},
@@ -30,6 +34,17 @@ impl Rules for Blueprint {
                 &mut write.warnings,
             );
         }
+    }
+
+    async fn check_references(write: &mut Write<Self>) -> Result<()> {
+        if write.faults.is_empty() {
+            let Blueprint { metadata, spec, .. } = &write.new.object;
+            let warnings = children::warnings(&write.txn, &metadata.name, spec).await?;
+            write
+                .warnings
+                .extend(warnings.into_iter().take(check::MOST_WARNINGS));
+        }
+        Ok(())
     }
 
     async fn check_deletion(write: &mut Write<Self>, _options: DeleteOptions) -> Result<()> {

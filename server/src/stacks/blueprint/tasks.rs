@@ -1,6 +1,6 @@
 //! The checks of a Blueprint's tasks.
 
-use reqwest::header::HeaderName;
+use reqwest::header::{HeaderName, HeaderValue};
 use sutler_api::{BlueprintSpec, BlueprintTask, HttpTask};
 use url::Url;
 
@@ -85,6 +85,12 @@ impl Checker<'_> {
                     "a header's name is letters, digits and '-', with no expression",
                 ),
             }
+            if !value.contains("${") && HeaderValue::try_from(value).is_err() {
+                (self.faults).invalid(
+                    &path,
+                    "a header cannot hold line breaks or control characters",
+                );
+            }
             self.template(&path, value, BlueprintSpec::SECRET_VARIABLES);
         }
         if let Some(body) = &http.body {
@@ -98,15 +104,20 @@ impl Checker<'_> {
 
     fn url(&mut self, path: &str, source: &str) {
         self.template(path, source, BlueprintSpec::SECRET_VARIABLES);
-        let is_allowed = if source.contains("${") {
-            !self.spec.allowed_hosts.is_empty()
+        let is_allowed = if let Some((start, _)) = source.split_once("${") {
+            // Once the path has begun, no expression can change the host.
+            let has_its_host = start.matches('/').count() > 2;
+            match Url::parse(start).ok().filter(|_| has_its_host) {
+                Some(url) => self.spec.allows(&url),
+                None => !self.spec.allowed_hosts.is_empty(),
+            }
         } else if let Ok(url) = Url::parse(source) {
             self.spec.allows(&url)
         } else {
             return self.faults.invalid(path, "must be an http or https URL");
         };
         if !is_allowed {
-            self.warnings.push(format!(
+            self.warn(format!(
                 "{path}: the host is not in spec.allowedHosts, so this task will fail"
             ));
         }

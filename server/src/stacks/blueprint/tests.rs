@@ -3,12 +3,12 @@ use sutler_api::{Cause, Faults};
 
 use super::check::check;
 
-fn causes(change: &Value) -> Vec<Cause> {
+fn checked(change: &Value) -> (Vec<Cause>, Vec<String>) {
     let mut spec = json!({
         "allowedHosts": ["kv.test"],
         "parameters": [{"name": "size", "schema": {"enum": ["small"]}, "default": "small", "trigger": "deploy"}],
         "resources": {
-            "db": {"kind": "ServiceInstance", "spec": {"plan": "${params.size}"}},
+            "db": {"kind": "ServiceInstance", "spec": {"class": "kv", "plan": "${params.size}"}},
             "app": {"kind": "ServiceBinding", "spec": {"instanceRef": {"name": "${names.db}"}}},
             "env": {"kind": "Secret", "values": {"uri": "${credentials.app.uri}"}},
         },
@@ -16,13 +16,17 @@ fn causes(change: &Value) -> Vec<Cause> {
         "plans": {"deploy": {"phases": [{"name": "main", "steps": [{"name": "db", "tasks": ["db"]}]}]}, "cleanup": {}},
     });
     json_patch::merge(&mut spec, change);
-    let mut faults = Faults::default();
+    let (mut faults, mut warnings) = (Faults::default(), Vec::new());
     check(
         &serde_json::from_value(spec).unwrap(),
         &mut faults,
-        &mut Vec::new(),
+        &mut warnings,
     );
-    faults.into_causes()
+    (faults.into_causes(), warnings)
+}
+
+fn causes(change: &Value) -> Vec<Cause> {
+    checked(change).0
 }
 
 #[test]
@@ -191,6 +195,165 @@ fn each_fault_of_a_blueprint_is_reported_at_its_path() {
         assert!(
             found.len() == 1 && found.iter().all(is_expected),
             "{path}: {found:?}"
+        );
+    }
+}
+
+fn with_spec(key: &str, spec: Value) -> Value {
+    json!({"resources": {key: {"spec": spec}}})
+}
+
+fn with_plan(name: &str, strategy: &str, steps: &[&[&str]]) -> Value {
+    let steps: Value = (steps.iter().enumerate())
+        .map(|(index, tasks)| json!({"name": index.to_string(), "tasks": tasks}))
+        .collect();
+    json!({
+        "tasks": {"drop": {"delete": ["db"]}, "env": {"apply": ["env"]}, "app": {"apply": ["app"]},
+                  "maybe": {"toggle": {"when": "${params.size == 'small'}", "resources": ["db"]}}},
+        "plans": {name: {"phases": [{"name": "main", "strategy": strategy, "steps": steps}]}},
+    })
+}
+
+#[test]
+fn what_every_write_of_a_child_would_break_is_a_fault() {
+    for (change, path, words) in [
+        (
+            with_spec("db", json!({"paramters": {"a": 1}})),
+            "resources.db.spec.paramters",
+            "\"parameters\"",
+        ),
+        (
+            with_spec("db", json!({"plna": "${params.size}"})),
+            "resources.db.spec.plna",
+            "unknown",
+        ),
+        (
+            with_spec("db", json!({"class": null})),
+            "resources.db.spec.class",
+            "required",
+        ),
+        (
+            with_spec("db", json!({"ignoreDrift": "size"})),
+            "resources.db.spec.ignoreDrift",
+            "a list",
+        ),
+        (
+            with_spec("app", json!({"rotationOverlap": "soon"})),
+            "resources.app.spec.rotationOverlap",
+            "",
+        ),
+        (
+            with_spec("app", json!({"instanceRef": {"nmae": "${names.db}"}})),
+            "resources.app.spec.instanceRef.nmae",
+            "unknown",
+        ),
+        (
+            with_spec("app", json!({"secretTransforms": [{}]})),
+            "resources.app.spec.secretTransforms[0]",
+            "exactly one",
+        ),
+        (
+            json!({"resources": {"in": {"kind": "Stack"}}}),
+            "resources.in.spec.blueprint",
+            "required",
+        ),
+        (
+            json!({"resources": {"db": {"metadata": {"labels": {"a b": "${params.size}"}}}}}),
+            "resources.db.metadata.labels",
+            "",
+        ),
+        (
+            json!({"tasks": {"save": {"http": {"headers": {"a": "b\nc"}}}}}),
+            "tasks.save.http.headers.a",
+            "line breaks",
+        ),
+        (
+            with_plan("p", "serial", &[&["db", "drop"]]),
+            "plans.p.phases[0].steps[0]",
+            "at once",
+        ),
+    ] {
+        let found = causes(&change);
+        let is_expected = |it: &Cause| {
+            it.field.starts_with(&format!("spec.{path}")) && it.message.contains(words)
+        };
+        assert!(
+            found.len() == 1 && found.iter().all(is_expected),
+            "{path}: {found:?}"
+        );
+    }
+}
+
+#[test]
+fn what_hangs_on_an_expression_is_left_to_the_run() {
+    let any = "${stack.name}";
+    for change in [
+        with_spec(
+            "db",
+            json!({"class": any, "updateRequests": any, "parametersFrom": any, "parameters": any}),
+        ),
+        with_spec(
+            "db",
+            json!({"managementPolicies": [any, "Delete"], "parametersFrom": [any]}),
+        ),
+        with_spec(
+            "app",
+            json!({"instanceRef": any, "rotationOverlap": "${stack.name}m"}),
+        ),
+        with_spec(
+            "app",
+            json!({"secretTransforms": [{"renameKey": any, "removeKey": any}]}),
+        ),
+        json!({"resources": {"db": {"metadata": {"labels": {"a": "${params.size} ${stack.name}"}}}}}),
+        with_plan("p", "serial", &[&["drop"], &["db"], &["maybe"]]),
+        with_plan("deploy", "parallel", &[&["env"], &["db", "app"]]),
+    ] {
+        assert_eq!(checked(&change), (vec![], vec![]), "{change}");
+    }
+}
+
+#[test]
+fn what_may_go_wrong_is_a_warning() {
+    let own = json!({"toggle": {"when": "${!has(resources.db)}", "resources": ["db"]}});
+    for (change, words) in [
+        (
+            with_plan("p", "serial", &[&["db", "maybe"]]),
+            "tasks db and maybe can run together",
+        ),
+        (
+            with_plan("p", "parallel", &[&["db"], &["drop"]]),
+            "tasks db and drop can run together",
+        ),
+        (
+            with_plan("deploy", "serial", &[&["db", "env"], &["app"]]),
+            "values.uri: deploy reads app before",
+        ),
+        (
+            with_plan("deploy", "serial", &[&["db", "save"]]),
+            "http.url: deploy reads app before",
+        ),
+        (
+            json!({"tasks": {"own": own}}),
+            "it reads db, which it toggles",
+        ),
+        (
+            json!({"parameters": [{"name": "size"}], "plans": {"update": {}}}),
+            "runs plan update, which does not apply db",
+        ),
+        (
+            with_spec("app", json!({"parameters": {"a": "${params.size}"}})),
+            "app.spec.parameters: the field is fixed",
+        ),
+        (
+            json!({"tasks": {"save": {"http": {"url": "https://other.test/${stack.name}"}}}}),
+            "allowedHosts",
+        ),
+    ] {
+        let (faults, warnings) = checked(&change);
+        assert_eq!(faults, []);
+        assert!(
+            warnings.len() == 1 && warnings[0].contains(words),
+            "{words}: {warnings:?}"
         );
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sutler_api::{CauseReason, Kind, ObjectKey, PlanExecution, Stack};
+use sutler_api::{BlueprintPlan, CauseReason, Kind, ObjectKey, PlanExecution, Stack};
 use uuid::Uuid;
 
 use super::{controller::save, inputs::Inputs, report};
@@ -34,26 +34,38 @@ pub async fn trigger(writer: &Writer, key: &ObjectKey, plan: &str) -> Result<Out
     writer.update(stack).await
 }
 
-/// Ends the running plan. Status is written here too, so the reply shows it and the next write need not wait.
+/// Ends the running plan, or with none, dismisses the failures of plans that no change called for.
+///
+/// Status is written here too, so the reply shows it and the next write need not wait.
 pub async fn cancel(writer: &Writer, key: &ObjectKey) -> Result<Outcome<Stack>> {
     Permission::Write(Stack::INFO).require(writer.actor(), key)?;
     let stored = writer.require::<Stack>(key).await?;
     let server = Writer::new(Txn::clone(writer), Arc::new(writer.actor().as_server()));
-    if stored.record.running().is_none() {
-        // The plan may have ended while the request was on its way, which is no fault of the caller's.
-        let mut outcome = server.save(Stored::clone(&stored)).await?;
-        outcome
-            .warnings
-            .push("no plan is running, so none was cancelled".to_owned());
-        return Ok(outcome);
-    }
     let mut record = stored.record.clone();
-    record.end(
-        Ending::Cancelled(format!("cancelled by {}", writer.actor().name())),
-        writer.now(),
-    );
-    let inputs = Inputs::load(writer, stored).await?;
-    let stack = report::reported(&inputs, &record, None);
-    let events = report::events(inputs.stack(), &stack);
-    save(&server, stack, record, &events).await
+    let mut warnings = Vec::new();
+    if record.running().is_some() {
+        let by = format!("cancelled by {}", writer.actor().name());
+        record.end(Ending::Cancelled(by), writer.now());
+    } else {
+        // The plan may have ended while the request was on its way, which is no fault of the caller's.
+        warnings.push("no plan is running, so none was cancelled".to_owned());
+        let is_dismissed = |plan: &str| !stored.record.owes(plan) && plan != BlueprintPlan::CLEANUP;
+        let dismissed = stored
+            .record
+            .failures()
+            .filter(|(plan, _)| is_dismissed(plan));
+        warnings
+            .extend(dismissed.map(|(plan, _)| format!("the failure of plan {plan} is dismissed")));
+        record.settle(is_dismissed);
+    }
+    let mut outcome = if record == stored.record {
+        server.save(Stored::clone(&stored)).await?
+    } else {
+        let inputs = Inputs::load(writer, stored).await?;
+        let stack = report::reported(&inputs, &record, None);
+        let events = report::events(inputs.stack(), &stack);
+        save(&server, stack, record, &events).await?
+    };
+    outcome.warnings.extend(warnings);
+    Ok(outcome)
 }

@@ -14,11 +14,11 @@ use uuid::Uuid;
 
 use super::{
     progress::{Progress, TaskPosition},
-    render::{Renderer, reads_in},
+    render::Renderer,
 };
 use crate::{
     osb::{Outcome, Redactor, Request},
-    stacks::record::Task,
+    stacks::{blueprint::analysis::reads_in, record::Task},
     support::expression::{Piece, Template, as_text, visit_strings},
 };
 

@@ -2,22 +2,19 @@
 //!
 //! Ownership is checked here, in the transaction that writes, so what the Stack does not own is never touched.
 
-use std::sync::Arc;
-
 use serde_json::Value;
 use sutler_api::{
-    BlueprintPlan, ChildKind, ObjectKey, OwnerReference, PlanExecution, ServiceBinding,
+    BlueprintPlan, ChildKind, Condition, ObjectKey, OwnerReference, ServiceBinding,
     ServiceInstance, Stack, names,
 };
-use uuid::Uuid;
 
-use super::render::Rendered;
+use super::{actions::trigger, render::Rendered};
 use crate::{
     core::{
         admission::{DeleteOptions, Effect, Rules, Submitted, Writer, spec_fields::patch_between},
         objects::Stored,
     },
-    stacks::record::{Child, ChildId, Health, with_kind},
+    stacks::record::{Child, ChildId, Delivery, Health, Member, with_kind},
     support::error::{Error, Refused, Result},
 };
 
@@ -26,12 +23,24 @@ pub struct Written {
     pub effect: Effect,
     /// The changes to its spec. A Secret has none to show.
     pub patch: Vec<Value>,
+    pub member: Member,
+    pub child: Child,
 }
 
-pub async fn write(writer: &Writer, stack: &Stack, child: &Rendered) -> Result<Written> {
+pub async fn write(writer: &Writer, stack: &Stored<Stack>, child: &Rendered) -> Result<Written> {
     let id = &child.member.id;
     let written = with_kind!(id.kind, K => write_as::<K>(writer, stack, child).await);
-    written.map_err(|error| about(id, stack, error))
+    written.map_err(|error| about(id, &stack.object, error))
+}
+
+/// Has an instance or binding read its Secrets again, if its broker has older values.
+pub async fn reread_secrets(writer: &Writer, stack: &Stack, id: &ChildId) -> Result<()> {
+    let key = id.key_in(stack);
+    let child = writer.child(id.kind, &key).await?;
+    if child.is_some_and(|it| stack.owns(&it.metadata) && it.sources.delivery == Delivery::Stale) {
+        (raise_counter(writer, id.kind, &key).await).map_err(|error| about(id, stack, error))?;
+    }
+    Ok(())
 }
 
 pub async fn delete(writer: &Writer, stack: &Stack, id: &ChildId) -> Result<()> {
@@ -39,9 +48,24 @@ pub async fn delete(writer: &Writer, stack: &Stack, id: &ChildId) -> Result<()> 
     deleted.map_err(|error| about(id, stack, error))
 }
 
-async fn write_as<K: Rules>(writer: &Writer, stack: &Stack, child: &Rendered) -> Result<Written> {
-    let key = child.member.id.key_in(stack);
-    let mut submitted = Submitted::<K>::read(child.body.clone(), &key)?;
+async fn write_as<K: Rules>(
+    writer: &Writer,
+    stored: &Stored<Stack>,
+    rendered: &Rendered,
+) -> Result<Written> {
+    let (stack, kind) = (&stored.object, rendered.member.id.kind);
+    let key = rendered.member.id.key_in(stack);
+    for sibling in &rendered.siblings {
+        let holder = writer.child(sibling.kind, &sibling.key_in(stack)).await?;
+        if holder.is_some_and(|it| !stack.owns(&it.metadata)) {
+            let message = format!(
+                "it would use {}, which this Stack does not own; delete that, or give the Stack another name",
+                sibling.describe(stack)
+            );
+            return Err(Error::refused(Refused::AlreadyExists, message));
+        }
+    }
+    let mut submitted = Submitted::<K>::read(rendered.body.clone(), &key)?;
     let metadata = submitted.object.metadata_mut();
     (metadata.labels).insert(
         names::STACK_LABEL.to_owned(),
@@ -56,6 +80,8 @@ async fn write_as<K: Rules>(writer: &Writer, stack: &Stack, child: &Rendered) ->
             return Err(Error::refused(Refused::AlreadyExists, message));
         }
         Some(held) => {
+            metadata.finalizers.clone_from(&held.finalizers);
+            metadata.owner_references.clone_from(&held.owner_references);
             // What people added stays, `sutler/protected` above all.
             for (new, held) in [
                 (&mut metadata.labels, &held.labels),
@@ -69,59 +95,68 @@ async fn write_as<K: Rules>(writer: &Writer, stack: &Stack, child: &Rendered) ->
             }
         }
     }
-    let mut effect = writer.put(submitted).await?.effect;
-    let mut new = writer.require::<K>(&key).await?;
-    if retry_if_stopped(writer, child.member.id.kind, &new).await? {
-        (effect, new) = (Effect::Changed, writer.require::<K>(&key).await?);
+    let is_going_back = kind == ChildKind::Stack && stored.record.is_rolled_back && old.is_some();
+    let mut effect = if is_going_back {
+        writer.roll_back_to(submitted).await?.effect
+    } else {
+        writer.put(submitted).await?.effect
+    };
+    let read =
+        async || (writer.child(kind, &key).await?).ok_or_else(|| Error::not_found(K::INFO, &key));
+    let mut child = read().await?;
+    if ask_again_if_stopped(writer, kind, &child).await? {
+        (effect, child) = (Effect::Changed, read().await?);
     }
+    let new = writer.require::<K>(&key).await?;
+    let mut member = rendered.written_as(&child);
+    member.last_write.get_or_insert_default().author = writer.actor().author.clone();
     Ok(Written {
         effect,
         patch: patch_between(old.as_ref().map(|old| &old.object), &new.object),
+        member,
+        child,
     })
 }
 
-/// Gives a child that has stopped short of its spec the new generation that makes it try again.
-async fn retry_if_stopped<K: Rules>(
-    writer: &Writer,
-    kind: ChildKind,
-    child: &Stored<K>,
-) -> Result<bool> {
-    let key = child.object.key();
-    let Child {
-        health, is_ready, ..
-    } = Child::of(&child.object);
-    match (kind, health) {
-        (ChildKind::ServiceInstance, Health::Stalled(_)) => {
-            let mut instance = writer
-                .require::<ServiceInstance>(&key)
-                .await?
-                .object
-                .clone();
-            instance.spec.update_requests = instance.spec.update_requests.saturating_add(1);
-            writer.update(instance).await?;
+/// Gives a child that has stopped short of its spec or its Secrets the new generation that makes it go on.
+async fn ask_again_if_stopped(writer: &Writer, kind: ChildKind, child: &Child) -> Result<bool> {
+    let key = child.metadata.key();
+    if kind != ChildKind::Stack {
+        let is_stopped =
+            matches!(child.health, Health::Stalled(_)) || child.sources.delivery == Delivery::Stale;
+        if is_stopped {
+            raise_counter(writer, kind, &key).await?;
         }
-        (ChildKind::ServiceBinding, Health::Stalled(_)) => {
-            let mut binding = writer.require::<ServiceBinding>(&key).await?.object.clone();
-            binding.spec.rotation_requests = binding.spec.rotation_requests.saturating_add(1);
-            writer.update(binding).await?;
-        }
-        (ChildKind::Stack, Health::Stalled(_) | Health::Behind(_)) => {
-            let Stored {
-                mut object, record, ..
-            } = Arc::unwrap_or_clone(writer.require::<Stack>(&key).await?);
-            if record.running().is_some() || is_ready && record.owed_plan.is_none() {
-                return Ok(false);
-            }
-            let owed = record.owed_plan.filter(|_| record.is_deployed);
-            object.spec.plan_execution = PlanExecution {
-                plan_name: Some(owed.unwrap_or_else(|| BlueprintPlan::DEPLOY.to_owned())),
-                uid: Uuid::new_v4().to_string(),
-            };
-            writer.update(object).await?;
-        }
-        _ => return Ok(false),
+        return Ok(is_stopped);
     }
-    Ok(true)
+    let Stored { object, record, .. } = &*writer.require::<Stack>(&key).await?;
+    let holds = |condition| object.status.conditions.is_true(condition);
+    let is_well =
+        holds(Condition::READY) && holds(Condition::UP_TO_DATE) || holds(Condition::RECONCILING);
+    let owed = record.owed_plans.first();
+    if record.running().is_some() || is_well && owed.is_none() {
+        return Ok(false);
+    }
+    let plan = owed
+        .filter(|_| record.is_deployed)
+        .map_or(BlueprintPlan::DEPLOY, String::as_str);
+    trigger(writer, &key, plan).await.map(|_| true)
+}
+
+async fn raise_counter(writer: &Writer, kind: ChildKind, key: &ObjectKey) -> Result<()> {
+    match kind {
+        ChildKind::ServiceInstance => {
+            let mut instance = writer.require::<ServiceInstance>(key).await?.object.clone();
+            instance.spec.update_requests = instance.spec.update_requests.saturating_add(1);
+            writer.update(instance).await.map(drop)
+        }
+        ChildKind::ServiceBinding => {
+            let mut binding = writer.require::<ServiceBinding>(key).await?.object.clone();
+            binding.spec.rotation_requests = binding.spec.rotation_requests.saturating_add(1);
+            writer.update(binding).await.map(drop)
+        }
+        ChildKind::Secret | ChildKind::Stack => Ok(()),
+    }
 }
 
 async fn delete_as<K: Rules>(writer: &Writer, stack: &Stack, key: &ObjectKey) -> Result<()> {
@@ -134,9 +169,9 @@ async fn delete_as<K: Rules>(writer: &Writer, stack: &Stack, key: &ObjectKey) ->
     Ok(())
 }
 
-fn about(id: &ChildId, stack: &Stack, error: Error) -> Error {
-    match error.refusal() {
-        Some(how) => Error::refused(how, format!("{} was refused: {error}", id.describe(stack))),
-        None => error,
+fn about(id: &ChildId, stack: &Stack, mut error: Error) -> Error {
+    if let Error::Refused(refusal) = &mut error {
+        refusal.message = format!("{} was refused: {}", id.describe(stack), refusal.message);
     }
+    error
 }

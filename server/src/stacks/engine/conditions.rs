@@ -1,10 +1,15 @@
-//! What a Stack's conditions say.
+//! What a Stack's conditions say. They speak of every plan that it owes and of every child, not of its last run.
 
 use sutler_api::{BlueprintPlan, StackReason};
 
-use super::{inputs::Inputs, teardown::Teardown};
+use super::{
+    decide::shortened,
+    inputs::Inputs,
+    lag::{APPLY_IT, worst_lag},
+    teardown::Teardown,
+};
 use crate::{
-    core::controller::StatusSummary,
+    core::controller::{Activity, StatusSummary},
     stacks::record::{Ending, Run, StackRecord, StepState},
 };
 
@@ -13,74 +18,117 @@ pub fn summary(
     record: &StackRecord,
     teardown: Option<&Teardown>,
 ) -> StatusSummary {
-    use StackReason::*;
+    use StackReason::{ChildrenReady, Deleting, DeletionBlocked};
 
     match teardown {
-        Some(Teardown::Waiting(message)) => {
-            return StatusSummary::reconciling(false, Deleting, message);
-        }
-        Some(Teardown::Blocked(message)) => {
-            return StatusSummary::stalled(false, DeletionBlocked, message);
-        }
+        Some(Teardown::Waiting(message)) => StatusSummary::reconciling(false, Deleting, message),
+        Some(Teardown::Blocked(message)) => StatusSummary::stalled(false, DeletionBlocked, message),
         Some(Teardown::Done) => {
-            return StatusSummary::idle(
-                false,
-                Deleting,
-                "the children are gone; other finalizers remain",
-            );
+            let message = "the children are gone; other finalizers remain";
+            StatusSummary::idle(false, Deleting, message)
         }
-        None => {}
+        None => {
+            let (readiness, about_children) = readiness(inputs, record);
+            let lag = worst_lag(inputs, record);
+            let is_up_to_date = record.is_deployed
+                && !record.owes_a_plan()
+                && lag.is_none()
+                && !inputs.stack().metadata.is_deleting();
+            let mut summary = most_pressing(inputs, record, lag);
+            summary.ready = readiness == ChildrenReady;
+            summary.message = shortened(summary.message);
+            (summary.up_to_date(is_up_to_date)).ready_because(readiness, about_children)
+        }
     }
+}
+
+/// What most needs to be known. The first that applies wins.
+fn most_pressing(
+    inputs: &Inputs,
+    record: &StackRecord,
+    lag: Option<StatusSummary>,
+) -> StatusSummary {
+    use StackReason::*;
+
+    let (idle, stalled) = (StatusSummary::idle, StatusSummary::stalled);
     let metadata = &inputs.stack().metadata;
-    let (readiness, about_children) = readiness(inputs, record);
-    let ready = readiness == ChildrenReady;
-    let (plan, run) = record.newest(inputs.stack()).unzip();
-    let plan = plan.unwrap_or(BlueprintPlan::DEPLOY);
+    if metadata.is_paused() {
+        let message =
+            "the annotation sutler/paused holds plans and deletion back; remove it to go on";
+        return StatusSummary::idle(false, Paused, message);
+    }
+    let mut failures: Vec<_> = record.failures().collect();
+    failures.retain(|(plan, _)| inputs.blueprint().plans.contains_key(*plan));
+    if let Some((plan, run)) = record.running() {
+        let mut message = format!("plan {plan} is running{}", activity(run));
+        message.extend(
+            failures
+                .iter()
+                .map(|(plan, _)| format!("; plan {plan} failed earlier")),
+        );
+        return StatusSummary::reconciling(false, PlanRunning, message);
+    }
+    let (newest, run) = record.newest(inputs.stack()).unzip();
+    let newest = newest.unwrap_or(BlueprintPlan::DEPLOY);
     let ending = run
         .and_then(|run| run.ending.as_ref())
         .map(|(ending, _)| ending);
-    let summary = match (ending, &record.owed_plan) {
-        _ if metadata.is_paused() => StatusSummary::idle(
-            ready,
-            Paused,
-            "the annotation sutler/paused holds plans and deletion back; remove it to go on",
-        ),
-        (None, _) => StatusSummary::reconciling(
-            ready,
+    if let Some(Ending::Failed(why) | Ending::Cancelled(why)) = ending
+        && metadata.is_deleting()
+    {
+        let cure = "trigger it again, or delete with skipCleanup=true";
+        return stalled(
+            false,
+            DeletionBlocked,
+            format!("plan {newest} did not complete: {why}; {cure}"),
+        );
+    }
+
+    let failed = |reason, (plan, why): (&str, &str)| {
+        let other_cure = if record.owes(plan) {
+            ""
+        } else {
+            ", or cancel to dismiss the failure"
+        };
+        let message = format!(
+            "plan {plan} failed at {why}; mend that, then trigger the plan again{other_cure}"
+        );
+        stalled(false, reason, message)
+    };
+    let of_newest = failures.iter().find(|(plan, _)| *plan == newest);
+    if let Some(failure) = of_newest.or(failures.iter().find(|(plan, _)| record.owes(plan))) {
+        return failed(PlanFailed, *failure);
+    }
+    if let Some(plan) = record.next_queued() {
+        return StatusSummary::reconciling(
+            false,
             PlanRunning,
-            format!(
-                "plan {plan} is running{}",
-                run.map(activity).unwrap_or_default()
-            ),
-        ),
-        (Some(Ending::Failed(why) | Ending::Cancelled(why)), _) if metadata.is_deleting() => {
-            let cure = "trigger it again, or delete with skipCleanup=true";
-            StatusSummary::stalled(
-                ready,
-                DeletionBlocked,
-                format!("plan {plan} did not complete: {why}; {cure}"),
-            )
+            format!("plan {plan} is about to start"),
+        );
+    }
+    let owed = record.owed_plans.first().map(String::as_str);
+    let owed = owed.or((!record.is_deployed).then_some(BlueprintPlan::DEPLOY));
+    match (lag, failures.first(), owed) {
+        (Some(lag), ..) if lag.activity == Activity::Stalled => lag,
+        (Some(lag), _, None) if lag.activity == Activity::Reconciling => lag,
+        (None, Some(failure), None) => failed(EarlierFailure, *failure),
+        (_, Some(failure), _) => failed(PlanFailed, *failure),
+        (Some(lag), None, None) => lag,
+        _ if matches!(ending, Some(Ending::Cancelled(_))) && owed.is_none_or(|it| it == newest) => {
+            idle(false, PlanCancelled, format!("plan {newest} was cancelled"))
         }
-        (Some(Ending::Failed(why)), _) => StatusSummary::stalled(
-            ready,
-            PlanFailed,
-            format!("plan {plan} failed at {why}; mend that, then trigger the plan again"),
-        ),
-        (Some(Ending::Cancelled(_)), _) => {
-            StatusSummary::idle(ready, PlanCancelled, format!("plan {plan} was cancelled"))
-        }
-        (Some(_), Some(owed)) => StatusSummary::idle(
-            ready,
+        (.., Some(owed)) => idle(
+            false,
             PlanOwed,
             format!("plan {owed} has not completed; trigger it again"),
         ),
-        (Some(_), None) => {
-            StatusSummary::idle(ready, PlanComplete, format!("plan {plan} is complete"))
-        }
-    };
-    summary
-        .up_to_date(record.owed_plan.is_none() && !metadata.is_deleting())
-        .ready_because(readiness, about_children)
+        _ if ending != Some(&Ending::Complete) => idle(
+            false,
+            PlanCancelled,
+            format!("the failure of plan {newest} was dismissed"),
+        ),
+        _ => idle(false, PlanComplete, format!("plan {newest} is complete")),
+    }
 }
 
 fn readiness(inputs: &Inputs, record: &StackRecord) -> (StackReason, String) {
@@ -94,8 +142,8 @@ fn readiness(inputs: &Inputs, record: &StackRecord) -> (StackReason, String) {
     for id in staying.map(|member| &member.id) {
         let fault = match inputs.children.get(id) {
             Some(child) if child.is_ready => continue,
-            Some(_) => "is not ready",
-            None => "is gone; trigger a plan that applies it to make a new one",
+            Some(_) => "is not ready".to_owned(),
+            None => format!("is gone; {APPLY_IT} to make a new one"),
         };
         return (
             StackReason::ChildNotReady,

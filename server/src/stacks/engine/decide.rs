@@ -8,6 +8,7 @@ use super::{
     inputs::Inputs,
     plan,
     progress::TaskPosition,
+    refresh::{self, Refresh},
     report::{self, RunEvent},
     task::Action,
     teardown,
@@ -33,6 +34,10 @@ pub struct Decision {
 pub struct NextActions {
     /// For the tasks of the running plan.
     pub actions: Vec<(TaskPosition, Action)>,
+    /// The children that must follow new credentials or Secrets.
+    pub refreshes: Vec<Refresh>,
+    /// The queued plan to start.
+    pub plan: Option<String>,
     /// The children that go next, of a Stack that is being deleted.
     pub teardown: Vec<ChildId>,
     /// When a retry, poll or timeout is due.
@@ -53,6 +58,15 @@ pub fn decide(inputs: &Inputs, settings: &Settings) -> Decision {
     });
     let mut next = plan::advance(inputs, &mut record);
     let teardown = teardown::advance(inputs, &mut record, settings, &mut next);
+    let metadata = &inputs.stack().metadata;
+    if teardown.is_none() {
+        refresh::advance(inputs, &mut record, &mut next);
+    }
+    let may_start = !metadata.is_paused() && !metadata.is_deleting();
+    next.plan = record
+        .next_queued()
+        .filter(|_| may_start)
+        .map(str::to_owned);
     let stack = report::reported(inputs, &record, teardown.as_ref());
     Decision {
         events: report::events(inputs.stack(), &stack),

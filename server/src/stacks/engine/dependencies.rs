@@ -5,8 +5,11 @@ use std::collections::{HashMap, HashSet};
 use serde_json::{Value, json};
 use sutler_api::{BlueprintResource, ChildKind};
 
-use super::{inputs::Inputs, progress::TaskPosition, render::reads_in, task::Work};
-use crate::stacks::record::{Health, Task};
+use super::{inputs::Inputs, progress::TaskPosition, task::Work};
+use crate::stacks::{
+    blueprint::analysis::{includes, reads_in},
+    record::{Health, Task},
+};
 
 /// A task of a running step.
 pub struct RunningTask<'a, 'r> {
@@ -111,10 +114,8 @@ impl<'a> Dependencies<'a> {
 
 /// The keys of the resources that `template` reads through one of `variables`. A variable used whole reads all.
 pub fn keys_read<'a>(template: &Value, variables: &[&str], inputs: &'a Inputs) -> Vec<&'a str> {
-    let mut reads = reads_in(template);
-    reads.retain(|read| variables.contains(&read.variable.as_str()));
-    let is_read =
-        |key: &&str| (reads.iter()).any(|it| it.field.as_deref().is_none_or(|it| it == *key));
+    let reads = reads_in(template);
+    let is_read = |key: &&str| variables.iter().any(|it| includes(&reads, it, key));
     let keys = inputs.blueprint().resources.keys().map(String::as_str);
     keys.filter(is_read).collect()
 }

@@ -1,12 +1,15 @@
 //! Everything that a decision about a Stack rests on, read in one transaction.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-use sutler_api::{Blueprint, BlueprintSpec, Kind, Stack, Timestamp};
+use sutler_api::{Blueprint, BlueprintSpec, ChildKind, Kind, Stack, Timestamp};
 
 use crate::{
     core::objects::{Stored, Txn},
-    stacks::record::{Child, ChildId},
+    stacks::record::{Child, ChildId, Digest},
     support::error::Result,
 };
 
@@ -70,6 +73,28 @@ impl Inputs {
     /// Whether the Blueprint no longer lists it.
     pub fn is_retained(&self, id: &ChildId) -> bool {
         self.id_of(&id.key).as_ref() != Some(id)
+    }
+
+    /// The child bindings that exist under these keys.
+    pub fn bindings<'a>(
+        &'a self,
+        keys: &'a BTreeSet<String>,
+    ) -> impl Iterator<Item = (&'a str, &'a Child)> {
+        (self.children.iter())
+            .filter(|(id, _)| id.kind == ChildKind::ServiceBinding && keys.contains(&id.key))
+            .map(|(id, child)| (id.key.as_str(), child))
+    }
+
+    pub fn credentials_digest(&self, keys: &BTreeSet<String>) -> Digest {
+        let credentials =
+            (self.bindings(keys)).filter_map(|(key, it)| Some((key, it.credentials.clone()?)));
+        Digest::of(&credentials.collect())
+    }
+
+    pub fn credential_ids(&self, keys: &BTreeSet<String>) -> BTreeSet<String> {
+        (self.bindings(keys))
+            .filter_map(|(_, it)| it.credentials_id.clone())
+            .collect()
     }
 
     pub fn describe(&self, id: &ChildId) -> String {

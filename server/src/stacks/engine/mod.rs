@@ -4,7 +4,7 @@
 //! `Inputs`, lets `decide` say what is due, does that, and notes the outcome in the record. All progress
 //! is in the record, so a restart and a wake-up take the same path.
 //!
-//! Only `controller`, `calls_in_flight`, `children`, `actions`, `preview` and `Inputs::load` do I/O.
+//! Only `controller`, `executor`, `calls_in_flight`, `children`, `actions`, `preview` and `Inputs::load` do I/O.
 
 mod actions;
 mod call;
@@ -14,10 +14,13 @@ mod conditions;
 mod controller;
 mod decide;
 mod dependencies;
+mod executor;
 mod inputs;
+mod lag;
 mod plan;
 mod preview;
 mod progress;
+mod refresh;
 mod render;
 mod report;
 mod task;
@@ -27,4 +30,4 @@ mod tests;
 
 pub use actions::{cancel, trigger};
 pub use controller::StackController;
-pub use preview::preview;
+pub use preview::{check_dry_run, preview};

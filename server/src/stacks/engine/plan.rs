@@ -38,7 +38,10 @@ pub fn advance(inputs: &Inputs, record: &mut StackRecord) -> NextActions {
         }
         next = NextActions::default();
     };
-    record.end(ending, inputs.now);
+    match ending {
+        Ending::Complete => record.complete(inputs.blueprint(), inputs.now),
+        ending => record.end(ending, inputs.now),
+    }
     NextActions::default()
 }
 

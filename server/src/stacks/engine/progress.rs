@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// One task in one run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct TaskPosition {
     /// The generation that asked for the run.
     pub generation: u64,
@@ -119,10 +119,14 @@ impl Progress {
     pub fn note_children(&self, record: &mut StackRecord) {
         match self {
             Self::Written(members) => {
-                record
-                    .children
-                    .retain(|held| members.iter().all(|it| it.id != held.id));
-                record.children.extend_from_slice(members);
+                for member in members {
+                    let mut member = member.clone();
+                    // Its broker has the old credentials until the write has been carried out.
+                    for held in record.children.extract_if(.., |held| held.id == member.id) {
+                        member.credential_ids.extend(held.credential_ids);
+                    }
+                    record.children.push(member);
+                }
                 record
                     .children
                     .sort_by(|left, right| left.id.cmp(&right.id));

@@ -3,13 +3,17 @@
 use std::{cell::OnceCell, collections::BTreeSet};
 
 use serde_json::{Value, json};
-use sutler_api::{BlueprintResource, BlueprintSpec, ChildKind, JsonObject, ToggleTask};
+use sutler_api::{BlueprintResource, BlueprintSpec, ChildKind, JsonObject, Stack, ToggleTask};
 
 use super::inputs::{DEEPEST_NESTING, Inputs};
 use crate::{
+    core::admission::spec_fields::is_bookkeeping,
     osb,
-    stacks::record::{ChildId, Member},
-    support::expression::{Read, Template, Variables, as_text, render_json, visit_strings},
+    stacks::{
+        blueprint::analysis::{content_of, includes, keys_applied, reads_in},
+        record::{Child, ChildId, Digest, LastWrite, Member, SecretTemplate},
+    },
+    support::expression::{Variables, as_text, render_json, visit_strings},
 };
 
 /// A child as its template says it should be.
@@ -17,6 +21,25 @@ pub struct Rendered {
     pub member: Member,
     /// `metadata`, and `spec` or `values`.
     pub body: Value,
+    /// The children that it refers to. It is not written while a stranger has the name of one.
+    pub siblings: Vec<ChildId>,
+}
+
+impl Rendered {
+    /// Its member, now that it has been stored as `child`.
+    pub fn written_as(&self, child: &Child) -> Member {
+        let paths = match self.body["spec"].as_object() {
+            Some(spec) => (spec.keys().filter(|field| !is_bookkeeping(field)))
+                .map(|field| format!("spec.{field}"))
+                .collect(),
+            None => vec!["values".to_owned()],
+        };
+        let mut member = self.member.clone();
+        member.last_write.get_or_insert_default().fields = (paths.into_iter())
+            .map(|path| (path.clone(), Digest::of(&child.field(&path))))
+            .collect();
+        member
+    }
 }
 
 /// Renders templates. The variables are built on first use, since most passes only wait.
@@ -72,21 +95,8 @@ impl<'a> Renderer<'a> {
 
     pub fn child(&self, id: ChildId, resource: &BlueprintResource) -> Result<Rendered, String> {
         let path = format!("resources.{}", id.key);
-        let (field, template, names) = match id.kind {
-            ChildKind::Secret => (
-                "values",
-                resource.secret_values().1,
-                BlueprintSpec::SECRET_VARIABLES,
-            ),
-            _ => (
-                "spec",
-                resource.spec.clone().into(),
-                BlueprintSpec::VARIABLES,
-            ),
-        };
-        let content = self
-            .json(&template, &format!("{path}.{field}"), names)?
-            .unwrap_or_default();
+        let (field, template) = content_of(resource);
+        let content = self.content(&id, field, &template)?;
         if id.kind == ChildKind::Stack {
             self.check_nesting(&id, content["blueprint"].as_str().unwrap_or_default())?;
         }
@@ -107,14 +117,165 @@ impl<'a> Renderer<'a> {
             );
         }
         let needs = self.siblings_needed(resource, &content, &id.key);
+        let is_made = |key: &&String| {
+            let mut applied = self
+                .inputs
+                .blueprint()
+                .tasks
+                .values()
+                .flat_map(keys_applied);
+            applied.any(|it| it == *key)
+        };
+        let siblings = needs
+            .iter()
+            .filter(is_made)
+            .filter_map(|key| self.inputs.id_of(key))
+            .collect();
+        let secret_template = self.secret_template(&template);
+        let bindings = secret_template.as_ref().map(|it| &it.bindings);
+        let member = Member {
+            id,
+            needs,
+            is_leaving: false,
+            credential_ids: bindings
+                .map(|it| self.inputs.credential_ids(it))
+                .unwrap_or_default(),
+            sources: BTreeSet::new(),
+            refused_refresh: None,
+            last_write: Some(LastWrite {
+                inputs: self.inputs_digest(&template),
+                content: Digest::of(&content),
+                secret_template,
+                ..LastWrite::default()
+            }),
+        };
         Ok(Rendered {
-            member: Member {
-                id,
-                needs,
-                is_leaving: false,
-            },
+            member,
             body: json!({"metadata": metadata, field: content}),
+            siblings,
         })
+    }
+
+    /// The Secret as its last write would have made it from the credentials of now.
+    pub fn secret_again(
+        &self,
+        member: &Member,
+        template: &SecretTemplate,
+    ) -> Result<Rendered, String> {
+        let resources =
+            (self.inputs.children.iter()).map(|(id, child)| (&id.key, child.public.clone()));
+        let variables = with_params(Variables::default(), template.params.clone())
+            .with("names", &template.names.clone().into())
+            .with("stack", &template.stack.clone().into())
+            .with("resources", &resources.collect())
+            .with("credentials", &self.credentials());
+        let path = format!("resources.{}.values", member.id.key);
+        let values = render_json(
+            &template.values,
+            &path,
+            BlueprintSpec::SECRET_VARIABLES,
+            &variables,
+        )
+        .map_err(|(path, error)| format!("{path}: {error}"))?
+        .unwrap_or_default();
+        let mut member = member.clone();
+        (member.credential_ids).extend(self.inputs.credential_ids(&template.bindings));
+        member.refused_refresh = None;
+        let last_write = member.last_write.get_or_insert_default();
+        last_write.content = Digest::of(&values);
+        last_write.secret_template = Some(SecretTemplate {
+            credentials: self.inputs.credentials_digest(&template.bindings),
+            ..template.clone()
+        });
+        Ok(Rendered {
+            member,
+            body: json!({"values": values}),
+            siblings: Vec::new(),
+        })
+    }
+
+    /// Whether its template or parameters have changed since `last_write`, and would now give something else.
+    pub fn would_change(&self, id: &ChildId, last_write: &LastWrite) -> bool {
+        self.inputs
+            .blueprint()
+            .resources
+            .get(&id.key)
+            .is_some_and(|resource| {
+                let (field, template) = content_of(resource);
+                self.inputs_digest(&template) != last_write.inputs
+                    && !(self.content(id, field, &template))
+                        .is_ok_and(|it| Digest::of(&it) == last_write.content)
+            })
+    }
+
+    fn content(&self, id: &ChildId, field: &str, template: &Value) -> Result<Value, String> {
+        let names = match id.kind {
+            ChildKind::Secret => BlueprintSpec::SECRET_VARIABLES,
+            _ => BlueprintSpec::VARIABLES,
+        };
+        let path = format!("resources.{}.{field}", id.key);
+        Ok(self.json(template, &path, names)?.unwrap_or_default())
+    }
+
+    fn inputs_digest(&self, template: &Value) -> Digest {
+        Digest::of(&json!([template, self.params_read_by(template)]))
+    }
+
+    /// None unless the template reads credentials.
+    fn secret_template(&self, template: &Value) -> Option<SecretTemplate> {
+        let reads = reads_in(template);
+        let resources = self.inputs.blueprint().resources.iter();
+        let bindings: BTreeSet<_> = resources
+            .filter(|(key, it)| {
+                it.kind == Some(ChildKind::ServiceBinding) && includes(&reads, "credentials", key)
+            })
+            .map(|(key, _)| key.clone())
+            .collect();
+        (!bindings.is_empty()).then(|| SecretTemplate {
+            values: template.clone(),
+            params: self.params_read_by(template),
+            names: self.names(|key| includes(&reads, "names", key)),
+            stack: self.about_stack(),
+            credentials: self.inputs.credentials_digest(&bindings),
+            bindings,
+        })
+    }
+
+    fn params_read_by(&self, template: &Value) -> JsonObject {
+        let reads = reads_in(template);
+        self.params(|name| includes(&reads, "params", name))
+    }
+
+    /// An unset one is null.
+    fn params(&self, is_wanted: impl Fn(&str) -> bool) -> JsonObject {
+        let (stack, declared) = (self.inputs.stack(), &self.inputs.blueprint().parameters);
+        (declared.iter().filter(|it| is_wanted(&it.name)))
+            .map(|it| (it.name.clone(), json!(stack.spec.effective(it))))
+            .collect()
+    }
+
+    fn names(&self, is_wanted: impl Fn(&str) -> bool) -> JsonObject {
+        let keys = self.inputs.blueprint().resources.keys();
+        (keys
+            .filter(|key| is_wanted(key))
+            .filter_map(|key| self.inputs.id_of(key)))
+        .map(|id| (id.key.clone(), id.key_in(self.inputs.stack()).name.into()))
+        .collect()
+    }
+
+    fn about_stack(&self) -> JsonObject {
+        let Stack { metadata, spec, .. } = self.inputs.stack();
+        let values = [
+            metadata.name.as_str(),
+            &metadata.namespace,
+            &metadata.uid,
+            &spec.blueprint,
+            &self.inputs.blueprint().version,
+            spec.plan_execution.plan_name.as_deref().unwrap_or_default(),
+        ];
+        (BlueprintSpec::STACK_FIELDS.into_iter().zip(values))
+            .map(|(field, value)| (field.to_owned(), value.into()))
+            .collect()
     }
 
     fn check_nesting(&self, id: &ChildId, blueprint: &str) -> Result<(), String> {
@@ -155,60 +316,32 @@ impl<'a> Renderer<'a> {
     }
 
     fn variables(&self, from_users: fn(&Value) -> Value) -> Variables {
-        let inputs = self.inputs;
-        let (stack, blueprint) = (inputs.stack(), inputs.blueprint());
-        let (mut variables, mut params) = (Variables::default(), JsonObject::new());
-        for parameter in &blueprint.parameters {
-            match stack.spec.effective(parameter) {
-                Some(value) => drop(params.insert(parameter.name.clone(), from_users(value))),
-                None => variables = variables.with_unset("params", &parameter.name),
-            }
-        }
-        let ids = || {
-            blueprint
-                .resources
-                .keys()
-                .filter_map(|key| inputs.id_of(key))
-        };
-        let names = ids().map(|id| (id.key.clone(), id.key_in(stack).name));
-        let resources = ids().filter_map(|id| {
-            let mut object = inputs.children.get(&id)?.public.clone();
+        let mut params = self.params(|_| true);
+        params
+            .values_mut()
+            .for_each(|value| *value = from_users(value));
+        let resources = self.inputs.blueprint().resources.keys().filter_map(|key| {
+            let mut object = self.inputs.child(key)?.public.clone();
             if let Some(spec) = object.get_mut("spec") {
                 *spec = from_users(spec);
             }
-            Some((id.key, object))
+            Some((key, object))
         });
-        let about_stack = BlueprintSpec::STACK_FIELDS.into_iter().zip([
-            stack.metadata.name.as_str(),
-            &stack.metadata.namespace,
-            &stack.metadata.uid,
-            &stack.spec.blueprint,
-            &blueprint.version,
-            stack
-                .spec
-                .plan_execution
-                .plan_name
-                .as_deref()
-                .unwrap_or_default(),
-        ]);
-        variables
-            .with("params", &params.into())
-            .with("names", &names.collect())
-            .with("stack", &about_stack.collect())
+        with_params(Variables::default(), params)
+            .with("names", &self.names(|_| true).into())
+            .with("stack", &self.about_stack().into())
             .with("resources", &resources.collect())
             .with("credentials", &self.credentials())
     }
 }
 
-/// What the expressions within `template` read.
-pub fn reads_in(template: &Value) -> Vec<Read> {
-    let mut reads = Vec::new();
-    visit_strings(template, "", &mut |_, source| {
-        if let Ok(template) = Template::compile(source, BlueprintSpec::SECRET_VARIABLES) {
-            reads.extend(template.reads().cloned());
-        }
-    });
-    reads
+/// A null among `params` is an unset parameter.
+fn with_params(mut variables: Variables, mut params: JsonObject) -> Variables {
+    for (name, _) in params.iter().filter(|(_, value)| value.is_null()) {
+        variables = variables.with_unset("params", name);
+    }
+    params.retain(|_, value| !value.is_null());
+    variables.with("params", &params.into())
 }
 
 fn percent_encoded(value: &Value) -> Value {

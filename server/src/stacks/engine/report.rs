@@ -49,13 +49,8 @@ fn plan_status(run: &Run) -> PlanStatus {
         .iter()
         .map(|phase| phase_status(phase, run.ending.is_some()))
         .collect();
-    let has_started = run
-        .phases
-        .iter()
-        .flat_map(|it| &it.steps)
-        .any(|it| it.state != StepState::Pending);
     let (status, message) = match run.ending.as_ref().map(|(ending, _)| ending) {
-        None if has_started => (RunStatus::InProgress, ""),
+        None if run.has_started() => (RunStatus::InProgress, ""),
         None => (RunStatus::Pending, ""),
         Some(Ending::Complete) => (RunStatus::Complete, ""),
         Some(Ending::Failed(why)) => (RunStatus::FatalError, why.as_str()),

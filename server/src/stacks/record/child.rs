@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 use sutler_api::{
-    ChildKind, Condition, JsonObject, Kind, ObjectKey, ObjectMeta, Reason, ServiceBinding,
+    ChildKind, Condition, JsonObject, Kind, ObjectKey, ObjectMeta, Reason, Secret, ServiceBinding,
     StackReason,
 };
 
+use super::sources::{self, Sources};
 use crate::{core::objects::Txn, support::error::Result};
 
 /// Evaluates `$body` with `$K` standing for the type of a `ChildKind`.
@@ -55,9 +56,22 @@ pub struct Child {
     pub health: Health,
     /// A binding's, as the broker gave them.
     pub credentials: Option<JsonObject>,
+    /// The broker's id for them.
+    pub credentials_id: Option<String>,
+    /// A Secret's.
+    pub values: Option<JsonObject>,
+    pub sources: Sources,
 }
 
 impl Child {
+    /// The value of `values`, or of a field such as `spec.plan`.
+    pub fn field(&self, path: &str) -> Value {
+        match path.strip_prefix("spec.") {
+            Some(field) => self.public["spec"][field].clone(),
+            None => json!(self.values),
+        }
+    }
+
     pub fn of<K: Kind>(object: &K) -> Self {
         let metadata = object.metadata().clone();
         let Some(progress) = object.progress() else {
@@ -67,6 +81,9 @@ impl Child {
                 is_settled: true,
                 health: Health::Current,
                 credentials: None,
+                credentials_id: None,
+                values: None,
+                sources: Sources::default(),
                 metadata,
             };
         };
@@ -88,19 +105,38 @@ impl Child {
             is_settled: progress.is_settled(metadata.generation),
             health,
             credentials: None,
+            credentials_id: None,
+            values: None,
+            sources: Sources::default(),
             metadata,
         }
     }
 }
 
 impl Txn {
-    pub(super) async fn child(&self, kind: ChildKind, key: &ObjectKey) -> Result<Option<Child>> {
-        let mut child =
+    /// The object at `key`, whoever owns it.
+    pub async fn child(&self, kind: ChildKind, key: &ObjectKey) -> Result<Option<Child>> {
+        let child =
             with_kind!(kind, K => self.get::<K>(key).await?.map(|it| Child::of(&it.object)));
-        if let (ChildKind::ServiceBinding, Some(child)) = (kind, &mut child) {
-            let binding = self.require::<ServiceBinding>(key).await?;
-            child.credentials = binding.record.credentials().cloned();
+        let Some(mut child) = child else {
+            return Ok(None);
+        };
+        match kind {
+            ChildKind::Secret => {
+                child.values = Some(self.require::<Secret>(key).await?.object.values.clone());
+            }
+            ChildKind::ServiceInstance => {
+                child.sources = sources::of_instance(self, &*self.require(key).await?).await?;
+            }
+            ChildKind::ServiceBinding => {
+                let binding = self.require::<ServiceBinding>(key).await?;
+                let issued = binding.record.bound().map(|bound| &bound.issued);
+                child.credentials = issued.map(|it| it.credentials.clone());
+                child.credentials_id = issued.map(|it| it.target.id().to_owned());
+                child.sources = sources::of_binding(self, &binding).await?;
+            }
+            ChildKind::Stack => {}
         }
-        Ok(child)
+        Ok(Some(child))
     }
 }

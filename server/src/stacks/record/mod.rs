@@ -1,24 +1,29 @@
 //! How a Stack is kept: its runs and its children, in a private record that status only mirrors.
 
 mod child;
+mod member;
 mod run;
+mod sources;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
-use serde::{Deserialize, Serialize};
-use sutler_api::{Blueprint, BlueprintPlan, ChildKind, Kind, ObjectKey, Stack, Timestamp};
+use serde::{Deserialize, Deserializer, Serialize};
+use sutler_api::{Blueprint, BlueprintPlan, BlueprintSpec, ObjectKey, Stack, Timestamp};
 use sutler_store::Term;
 
 pub(crate) use child::with_kind;
 pub use child::{Child, Health};
+pub use member::{ChildId, Digest, LastWrite, Member, RefusedRefresh, SecretTemplate};
 pub use run::{Ending, Phase, Run, Step, StepState, Task};
+pub use sources::Delivery;
 
-use super::blueprint::record::users;
+use super::blueprint::{analysis::does_the_work_of, record::users};
 use crate::{
     core::objects::{Index, Persist, Stored, Txn},
+    services::binding::record::credential_users,
     support::error::Result,
 };
 
@@ -28,50 +33,25 @@ impl Persist for Stack {
     type Record = StackRecord;
 
     fn index_terms(&self, record: &StackRecord) -> Vec<Term> {
-        let names: BTreeSet<_> = record
-            .children
-            .iter()
-            .map(|it| it.id.key_in(self))
-            .collect();
-        (names.iter().map(parents))
-            .chain([users(&self.spec.blueprint)])
-            .collect()
+        let mut terms = BTreeSet::from([users(&self.spec.blueprint)]);
+        for member in &record.children {
+            let key = member.id.key_in(self);
+            terms.extend(
+                member
+                    .sources
+                    .iter()
+                    .map(|name| parents(&key.sibling(name))),
+            );
+            terms.extend(member.credential_ids.iter().map(|id| credential_users(id)));
+            terms.insert(parents(&key));
+        }
+        terms.into_iter().collect()
     }
 }
 
-/// Leads to the Stacks that have a child of this name, and so must wake when it changes.
+/// Leads to the Stacks that have or follow an object of this name, and so must wake when it changes.
 pub fn parents(child: &ObjectKey) -> Term {
     STACK_CHILDREN.term(&[&child.namespace, &child.name])
-}
-
-/// Names a child within its Stack. A new version may give a key to another kind, so the key alone will not do.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct ChildId {
-    pub kind: ChildKind,
-    pub key: String,
-}
-
-impl ChildId {
-    pub fn key_in(&self, stack: &Stack) -> ObjectKey {
-        stack
-            .key()
-            .sibling(format!("{}-{}", stack.metadata.name, self.key))
-    }
-
-    /// Such as `ServiceInstance eu-db`.
-    pub fn describe(&self, stack: &Stack) -> String {
-        format!("{} {}", self.kind.info().kind, self.key_in(stack).name)
-    }
-}
-
-/// A child that the Stack has written.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Member {
-    pub id: ChildId,
-    /// The keys of the children that it was made from, and that are deleted after it.
-    pub needs: BTreeSet<String>,
-    /// The Stack itself asked for its deletion, so its absence is no fault.
-    pub is_leaving: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -81,12 +61,32 @@ pub struct StackRecord {
     pub runs: BTreeMap<String, Run>,
     /// Whether `deploy` has ever completed.
     pub is_deployed: bool,
-    /// The plan that the last create, parameter change or upgrade called for, until it completes.
-    pub owed_plan: Option<String>,
+    /// The plans that a create, parameter change or upgrade called for, oldest first, each until its work is done.
+    #[serde(alias = "owed_plan", deserialize_with = "one_or_many")]
+    pub owed_plans: Vec<String>,
+    /// The further plans that a write called for. Each starts by itself once no plan is running or owed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub queued_plans: Vec<String>,
+    /// The spec comes from a rollback, so nested Stacks may go back too.
+    pub is_rolled_back: bool,
     pub children: Vec<Member>,
     /// Why admission refused to delete a child, when the Stack's deletion last tried.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub teardown_refusal: Option<String>,
+}
+
+/// Format 1 kept one owed plan, or null.
+fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Plans {
+        Many(Vec<String>),
+        One(Option<String>),
+    }
+    Ok(match Plans::deserialize(deserializer)? {
+        Plans::Many(plans) => plans,
+        Plans::One(plan) => Vec::from_iter(plan),
+    })
 }
 
 impl StackRecord {
@@ -111,18 +111,67 @@ impl StackRecord {
         let displaced = Ending::Cancelled(format!("displaced by plan {plan}"));
         self.end(displaced, run.started_at);
         self.runs.insert(plan.to_owned(), run);
+        if self.queued_plans.iter().any(|queued| queued == plan) {
+            self.queued_plans.retain(|queued| queued != plan);
+            self.owe(plan);
+        }
     }
 
     /// Ends the running plan, if there is one.
     pub fn end(&mut self, ending: Ending, now: Timestamp) {
-        let Some((plan, run)) = self.runs.iter_mut().find(|(_, run)| run.ending.is_none()) else {
+        if let Some(run) = self.running_mut() {
+            run.ending = Some((ending, now));
+        }
+    }
+
+    /// Ends the running plan as complete. That settles every plan, owed or failed, whose work it has done.
+    pub fn complete(&mut self, blueprint: &BlueprintSpec, now: Timestamp) {
+        let Some(plan) = self.running().map(|(plan, _)| plan.to_owned()) else {
             return;
         };
-        if ending == Ending::Complete {
-            self.is_deployed |= plan == BlueprintPlan::DEPLOY;
-            self.owed_plan.take_if(|owed| owed == plan);
+        self.end(Ending::Complete, now);
+        self.is_deployed |= plan == BlueprintPlan::DEPLOY;
+        let is_deployed = self.is_deployed;
+        self.settle(|other| {
+            (is_deployed || other != BlueprintPlan::DEPLOY)
+                && does_the_work_of(blueprint, &plan, other)
+        });
+    }
+
+    /// Stops owing the plans that `is_settled` picks, and stops reporting their failures.
+    pub fn settle(&mut self, is_settled: impl Fn(&str) -> bool) {
+        self.owed_plans.retain(|plan| !is_settled(plan));
+        for (plan, run) in &mut self.runs {
+            run.is_failure_settled |= run.failure().is_some() && is_settled(plan);
         }
-        run.ending = Some((ending, now));
+    }
+
+    pub fn owe(&mut self, plan: &str) {
+        if !self.owes(plan) {
+            self.owed_plans.push(plan.to_owned());
+        }
+    }
+
+    pub fn owes(&self, plan: &str) -> bool {
+        self.owed_plans.iter().any(|owed| owed == plan)
+    }
+
+    pub fn owes_a_plan(&self) -> bool {
+        !(self.owed_plans.is_empty() && self.queued_plans.is_empty())
+    }
+
+    /// The queued plan whose turn it is.
+    pub fn next_queued(&self) -> Option<&str> {
+        let is_free = self.running().is_none() && self.owed_plans.is_empty();
+        self.queued_plans
+            .first()
+            .filter(|_| is_free)
+            .map(String::as_str)
+    }
+
+    /// Each plan that failed and whose work is still undone, with the reason.
+    pub fn failures(&self) -> impl Iterator<Item = (&str, &str)> {
+        (self.runs.iter()).filter_map(|(plan, run)| Some((plan.as_str(), run.failure()?)))
     }
 
     /// Whether a `cleanup` that has neither completed nor been skipped keeps the children from being deleted.
@@ -152,5 +201,23 @@ impl Txn {
             );
         }
         Ok(children)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn the_one_owed_plan_of_format_1_is_still_owed() {
+        for (stored, owed) in [
+            (json!({"owed_plan": "resize"}), &["resize"][..]),
+            (json!({"owed_plan": null}), &[]),
+            (json!({"owed_plans": ["a", "b"]}), &["a", "b"]),
+        ] {
+            assert_eq!(from_value::<StackRecord>(stored).unwrap().owed_plans, owed);
+        }
     }
 }

@@ -17,6 +17,9 @@ pub struct Run {
     pub started_at: Timestamp,
     pub ending: Option<(Ending, Timestamp)>,
     pub phases: Vec<Phase>,
+    /// It failed, but another plan has done its work since, or a person has dismissed it.
+    #[serde(default)]
+    pub is_failure_settled: bool,
 }
 
 impl Run {
@@ -43,6 +46,20 @@ impl Run {
             started_at: now,
             ending: None,
             phases: phases.collect(),
+            is_failure_settled: false,
+        }
+    }
+
+    pub fn has_started(&self) -> bool {
+        let mut steps = self.phases.iter().flat_map(|phase| &phase.steps);
+        steps.any(|step| step.state != StepState::Pending)
+    }
+
+    /// Why it failed, for as long as that matters.
+    pub fn failure(&self) -> Option<&str> {
+        match &self.ending {
+            Some((Ending::Failed(why), _)) if !self.is_failure_settled => Some(why),
+            _ => None,
         }
     }
 }

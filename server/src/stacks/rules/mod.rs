@@ -4,7 +4,7 @@
 //! and it keeps the name of whoever asked for it. Status is left to the plan engine.
 
 mod deletion;
-mod parameters;
+pub(super) mod parameters;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -19,10 +19,13 @@ use self::{
     parameters::Version,
     table::{Present, Request, Start},
 };
-use super::record::Run;
+use super::{
+    engine,
+    record::{ChildId, Run},
+};
 use crate::{
     core::{
-        admission::{DeleteOptions, Rules, Verb, Write},
+        admission::{DeleteOptions, Outcome, Rules, Verb, Write, Writer},
         objects::Stored,
     },
     support::error::{Error, Refused, Result},
@@ -70,11 +73,14 @@ impl Rules for Stack {
         if let Some(start) = admitted.start {
             start_run(write, &blueprint.object.spec)?;
             if start == Start::ForChange {
-                let plan = &write.new.object.spec.plan_execution.plan_name;
-                write.new.record.owed_plan.clone_from(plan);
+                owe_the_run(write, &blueprint.object.spec, admitted.queued);
             }
         }
         Ok(())
+    }
+
+    async fn check_dry_run(writer: &Writer, outcome: &Outcome<Self>) -> Result<()> {
+        engine::check_dry_run(writer, outcome.stored.clone()).await
     }
 
     async fn check_deletion(write: &mut Write<Self>, options: DeleteOptions) -> Result<()> {
@@ -150,4 +156,44 @@ fn start_run(write: &mut Write<Stack>, blueprint: &BlueprintSpec) -> Result<()> 
         ),
     );
     Ok(())
+}
+
+/// Notes that a change called for the run that has just started, and for `queued` after it.
+fn owe_the_run(write: &mut Write<Stack>, blueprint: &BlueprintSpec, queued: Vec<String>) {
+    let Stored { object, record, .. } = &mut write.new;
+    let is_rollback = write.verb == Verb::Rollback;
+    record.is_rolled_back = is_rollback || record.is_rolled_back && record.owes_a_plan();
+    // What a plan that this version lacks left undone still shows in the children.
+    record.settle(|plan| !blueprint.plans.contains_key(plan));
+    (record.queued_plans)
+        .retain(|plan| blueprint.plans.contains_key(plan) && !queued.contains(plan));
+    record.owe(
+        object
+            .spec
+            .plan_execution
+            .plan_name
+            .as_deref()
+            .unwrap_or_default(),
+    );
+    // One that is owed already has failed, and is queued to be tried again.
+    record.owed_plans.retain(|plan| !queued.contains(plan));
+    record.queued_plans.extend(queued);
+    if is_rollback {
+        let is_listed = |id: &ChildId| {
+            blueprint
+                .resources
+                .get(&id.key)
+                .is_some_and(|it| it.kind == Some(id.kind))
+        };
+        let kept = record
+            .children
+            .iter()
+            .filter(|it| !it.is_leaving && !is_listed(&it.id));
+        write.warnings.extend(kept.map(|it| {
+            format!(
+                "{} is not in that generation's Blueprint, but a rollback keeps it",
+                it.id.describe(object)
+            )
+        }));
+    }
 }

@@ -5,11 +5,15 @@
 use std::collections::BTreeMap;
 
 use sutler_api::{
-    BlueprintPlan, BlueprintSpec, CauseReason, Faults, PlanExecution, StackSpec, nearest,
+    BlueprintParameter, BlueprintPlan, BlueprintSpec, CauseReason, Faults, PlanExecution,
+    StackSpec, nearest,
 };
 
 use super::parameters::{self, Version};
-use crate::support::error::{Error, Refused, Result, refuse_faults};
+use crate::{
+    stacks::blueprint::analysis::{does_the_work_of, includes, pieces_of},
+    support::error::{Error, Refused, Result, refuse_faults},
+};
 
 const BLUEPRINT: &str = "spec.blueprint";
 const PARAMETERS: &str = "spec.parameters";
@@ -46,6 +50,8 @@ pub struct Admitted {
     /// To be stored. Its `planExecution` names the run.
     pub spec: StackSpec,
     pub start: Option<Start>,
+    /// The plans that must follow it.
+    pub queued: Vec<String>,
 }
 
 pub fn admit(request: &Request<'_>) -> Result<Admitted> {
@@ -87,6 +93,7 @@ pub fn admit(request: &Request<'_>) -> Result<Admitted> {
                 ..spec.clone()
             },
             start: Some(start),
+            queued: Vec::new(),
         })
     };
     let Some(Present {
@@ -100,12 +107,7 @@ pub fn admit(request: &Request<'_>) -> Result<Admitted> {
     };
 
     let is_upgrade = old.spec.blueprint != spec.blueprint;
-    // Going back is an upgrade whatever parameters change with it.
-    let changed = if is_upgrade && is_rollback {
-        Vec::new()
-    } else {
-        parameters::changed(old, new)
-    };
+    let changed = parameters::changed(old, new);
     let triggers: BTreeMap<&str, &str> = (changed.iter())
         .filter_map(|it| Some((it.trigger.as_deref()?, it.name.as_str())))
         .collect();
@@ -138,7 +140,8 @@ pub fn admit(request: &Request<'_>) -> Result<Admitted> {
             ),
         );
     }
-    if triggers.len() > 1 {
+    // What several writes did, one rollback may undo.
+    if triggers.len() > 1 && !is_rollback {
         let each: Vec<_> = triggers
             .iter()
             .map(|(plan, name)| format!("{name} triggers plan {plan:?}"))
@@ -152,7 +155,7 @@ pub fn admit(request: &Request<'_>) -> Result<Admitted> {
         .first_key_value()
         .map(|(plan, name)| (*plan, *name));
     if let Some((plan, name)) =
-        trigger.filter(|(plan, _)| is_upgrade && *plan != BlueprintPlan::DEPLOY)
+        trigger.filter(|(plan, _)| is_upgrade && !is_rollback && *plan != BlueprintPlan::DEPLOY)
     {
         return invalid(
             &format!("{PARAMETERS}.{name}"),
@@ -187,7 +190,15 @@ pub fn admit(request: &Request<'_>) -> Result<Admitted> {
         return Err(Error::conflict(field, CauseReason::PlanRunning, message));
     }
     match plan {
-        Some(plan) if is_change => run(plan, Start::ForChange),
+        Some(plan) if is_change => Ok(Admitted {
+            queued: plans_left_out(
+                blueprint,
+                plan,
+                &changed,
+                first_of(&[BlueprintPlan::UPDATE]),
+            ),
+            ..run(plan, Start::ForChange)?
+        }),
         Some(plan) => run(plan, Start::OnRequest),
         None => {
             let plan_execution = old.spec.plan_execution.clone();
@@ -197,9 +208,42 @@ pub fn admit(request: &Request<'_>) -> Result<Admitted> {
                     ..spec.clone()
                 },
                 start: None,
+                queued: Vec::new(),
             })
         }
     }
+}
+
+/// The plans of the changed parameters that `started` does not put in force. `fallback` is for those with no trigger.
+fn plans_left_out(
+    blueprint: &BlueprintSpec,
+    started: &str,
+    changed: &[&BlueprintParameter],
+    fallback: &str,
+) -> Vec<String> {
+    let done = pieces_of(blueprint, started);
+    let mut by_plan: BTreeMap<&str, Vec<&BlueprintParameter>> = BTreeMap::new();
+    for parameter in changed {
+        let plan = parameter.trigger.as_deref().unwrap_or(fallback);
+        by_plan.entry(plan).or_default().push(parameter);
+    }
+    by_plan.retain(|plan, parameters| {
+        let pieces = pieces_of(blueprint, plan).into_iter();
+        let pieces: Vec<_> = pieces.map(|it| (it, it.reads(blueprint))).collect();
+        let is_left_out = |parameter: &&BlueprintParameter| {
+            let mut readers = pieces
+                .iter()
+                .filter(|(_, reads)| includes(reads, "params", &parameter.name))
+                .peekable();
+            // A trigger that reads nothing of its parameter is named for what else it does.
+            readers.peek().is_none()
+                && parameter.trigger.is_some()
+                && !does_the_work_of(blueprint, started, plan)
+                || readers.any(|(piece, _)| !done.contains(piece))
+        };
+        *plan != started && parameters.iter().any(is_left_out)
+    });
+    by_plan.into_keys().map(str::to_owned).collect()
 }
 
 /// The plan that a write asks for by changing `planName` to a name, or by giving another `uid`.

@@ -11,7 +11,7 @@ import { goTo, openForm } from './form.js';
 import { parametersEditor } from './parameters.js';
 import { blueprintSchema } from './schema.js';
 
-/** @typedef {{plan?: string, children: {name: string, action: string, message?: string}[]}} StackPreview */
+/** @typedef {{plan?: string, laterPlans?: string[], refusals?: {message: string}[], children: {name: string, action: string, message?: string}[]}} StackPreview */
 
 /**
  * A choice of Blueprint, with an editor for the chosen one's parameters.
@@ -65,10 +65,11 @@ export async function changeStack(stack, blueprint) {
   });
   const spec = specFields(family, stack);
   /** @param {StackPreview} preview */
-  const draw = ({ plan, children }) => [
+  const draw = ({ plan, laterPlans = [], refusals = [], children }) => [
     h('h3', {}, 'What changes'),
     specDiff(stack.spec, { ...stack.spec, ...spec.read() }),
-    h('h3', {}, plan ? `The plan ${plan} will run` : 'No plan will run'),
+    h('h3', {}, plan ? `The plan ${[plan, ...laterPlans].join(', then ')} will run` : 'No plan will run'),
+    ...refusals.map(({ message }) => h('p', {}, `It would not complete: ${message}`)),
     facts(children.map(({ name, action, message }) => [name, message ? `${action}: ${message}` : action])),
   ];
   openForm(`Change ${stack.metadata.name}`, {

@@ -98,7 +98,7 @@ pub fn put<'a, K: Rules>(
         let outcome = writer
             .put(Submitted::<K>::read(object.clone(), &key)?)
             .await?;
-
+        K::check_dry_run(writer, &outcome).await?;
         Ok(outcome.warnings)
     })
 }

@@ -63,12 +63,22 @@ pub(super) async fn patch_status<K: Rules>(call: Call) -> Result<Response> {
 }
 
 pub(super) async fn rollback<K: Rules>(call: Call) -> Result<Response> {
-    edit::<K>(
-        &call,
-        Edit::Rollback(call.request::<RollbackRequest>()?.generation),
-        call.edit_options(),
-    )
-    .await
+    let rollback = Edit::<K>::Rollback(call.request::<RollbackRequest>()?.generation);
+    let options = call.edit_options();
+    if !options.dry_run {
+        // A rollback that is known to stop half way is refused before anything changes.
+        let dry_run = EditOptions {
+            dry_run: true,
+            ..options
+        };
+        let stage = |writer| rollback.stage(writer, &call.key);
+        (call
+            .app
+            .registry
+            .apply(call.actor(), &call.key, dry_run, stage))
+        .await?;
+    }
+    edit(&call, rollback, options).await
 }
 
 /// The body that Kubernetes clients send with a DELETE. `kubectl delete --dry-run=server` speaks only here.

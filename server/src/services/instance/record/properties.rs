@@ -73,7 +73,8 @@ impl Properties {
         })
     }
 
-    fn has_parameters_of(&self, spec: &ServiceInstanceSpec) -> bool {
+    /// Whether `spec` asks for these parameters, and so would not have its Secrets read again.
+    pub fn has_parameters_of(&self, spec: &ServiceInstanceSpec) -> bool {
         self.update_requests == spec.update_requests
             && self.sources == spec.parameters_from
             && self

@@ -1,6 +1,8 @@
 //! Table tests of `decide`. A `Scenario` stands in for the store, admission and the children's controllers.
 
 mod plans;
+mod refresh;
+mod status;
 mod teardown;
 mod toggles;
 
@@ -13,12 +15,13 @@ use super::{
     decide::decide,
     inputs::Inputs,
     progress::{Progress, TaskPosition},
+    refresh::Refresh,
     render::Rendered,
     task::{Action, Change},
 };
 use crate::{
     core::{controller::Settings, objects::Stored},
-    stacks::record::{Child, ChildId, Health, Run, StackRecord},
+    stacks::record::{Child, ChildId, Delivery, Health, Member, Run, StackRecord},
     support::{author::Author, clock::after},
 };
 
@@ -86,6 +89,15 @@ impl Scenario {
         scenario
     }
 
+    /// Makes the running plan fail on a child, which then recovers by itself.
+    fn fail(&mut self, key: &str) {
+        self.passes();
+        self.child(key).health = Health::Stalled("no room".into());
+        self.passes();
+        self.set_busy(key);
+        self.settle_children();
+    }
+
     fn stored(&mut self) -> &mut Stored<sutler_api::Stack> {
         Arc::make_mut(&mut self.inputs.stored)
     }
@@ -120,7 +132,7 @@ impl Scenario {
 
     fn start_for_change(&mut self, name: &str) {
         self.start(name);
-        self.record().owed_plan = Some(name.into());
+        self.record().owe(name);
     }
 
     fn id(&self, key: &str) -> ChildId {
@@ -141,7 +153,8 @@ impl Scenario {
         self.inputs.now = after(self.inputs.now, std::time::Duration::from_secs(seconds));
     }
 
-    /// Makes passes until one changes no child, and gives the changes, such as `+db -cache`.
+    /// Makes passes until one changes no child, and gives the changes, such as `+db -cache ~env (resize)`:
+    /// a write, a deletion, a refresh, and the start of a queued plan.
     fn passes(&mut self) -> String {
         let mut changes = Vec::new();
         for _ in 0..20 {
@@ -176,8 +189,10 @@ impl Scenario {
         for (id, child) in children.iter_mut().filter(|(_, it)| is_busy(it)) {
             (child.health, child.is_ready, child.is_settled) = (Health::Current, true, true);
             child.public["status"] = json!({"busy": false});
+            child.sources.delivery = Delivery::Delivered;
             if id.kind == sutler_api::ChildKind::ServiceBinding && child.credentials.is_none() {
                 child.credentials = json!({"password": "first"}).as_object().cloned();
+                child.credentials_id = Some("first".into());
             }
         }
         had_work
@@ -193,8 +208,8 @@ impl Scenario {
             match action {
                 Action::Call(_) => self.calls.push(position),
                 Action::Change(Change::Write(rendered)) => {
-                    changes.extend(rendered.iter().map(|it| self.write(it)));
-                    let members = rendered.into_iter().map(|it| it.member).collect();
+                    changes.extend(rendered.iter().map(|it| format!("+{}", it.member.id.key)));
+                    let members = rendered.iter().map(|it| self.write(it)).collect();
                     self.note(position, Progress::Written(members));
                 }
                 Action::Change(Change::Delete(ids)) => {
@@ -203,6 +218,22 @@ impl Scenario {
                 }
             }
         }
+        for refresh in &decision.next.refreshes {
+            changes.push(format!("~{}", refresh.id().key));
+            match refresh {
+                Refresh::Rewrite(rendered) => {
+                    Progress::Written(vec![self.write(rendered)]).note_children(self.record());
+                }
+                Refresh::Reread(id) => {
+                    self.set_busy(&id.key);
+                    self.child(&id.key).sources.delivery = Delivery::Asked;
+                }
+            }
+        }
+        if let Some(plan) = decision.next.plan {
+            self.start(&plan);
+            changes.push(format!("({plan})"));
+        }
         if self.record().teardown_refusal.is_none() {
             changes.extend(decision.next.teardown.iter().map(|id| self.delete(id)));
             Progress::DeletionAsked(decision.next.teardown).note_children(self.record());
@@ -210,15 +241,22 @@ impl Scenario {
         changes
     }
 
-    fn write(&mut self, rendered: &Rendered) -> String {
+    fn write(&mut self, rendered: &Rendered) -> Member {
         let id = &rendered.member.id;
         let child = (self.inputs.children.entry(id.clone()))
-            .or_insert_with(|| Child::of(&sutler_api::ServiceInstance::default()));
-        if child.public["body"] != rendered.body {
-            child.public = json!({"body": rendered.body, "status": {"busy": true}});
-            (child.health, child.is_settled) = (Health::Behind("Working".into()), false);
+            .or_insert_with(|| Child::of(&sutler_api::Secret::default()));
+        child.values = rendered.body["values"].as_object().cloned();
+        if child.public["spec"] != rendered.body["spec"] {
+            child.public["spec"] = rendered.body["spec"].clone();
+            self.set_busy(&id.key);
         }
-        format!("+{}", id.key)
+        rendered.written_as(self.child(&id.key))
+    }
+
+    fn set_busy(&mut self, key: &str) {
+        let child = self.child(key);
+        child.public["status"] = json!({"busy": true});
+        (child.health, child.is_settled) = (Health::Behind("Working".into()), false);
     }
 
     fn delete(&mut self, id: &ChildId) -> String {

@@ -26,10 +26,7 @@ fn children_are_written_in_the_order_of_the_plan_and_of_what_they_read() {
         (phases("parallel"), "+db +cache"),
         (steps(&["all"]), "+db +app | +env"),
         (parallel(&["env", "app", "db"]), "+app +db | +env"),
-        (
-            steps(&["all", "drop"]),
-            "+db +app | +env | -env | -app | -db",
-        ),
+        (steps(&["all", "drop"]), "+db +app | +env -env | -app | -db"),
     ] {
         let mut scenario = deploying(plan.clone());
         assert_eq!(scenario.finish(), changes, "{plan}");

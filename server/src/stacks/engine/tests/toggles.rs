@@ -73,9 +73,7 @@ fn a_toggle_waits_for_a_child_that_someone_else_is_changing() {
     let tasks = json!({"toggle": toggle("!resources.db.status.busy", "cache")});
     let plans = json!({"deploy": steps(&["db", "toggle"]), "update": steps(&["toggle"])});
     let mut scenario = Scenario::deployed(json!({"tasks": tasks, "plans": plans}));
-    let db = scenario.child("db");
-    (db.health, db.is_settled) = (Health::Behind("Updating".into()), false);
-    db.public["status"]["busy"] = true.into();
+    scenario.set_busy("db");
     scenario.start("update");
     assert_eq!(scenario.passes(), "");
     assert_eq!(scenario.finish(), "+cache");
