@@ -7,8 +7,6 @@ use crate::Reason;
 
 /// Enough to mend a request in one go, and a bound on the reply to a body made of faults.
 const MOST_FAULTS: usize = 100;
-/// Comparing names takes time in the product of their lengths.
-const LONGEST_COMPARED_NAME: usize = 256;
 
 reasons! {
     /// Why a request was refused.
@@ -152,20 +150,4 @@ impl Extend<Cause> for Faults {
             }
         }
     }
-}
-
-/// The valid name that is most like a wrong one.
-pub fn nearest<'a>(wrong: &str, valid: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let folded = |name: &str| {
-        name.chars()
-            .take(LONGEST_COMPARED_NAME)
-            .collect::<String>()
-            .to_lowercase()
-    };
-    let wrong = folded(wrong);
-    valid
-        .into_iter()
-        .map(|name| (strsim::jaro_winkler(&wrong, &folded(name)), name))
-        .max_by(|left, right| left.0.total_cmp(&right.0))
-        .map(|(_, name)| name)
 }

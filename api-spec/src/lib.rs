@@ -16,18 +16,20 @@ pub mod names;
 mod replies;
 pub mod selector;
 pub mod shape;
+mod suggest;
 pub mod table;
 mod usage;
 
 pub use condition::{Condition, ConditionStatus, Conditions, Progress, ProgressMut, Reported};
 pub use duration::Duration;
-pub use fault::{Cause, CauseReason, Faults, nearest};
+pub use fault::{Cause, CauseReason, Faults};
 pub use jiff::Timestamp;
 pub use kind::{Column, Kind, KindInfo, Writers};
 pub use kinds::*;
 pub use meta::{ObjectKey, ObjectMeta, OwnerReference, Scope};
 pub use reason::Reason;
 pub use replies::*;
+pub use suggest::{nearest, suggestion};
 pub use usage::{Usage, UsageReport};
 
 /// The API group of every kind.

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use crate::{CauseReason, Duration, Faults, JsonObject, Timestamp, nearest};
+use crate::{CauseReason, Duration, Faults, JsonObject, Timestamp, suggestion};
 
 /// The form that a JSON value must have.
 #[derive(Debug)]
@@ -232,20 +232,8 @@ fn report_unknown(name: &str, fields: &BTreeMap<String, Shape>, path: &str, faul
     if faults.is_full() {
         return;
     }
-    let cure = match nearest(name, fields.keys().map(String::as_str)) {
-        Some(valid) if valid.chars().next() == name.chars().next() => {
-            format!("did you mean {valid:?}?")
-        }
-        // With even the first letter different, the guess may be far off.
-        Some(valid) => {
-            let all: Vec<_> = fields.keys().map(String::as_str).collect();
-            format!(
-                "did you mean {valid:?}? The fields here are {}",
-                all.join(", ")
-            )
-        }
-        None => "remove it".to_owned(),
-    };
+    let cure =
+        suggestion(name, fields.keys().map(String::as_str)).unwrap_or("remove it".to_owned());
     faults.add(
         path,
         CauseReason::UnknownField,

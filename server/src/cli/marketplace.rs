@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use sutler_api::{Kind, SchemaUse, ServiceClass, ServicePlan};
+use sutler_api::{Kind, SchemaUse, ServiceClass, ServicePlan, suggestion};
 
 use super::{
     context::Context,
@@ -42,7 +42,8 @@ impl Marketplace {
         if let Some(class) = &self.class {
             ensure!(
                 !offers.is_empty(),
-                "no service {class:?} is on offer; `sutler marketplace` lists those that are"
+                "no service {class:?} is on offer; {}",
+                self.cure(class, &classes)
             );
         } else if offers.is_empty() && context.format == Format::Table {
             output::note(
@@ -51,6 +52,15 @@ impl Marketplace {
             return Ok(());
         }
         context.show(&json!({"items": offers}), || self.page(&offers))
+    }
+
+    fn cure(&self, wrong: &str, classes: &Value) -> String {
+        let is_of_the_broker =
+            |class: &&Value| self.broker.as_ref().is_none_or(|it| class["broker"] == *it);
+        let names = on_offer(classes)
+            .filter(is_of_the_broker)
+            .filter_map(|class| class["externalName"].as_str());
+        suggestion(wrong, names).unwrap_or("`sutler marketplace` lists those that are".to_owned())
     }
 
     fn wants(&self, class: &Value) -> bool {

@@ -31,6 +31,7 @@ mod plan;
 mod project;
 mod run;
 mod schema;
+mod suggestions;
 mod target;
 mod token;
 mod usage;
@@ -43,6 +44,7 @@ use clap::Subcommand;
 
 use context::Context;
 pub use context::Options;
+pub use suggestions::drop_far_suggestions;
 
 #[derive(Subcommand)]
 pub enum Command {

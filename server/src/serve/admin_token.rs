@@ -66,7 +66,12 @@ impl AdminToken {
 
 /// `None` for blank text.
 fn usable(source: &str, text: &str) -> Result<Option<String>> {
-    let token = text.trim();
+    // `$(cat FILE)` keeps a byte-order mark.
+    let token = text.trim_start_matches('\u{FEFF}').trim();
+    ensure!(
+        !token.contains(['\r', '\n']),
+        "{source} has several lines; put only the admin token in it"
+    );
     ensure!(
         token.bytes().all(|byte| byte.is_ascii_graphic()),
         "the admin token in {source} cannot be sent in a header; use only ASCII letters, digits and punctuation"

@@ -1,7 +1,6 @@
 //! The sealing key's file.
 
 use std::{
-    fs,
     io::{self, ErrorKind, Write},
     path::Path,
 };
@@ -9,6 +8,8 @@ use std::{
 use anyhow::{Context, Result, bail};
 use sutler_store::{durable, seal::SealingKey};
 use tempfile::NamedTempFile;
+
+use crate::support::document::read_file;
 
 /// Reads the key, or makes one if nothing has been sealed yet. Also says whether it made one.
 pub(super) fn sealing_key(path: &Path, is_sealed: bool) -> Result<(SealingKey, bool)> {
@@ -45,7 +46,7 @@ fn create(path: &Path, key: &SealingKey) -> io::Result<()> {
 }
 
 pub(super) fn read(path: &Path) -> Result<Option<String>> {
-    match fs::read_to_string(path) {
+    match read_file(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         text => text
             .map(Some)

@@ -1,7 +1,6 @@
 //! HTTPS, with a certificate that is read again when its files change.
 
 use std::{
-    fs,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -15,12 +14,12 @@ use rustls::{
 };
 use tokio_rustls::TlsAcceptor;
 
-use crate::support::trust::provider;
+use crate::support::{document::read_file, trust::provider};
 
 /// The contents are compared, not the times, which a copy or a swapped link may keep.
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 
-type Pems = (Vec<u8>, Vec<u8>);
+type Pems = (String, String);
 
 pub(super) struct Tls {
     certificate_path: PathBuf,
@@ -72,7 +71,8 @@ impl Tls {
 
 fn read(certificate_path: &Path, key_path: &Path) -> Result<Pems> {
     let read = |flag, path: &Path| {
-        fs::read(path).with_context(|| format!("cannot read {flag} {}", path.display()))
+        read_file(path)
+            .with_context(|| format!("cannot read {flag} {} as PEM text", path.display()))
     };
     Ok((
         read("--tls-cert", certificate_path)?,
@@ -81,13 +81,13 @@ fn read(certificate_path: &Path, key_path: &Path) -> Result<Pems> {
 }
 
 fn acceptor((certificate, key): &Pems) -> Result<TlsAcceptor> {
-    let chain = CertificateDer::pem_slice_iter(certificate)
+    let chain = CertificateDer::pem_slice_iter(certificate.as_bytes())
         .collect::<Result<Vec<_>, _>>()
         .ok();
     let chain = chain
         .filter(|chain| !chain.is_empty())
         .context("--tls-cert must hold PEM certificates, the server's own first")?;
-    let key = PrivateKeyDer::from_pem_slice(key)
+    let key = PrivateKeyDer::from_pem_slice(key.as_bytes())
         .ok()
         .context("--tls-key must hold a PEM private key with no passphrase")?;
     let mut config = (ServerConfig::builder_with_provider(provider())

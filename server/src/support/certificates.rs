@@ -10,6 +10,8 @@ pub fn parse_bundle(pem: &str) -> Result<Vec<CertificateDer<'static>>, &'static 
     if pem.contains("PRIVATE KEY-----") {
         return Err("it holds a private key");
     }
+    // A byte-order mark would hide the certificate that follows it.
+    let pem = pem.replace('\u{FEFF}', "");
     let certificates: Vec<_> = CertificateDer::pem_slice_iter(pem.as_bytes())
         .collect::<Result<_, _>>()
         .map_err(|_| "it is not valid PEM")?;

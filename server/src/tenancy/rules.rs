@@ -1,7 +1,7 @@
 //! The admission rules of Accounts, Policies and Quotas.
 
 use async_trait::async_trait;
-use sutler_api::{Account, KINDS, Policy, Quota, nearest};
+use sutler_api::{Account, KINDS, Policy, Quota, suggestion};
 
 use super::{
     policy::{self, RULE_VARIABLES},
@@ -32,10 +32,11 @@ impl Rules for Policy {
     fn validate(write: &mut Write<Self>) {
         for (index, kind) in write.new.object.spec.match_.kinds.iter().enumerate() {
             let kinds = KINDS.iter().map(|known| known.kind);
-            if let Some(valid) = nearest(kind, kinds).filter(|valid| valid != kind) {
+            if !kinds.clone().any(|known| known == kind) {
+                let cure = suggestion(kind, kinds).unwrap_or_default();
                 write.faults.invalid(
                     format!("spec.match.kinds[{index}]"),
-                    format!("unknown kind; did you mean {valid:?}?"),
+                    format!("unknown kind; {cure}"),
                 );
             }
         }

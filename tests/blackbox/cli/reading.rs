@@ -108,6 +108,46 @@ async fn the_marketplace_shows_a_parameter_however_its_schema_is_put_together() 
 }
 
 #[tokio::test]
+async fn a_name_is_guessed_only_if_it_is_close_and_otherwise_the_valid_ones_are_given() {
+    let (server, _broker) = with_broker().await;
+    for (line, code, words) in [
+        (
+            "provision a --class kv --plan smal",
+            1,
+            "did you mean \"small\"",
+        ),
+        ("marketplace kvv", 1, "did you mean \"kv\""),
+        ("provison", 2, "similar subcommand exists: 'provision'"),
+        ("get si --wacth", 2, "similar argument exists: '--watch'"),
+    ] {
+        assert_has(&cli(&server, line).exits(code).await.err, &[words]);
+    }
+    for (line, code, words) in [
+        ("get pods", 1, "serviceinstances"),
+        (
+            "provision a --class kv --plan enormous",
+            1,
+            "choose from large, small",
+        ),
+        ("provision a --class mysql", 1, "there is only kv"),
+        ("create", 2, "unrecognized subcommand"),
+        ("get si --sort", 2, "unexpected argument"),
+    ] {
+        let said = cli(&server, line).exits(code).await.err;
+        assert_has(&said, &[words]);
+        assert!(
+            !said.contains("did you mean") && !said.contains("similar"),
+            "{said}"
+        );
+    }
+    let policy = json!({"spec": {"match": {"kinds": ["Deployment"]}}});
+    server
+        .put("policies/p", policy)
+        .await
+        .refused(422, &["unknown kind; choose from"]);
+}
+
+#[tokio::test]
 async fn a_watch_prints_each_change() {
     let server = Server::start().await;
     let watching = cli(&server, "get secrets --watch").spawn();

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use sutler_api::{CauseReason, nearest};
+use sutler_api::{CauseReason, suggestion};
 
 use crate::support::error::{Error, Refused, Result};
 
@@ -123,10 +123,8 @@ impl Params {
                     params.0.push((param.name, value.into_owned()));
                 }
                 None if is_write && !TOLERATED.contains(&&*name) => {
-                    let valid = nearest(&name, known.iter().map(|param| param.name));
-                    let cure = valid.map_or("remove it".to_owned(), |valid| {
-                        format!("did you mean {valid:?}?")
-                    });
+                    let cure = suggestion(&name, known.iter().map(|param| param.name))
+                        .unwrap_or("remove it".to_owned());
                     let message = format!("unknown query parameter; {cure}");
                     return Err(Error::because(
                         Refused::BadRequest,

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 use sutler_api::{
     BlueprintParameter, BlueprintPlan, BlueprintResource, BlueprintSpec, Cause, CauseReason,
-    ChildKind, Faults, names, nearest,
+    ChildKind, Faults, names, suggestion,
 };
 
 use super::children::faults_of;
@@ -263,8 +263,7 @@ impl Checker<'_> {
         if self.faults.is_full() || known.clone().any(|it| it == name) {
             return;
         }
-        let cure =
-            nearest(name, known).map_or("add it".to_owned(), |it| format!("did you mean {it:?}?"));
+        let cure = suggestion(name, known).unwrap_or("add it".to_owned());
         self.faults.add(
             path,
             CauseReason::NotFound,

@@ -161,7 +161,7 @@ fn each_fault_of_a_blueprint_is_reported_at_its_path() {
         (
             http(json!({"body": ["${credentials.db.uri}"]})),
             "tasks.save.http.body[0]",
-            "\"app\"",
+            "there is only app",
         ),
         (
             http(json!({"headers": {"Host": "a"}})),

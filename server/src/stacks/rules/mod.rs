@@ -12,7 +12,7 @@ mod tests;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use sutler_api::{Blueprint, BlueprintSpec, CauseReason, ObjectKey, Stack, names, nearest};
+use sutler_api::{Blueprint, BlueprintSpec, CauseReason, ObjectKey, Stack, names, suggestion};
 use uuid::Uuid;
 
 use self::{
@@ -112,13 +112,11 @@ async fn wanted_blueprint(write: &mut Write<Stack>) -> Result<Option<Arc<Stored<
         .await?
     else {
         let known = write.txn.all::<Blueprint>().await?;
-        let cure = nearest(
+        let cure = suggestion(
             name,
             known.iter().map(|it| it.object.metadata.name.as_str()),
         )
-        .map_or("ask an admin to create it".to_owned(), |it| {
-            format!("did you mean {it:?}?")
-        });
+        .unwrap_or("ask an admin to create it".to_owned());
         write.faults.add(
             "spec.blueprint",
             CauseReason::NotFound,

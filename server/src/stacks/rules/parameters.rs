@@ -1,6 +1,6 @@
 //! A Stack's parameters: which are kept, which are valid, and which a write changes.
 
-use sutler_api::{BlueprintParameter, BlueprintSpec, CauseReason, Faults, StackSpec, nearest};
+use sutler_api::{BlueprintParameter, BlueprintSpec, CauseReason, Faults, StackSpec, suggestion};
 
 use crate::support::schema::Schema;
 
@@ -43,8 +43,8 @@ pub fn settle(old: Option<Version<'_>>, wanted: Version<'_>) -> StackSpec {
 pub fn check(Version { spec, blueprint }: Version<'_>, faults: &mut Faults) {
     for name in spec.parameters.keys() {
         if !faults.is_full() && blueprint.parameter(name).is_none() {
-            let cure = nearest(name, blueprint.parameters.iter().map(|it| it.name.as_str()))
-                .map_or("remove it".to_owned(), |it| format!("did you mean {it:?}?"));
+            let cure = suggestion(name, blueprint.parameters.iter().map(|it| it.name.as_str()))
+                .unwrap_or("remove it".to_owned());
             faults.add(
                 field(name),
                 CauseReason::UnknownField,

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use sutler_api::{
     BlueprintParameter, BlueprintPlan, BlueprintSpec, CauseReason, Faults, PlanExecution,
-    StackSpec, nearest,
+    StackSpec, suggestion,
 };
 
 use super::parameters::{self, Version};
@@ -260,11 +260,11 @@ fn direct_trigger<'a>(old: Option<&'a PlanExecution>, asked: &'a PlanExecution) 
 
 fn check_plan_exists(plan: Option<&str>, blueprint: &BlueprintSpec, faults: &mut Faults) {
     if let Some(plan) = plan.filter(|plan| !blueprint.plans.contains_key(*plan)) {
-        let nearest = nearest(plan, blueprint.plans.keys().map(String::as_str)).unwrap_or_default();
+        let cure = suggestion(plan, blueprint.plans.keys().map(String::as_str)).unwrap_or_default();
         faults.add(
             PLAN_NAME,
             CauseReason::NotFound,
-            format!("the Blueprint has no plan {plan:?}; did you mean {nearest:?}?"),
+            format!("the Blueprint has no plan {plan:?}; {cure}"),
         );
     }
 }

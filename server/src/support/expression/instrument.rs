@@ -194,8 +194,8 @@ impl Rewriter {
         } else if !is_operator && !LINEAR_FUNCTIONS.contains(&name) {
             let known = LINEAR_FUNCTIONS.iter().chain(&REPLACED).copied();
             return Err(ExpressionError::new(format!(
-                "there is no function {name:?}; did you mean {:?}?",
-                sutler_api::nearest(name, known).unwrap_or_default()
+                "there is no function {name:?}; {}",
+                sutler_api::suggestion(name, known).unwrap_or_default()
             )));
         }
         let target = call.target.as_deref_mut();

@@ -14,7 +14,7 @@ use jsonschema::{
 use jsonschema_graph::{Keyword, Position, SchemaGraph};
 use quick_cache::sync::Cache;
 use serde_json::{Value, json};
-use sutler_api::{CauseReason, Faults, nearest};
+use sutler_api::{CauseReason, Faults, suggestion};
 
 use self::cost::Cost;
 
@@ -142,10 +142,8 @@ impl Schema {
                     .iter()
                     .filter(|_| error.instance_path().is_empty());
                 for name in unexpected.iter().take(100) {
-                    let cure = nearest(name, known.clone().map(String::as_str))
-                        .map_or("remove it".to_owned(), |it| {
-                            format!("did you mean \"{it}\"?")
-                        });
+                    let cure = suggestion(name, known.clone().map(String::as_str))
+                        .unwrap_or("remove it".to_owned());
                     add(
                         format!("{path}.{name}"),
                         format!("is not in the schema; {cure}"),

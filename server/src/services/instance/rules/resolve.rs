@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use sutler_api::{
     Broker, CauseReason, ObjectKey, ResolvedInstance, ServiceClass, ServiceInstance, ServicePlan,
-    nearest,
+    suggestion,
 };
 
 use crate::{
@@ -248,10 +248,7 @@ fn name_of(plan: &Plan) -> &str {
 }
 
 fn suggest<'a>(wrong: &str, valid: impl Iterator<Item = &'a str>, otherwise: &str) -> String {
-    nearest(wrong, valid).map_or_else(
-        || otherwise.to_owned(),
-        |name| format!("did you mean {name:?}?"),
-    )
+    suggestion(wrong, valid).unwrap_or_else(|| otherwise.to_owned())
 }
 
 /// An invisible class is treated as unknown, so that a refusal tells nothing of other tenants' brokers.
