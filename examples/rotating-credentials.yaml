@@ -1,11 +1,6 @@
 # Read-only credentials, under the names that an application expects, replaced every 30 days.
 # The old ones work for an hour longer. Raise rotationRequests to replace them now.
 apiVersion: sutler/v1
-kind: ServiceInstance
-metadata: {name: reports, namespace: shop}
-spec: {class: kv, plan: small}
----
-apiVersion: sutler/v1
 kind: ServiceBinding
 metadata: {name: reports-reader, namespace: shop}
 spec:
@@ -19,3 +14,8 @@ spec:
   rotationInterval: 720h
   rotationOverlap: 1h
   rotationRequests: 0
+---
+apiVersion: sutler/v1
+kind: ServiceInstance
+metadata: {name: reports, namespace: shop}
+spec: {class: kv, plan: small}

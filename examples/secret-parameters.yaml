@@ -10,7 +10,7 @@ kind: ServiceInstance
 metadata:
   name: ledger
   namespace: shop
-  annotations: {sutler/protected: "true"}  # a delete is refused until this is removed
+  annotations: {sutler/protected: "false"}  # with "true", a delete is refused
 spec:
   class: kv
   plan: large

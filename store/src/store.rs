@@ -46,6 +46,24 @@ impl Store {
         self.open_snapshot(ReaderKind::Snapshot).await
     }
 
+    /// The store as it was at `revision`, for as long as a watch could start from there.
+    pub async fn snapshot_at(&self, revision: Revision) -> Result<Snapshot> {
+        if revision > self.head() {
+            self.backend.catch_up().await?;
+        }
+        Ok(Snapshot {
+            mvcc: self.mvcc.clone(),
+            backend: self.backend.clone(),
+            at: self.mvcc.open_snapshot_at(revision)?,
+            committer: self.committer.clone(),
+        })
+    }
+
+    /// The newest revision that this replica's watches have been given. Does no I/O.
+    pub fn head(&self) -> Revision {
+        self.mvcc.head()
+    }
+
     async fn open_snapshot(&self, kind: ReaderKind) -> Result<Snapshot> {
         self.backend.catch_up().await?;
         Ok(Snapshot {

@@ -1,4 +1,4 @@
-//! Who may see what on the routes that exist for kubectl. `tests/interop/kubectl` runs the real one.
+//! What exists for Kubernetes' clients. `tests/interop/kubectl` runs the real ones.
 
 use serde_json::json;
 
@@ -15,7 +15,13 @@ async fn the_routes_for_kubectl_need_a_token_and_stay_out_of_the_openapi_documen
         "/api/v1/namespaces/never-used",
         "/api/v1/namespaces/never-used/events",
         "/apis",
+        "/api/",
+        "/api/v1/",
+        "/apis/",
+        "/apis/sutler",
+        "/apis/sutler/",
         "/apis/sutler/v1",
+        "/apis/sutler/v1/",
         "/openapi/v2",
         "/openapi/v3",
         "/openapi/v3/apis/sutler/v1",
@@ -65,4 +71,127 @@ async fn core_events_come_in_pages_and_only_to_those_who_may_read_them() {
         .get("/api/v1/namespaces/sutler-system/events")
         .await
         .refused(403, &[]);
+}
+
+#[tokio::test]
+async fn a_delete_that_asks_to_spare_something_destroys_nothing() {
+    let (server, broker) = Server::builder().start_with_broker().await;
+    let db = path::instance("db");
+    let made = server
+        .provision("db", json!({"class": "kv", "plan": "small"}))
+        .await;
+    let delete = |body: serde_json::Value| {
+        server
+            .delete(&db)
+            .body("application/json", body.to_string())
+    };
+    for (body, code, words) in [
+        (
+            json!({"propagationPolicy": "Orphan"}),
+            422,
+            "managementPolicies",
+        ),
+        (
+            json!({"orphanDependents": true}),
+            422,
+            "Orphan is not supported",
+        ),
+        (
+            json!({"propagationPolicy": "orphan"}),
+            400,
+            "Background, Foreground or Orphan",
+        ),
+        (
+            json!({"propagation_policy": "Orphan"}),
+            400,
+            "propagationPolicy",
+        ),
+        (json!({"dry_run": ["All"]}), 400, "dryRun"),
+        (json!({"dryRun": "All"}), 400, "dryRun is a list"),
+        (json!({"preconditions": {"uid": "another"}}), 409, "uid"),
+        (json!({"preconditions": {"uid": ""}}), 400, "is empty"),
+        (
+            json!({"preconditions": {"resourceVersion": "1"}}),
+            409,
+            "resourceVersion",
+        ),
+        (
+            json!({"preconditions": {"resource_version": "1"}}),
+            400,
+            "resourceVersion",
+        ),
+    ] {
+        delete(body).await.refused(code, &[words]);
+    }
+    for (query, code) in [
+        ("propagationPolicy=Orphan", 422),
+        ("orphanDependents=True", 422),
+        ("propagationPolicy=Keep", 400),
+    ] {
+        server
+            .delete(&format!("{db}?{query}"))
+            .await
+            .refused(code, &["Orphan"]);
+    }
+    server
+        .delete(&path::collection("serviceinstances"))
+        .await
+        .refused(405, &["one by one"]);
+    delete(json!({"dryRun": ["All"]})).await.expect(202);
+
+    let finalizers = |names: &[&str]| json!({"metadata": {"finalizers": names}});
+    server
+        .patch(&db, finalizers(&["sutler/cleanup", "orphan"]))
+        .await
+        .expect(200);
+    server.delete(&db).await.refused(409, &["finalizer orphan"]);
+    let spared = server
+        .patch(&db, finalizers(&["sutler/cleanup"]))
+        .await
+        .expect(200);
+    assert!(spared["metadata"]["deletionTimestamp"].is_null() && !broker.is_empty());
+
+    let options = json!({
+        "apiVersion": "v1", "kind": "DeleteOptions", "gracePeriodSeconds": 0, "propagationPolicy": "Foreground",
+        "preconditions": {"uid": made["metadata"]["uid"], "resourceVersion": null},
+    });
+    delete(options).wait().await.expect(200);
+    assert!(broker.is_empty());
+
+    server
+        .put(&path::secret("alone"), json!({}))
+        .await
+        .expect(201);
+    server
+        .delete(&path::secret("alone"))
+        .query("propagationPolicy", "Orphan")
+        .await
+        .expect(200);
+}
+
+#[tokio::test]
+async fn server_side_apply_is_refused_by_its_name() {
+    let server = Server::start().await;
+    let apply = server
+        .request("PATCH", &path::secret("a"))
+        .query("force", false);
+    let reply = apply.body("application/apply-patch+yaml", "{}").await;
+    reply.refused(415, &["server-side apply"]);
+}
+
+#[tokio::test]
+async fn each_format_of_the_metrics_declares_a_counter_in_its_own_way() {
+    let server = Server::start().await;
+    server.put(&path::secret("a"), json!({})).await.expect(201);
+    for (accept, declared) in [
+        ("text/plain", "# TYPE sutler_store_commits_total counter\n"),
+        (
+            "application/openmetrics-text",
+            "# TYPE sutler_store_commits counter\n",
+        ),
+    ] {
+        let reply = server.get("/metrics").header("Accept", accept).await;
+        assert!(reply.header("Content-Type").unwrap().starts_with(accept));
+        assert!(reply.text.contains(declared), "{}", reply.text);
+    }
 }

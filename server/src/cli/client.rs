@@ -18,7 +18,7 @@ use super::{
 use crate::support::trust;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// How long the server may be silent. A quiet watch is opened anew after this.
+/// How long the server may be silent. A quiet watch gets bookmarks more often than this.
 const READ_TIMEOUT: Duration = Duration::from_secs(90);
 const PAGE_SIZE: &str = "500";
 
@@ -159,7 +159,15 @@ impl Client {
         let mut list = self.json(page()).await?;
         let mut next = take_continue(&mut list);
         while let Some(token) = next {
-            let mut more = self.json(page().query(&[("continue", token)])).await?;
+            let mut more = match self.json(page().query(&[("continue", token)])).await {
+                // The first page's version has expired. A list in one piece cannot.
+                Err(error) if status_code(&error) == Some(410) => {
+                    return self
+                        .json(self.request(Method::GET, path).query(query))
+                        .await;
+                }
+                more => more?,
+            };
             next = take_continue(&mut more);
             if let (Some(items), Some(more)) =
                 (list["items"].as_array_mut(), more["items"].as_array_mut())
@@ -173,10 +181,15 @@ impl Client {
     /// The changes that follow a list which was made with the same path and query.
     pub async fn watch(&self, path: &str, query: &Query<'_>, after: &str) -> Result<Watch> {
         let request = self.request(Method::GET, path).query(query);
-        let request = request.query(&[("watch", "true"), ("resourceVersion", after)]);
+        let request = request.query(&[
+            ("watch", "true"),
+            ("allowWatchBookmarks", "true"),
+            ("resourceVersion", after),
+        ]);
         Ok(Watch {
             response: self.send(request).await?,
             buffer: Vec::new(),
+            version: after.to_owned(),
         })
     }
 }
@@ -200,6 +213,8 @@ fn warning_text(header: &str) -> String {
 pub struct Watch {
     response: Response,
     buffer: Vec<u8>,
+    /// Where a new watch should start.
+    pub version: String,
 }
 
 impl Watch {
@@ -209,6 +224,9 @@ impl Watch {
             if let Some(end) = memchr::memchr(b'\n', &self.buffer) {
                 let line: Vec<u8> = self.buffer.drain(..=end).collect();
                 let event: Value = serde_json::from_slice(&line).unwrap_or_default();
+                if let Some(version) = event["object"]["metadata"]["resourceVersion"].as_str() {
+                    version.clone_into(&mut self.version);
+                }
                 match event["type"].as_str() {
                     Some("ADDED" | "MODIFIED" | "DELETED") => return Some(event),
                     Some("ERROR") => return None,

@@ -143,7 +143,6 @@ impl Get {
         loop {
             let mut watch = context.client()?.watch(path, query, &version).await?;
             while let Some(event) = watch.next().await {
-                version = text(&event["object"]["metadata"]["resourceVersion"]);
                 let shown = if context.format == Format::Table {
                     let mut row = self.row(kind, &event["object"]);
                     row.extend((event["type"] == "DELETED").then(|| "(gone)".to_owned()));
@@ -158,6 +157,7 @@ impl Get {
                     return Ok(());
                 }
             }
+            version = watch.version;
             tokio::time::sleep(RECONNECT_PAUSE).await;
         }
     }

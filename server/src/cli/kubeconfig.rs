@@ -1,4 +1,4 @@
-//! `sutler kubeconfig`. kubectl sends no bearer token over plain http, so there the token goes in the URL.
+//! `sutler kubeconfig`. kubectl sends no bearer token over plain http, so there the token also goes in the URL.
 
 use std::{
     io::Write,
@@ -47,17 +47,11 @@ fn config(connection: &Connection, namespace: &str) -> Value {
         trusted_pem,
     } = connection;
     let address = server[Position::BeforeHost..].trim_end_matches('/');
-    let (mut cluster, user) = if server.scheme() == "https" {
-        (
-            json!({"server": format!("https://{address}")}),
-            json!({"token": token}),
-        )
+    let mut cluster = if server.scheme() == "https" {
+        json!({"server": format!("https://{address}")})
     } else {
         let password = utf8_percent_encode(token, NON_ALPHANUMERIC);
-        (
-            json!({"server": format!("http://sutler:{password}@{address}")}),
-            json!({}),
-        )
+        json!({"server": format!("http://sutler:{password}@{address}")})
     };
     if let Some(pem) = trusted_pem {
         cluster["certificate-authority-data"] = BASE64_STANDARD.encode(pem).into();
@@ -66,7 +60,7 @@ fn config(connection: &Connection, namespace: &str) -> Value {
         "apiVersion": "v1",
         "kind": "Config",
         "clusters": [{"name": "sutler", "cluster": cluster}],
-        "users": [{"name": "sutler", "user": user}],
+        "users": [{"name": "sutler", "user": {"token": token}}],
         "contexts": [{"name": "sutler", "context": {"cluster": "sutler", "user": "sutler", "namespace": namespace}}],
         "current-context": "sutler",
     })

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 use prometheus_client::{
-    encoding::text::encode,
+    encoding::{prometheus_text, text},
     metrics::{
         counter::Counter,
         histogram::{Histogram, exponential_buckets},
@@ -30,10 +30,18 @@ impl Metrics {
     }
 
     /// Every series, in the OpenMetrics text format.
+    pub fn render_open_metrics(&self) -> String {
+        let mut page = String::new();
+        text::encode(&mut page, &self.0.read()).expect("writing to a String cannot fail");
+        page
+    }
+
+    /// The same in Prometheus' own text format, which declares a counter with its `_total`.
     pub fn render(&self) -> String {
-        let mut text = String::new();
-        encode(&mut text, &self.0.read()).expect("writing to a String cannot fail");
-        text
+        let mut page = String::new();
+        prometheus_text::encode(&mut page, &self.0.read())
+            .expect("writing to a String cannot fail");
+        page
     }
 
     /// What the store calls after each durable group of transactions.

@@ -203,19 +203,20 @@ impl Mvcc {
         Ok(state.snapshots.open_snapshot(state.history.head(), kind))
     }
 
+    pub fn open_snapshot_at(&self, revision: Revision) -> Result<SnapshotRef> {
+        let state = &mut *self.state.lock();
+        state.require_history_after(revision)?;
+        Ok(state
+            .snapshots
+            .open_snapshot(revision, ReaderKind::Snapshot))
+    }
+
     pub fn watch(&self, prefix: &str, after: Revision) -> Result<Watch> {
         let state = &mut *self.state.lock();
-        if state.closed {
-            Err(Error::closed())
-        } else if after < state.history.floor() {
-            Err(Error::TooOld)
-        } else if after > state.history.head() {
-            Err(Error::TooNew)
-        } else {
-            Ok(state
-                .watchers
-                .add(prefix, state.history.durable_after(after)))
-        }
+        state.require_history_after(after)?;
+        Ok(state
+            .watchers
+            .add(prefix, state.history.durable_after(after)))
     }
 
     /// The preloaded prefix that `key` lies under and its last change, unless that came after the snapshot.
@@ -296,6 +297,18 @@ pub(crate) struct SnapshotPage {
 }
 
 impl State {
+    fn require_history_after(&self, revision: Revision) -> Result<()> {
+        if self.closed {
+            Err(Error::closed())
+        } else if revision < self.history.floor() {
+            Err(Error::TooOld)
+        } else if revision > self.history.head() {
+            Err(Error::TooNew)
+        } else {
+            Ok(())
+        }
+    }
+
     fn start(&self) -> ReadStart {
         ReadStart {
             head: self.history.head(),

@@ -82,14 +82,16 @@ impl OpenSnapshot {
 }
 
 impl OpenSnapshots {
-    pub fn open_snapshot(&mut self, head: Revision, kind: ReaderKind) -> SnapshotRef {
-        let newest = self
-            .by_revision
-            .pop_back_if(|newest| newest.readers.revision() == head)
-            .unwrap_or_else(|| OpenSnapshot::new(head));
-        let at = newest.share(kind);
-        self.by_revision.push_back(newest);
-        at
+    /// The history must still hold every change after `revision`.
+    pub fn open_snapshot(&mut self, revision: Revision, kind: ReaderKind) -> SnapshotRef {
+        let found =
+            (self.by_revision).binary_search_by_key(&revision, |open| open.readers.revision());
+        let position = found.unwrap_or_else(|position| {
+            self.by_revision
+                .insert(position, OpenSnapshot::new(revision));
+            position
+        });
+        self.by_revision[position].share(kind)
     }
 
     /// `None` once the snapshot has expired.

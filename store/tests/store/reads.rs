@@ -8,6 +8,7 @@ use crate::support::*;
 
 on_every_backend!(
     snapshots_match_a_model_through_random_writes,
+    an_earlier_revision_is_read_until_the_history_has_moved_past_it,
     a_scan_keeps_to_its_prefix_and_starts_after_the_given_key,
     large_values_come_back_whole_in_pages_bounded_by_bytes,
     a_snapshot_that_holds_back_too_much_expires,
@@ -196,4 +197,43 @@ async fn a_lookup_names_each_owner_once(setup: Setup) {
     assert!(transaction.lookup(&terms[0], 9).await.unwrap().is_empty());
     assert_eq!(transaction.lookup(&terms[2], 9).await.unwrap(), ["a"]);
     assert_eq!(transaction.lookup(&terms[3], 9).await.unwrap(), ["a", "b"]);
+}
+
+async fn an_earlier_revision_is_read_until_the_history_has_moved_past_it(site: Site) {
+    let [writer, reader] = site.open_two().await;
+    let write = async |key: &str, value: &str| {
+        let transaction = writer.begin().await.unwrap();
+        transaction.put(key, bytes(value));
+        transaction.commit().await.unwrap();
+        writer.head()
+    };
+    let first = write("plain/a", "old").await;
+    write("plain/a", "new").await;
+    let last = write("plain/b", "new").await;
+    assert!(matches!(
+        reader.snapshot_at(last + 1).await,
+        Err(Error::TooNew)
+    ));
+
+    let (newer, earlier) = (
+        reader.snapshot_at(last).await,
+        reader.snapshot_at(first).await,
+    );
+    let ballast = "x".repeat(1 << 20);
+    for round in 0.. {
+        assert!(round < 100, "the history never moves on");
+        write("other", &ballast).await;
+        reader.snapshot().await.unwrap();
+        if matches!(reader.snapshot_at(last).await, Err(Error::TooOld)) {
+            break;
+        }
+    }
+    for (snapshot, expected) in [(earlier, &["old"][..]), (newer, &["new", "new"])] {
+        let entries = snapshot.unwrap().scan("plain/", None, 10).await.unwrap();
+        let values: Vec<_> = entries.into_iter().map(|entry| entry.value).collect();
+        assert_eq!(
+            values,
+            expected.iter().map(|it| bytes(it)).collect::<Vec<_>>()
+        );
+    }
 }

@@ -112,6 +112,49 @@ async fn paging_neither_repeats_nor_skips_and_a_watch_then_misses_nothing() {
 }
 
 #[tokio::test]
+async fn later_pages_show_the_version_of_the_first_or_answer_410() {
+    let mut server = Server::builder().on_sled().start().await;
+    let put = async |server: &Server, name, n: u8| {
+        let reply = server
+            .put(&path::secret(name), json!({"values": {"n": n}}))
+            .await;
+        assert!(reply.status < 300);
+    };
+    for name in ["a", "b", "d"] {
+        put(&server, name, 1).await;
+    }
+    let first = server.get("secrets?limit=1").await.expect(200);
+    let [token, version] =
+        ["continue", "resourceVersion"].map(|it| first["metadata"][it].as_str().unwrap());
+    server.remove(&path::secret("b")).await;
+    put(&server, "c", 2).await;
+    put(&server, "d", 2).await;
+
+    let rest = server.get("secrets").query("continue", token).await;
+    assert_eq!(rest.names(), ["b", "d"]);
+    assert_eq!(rest.items()[1]["values"]["n"], 1);
+    assert_eq!(rest.body["metadata"]["resourceVersion"], version);
+    let at = |how: &str| {
+        server.get(&format!(
+            "secrets?resourceVersion={version}&resourceVersionMatch={how}"
+        ))
+    };
+    assert_eq!(at("Exact").await.names(), ["a", "b", "d"]);
+    assert_eq!(at("NotOlderThan").await.names(), ["a", "c", "d"]);
+    server
+        .get("secrets?resourceVersionMatch=Exact")
+        .await
+        .refused(400, &["needs a resourceVersion"]);
+
+    server.restart().await;
+    server
+        .get("secrets")
+        .query("continue", token)
+        .await
+        .refused(410, &["list again"]);
+}
+
+#[tokio::test]
 async fn a_list_larger_than_one_chunk_arrives_whole() {
     let server = Server::start().await;
     for n in 0..6 {

@@ -136,3 +136,36 @@ async fn a_watcher_that_does_not_read_is_cut_off_without_a_gap() {
         assert!(seen < writes, "every change was buffered");
     }
 }
+
+#[tokio::test]
+async fn a_watch_that_asks_ends_with_a_bookmark_from_which_it_can_resume() {
+    let mut server = Server::start().await;
+    let start = version(&server.put(&path::secret("a"), json!({})).await.expect(201));
+    let from = |version| format!("secrets?resourceVersion={version}&allowWatchBookmarks=true");
+    let mut asking = server.watch(&from(start)).await;
+    let mut other = server
+        .watch(&format!("secrets?resourceVersion={start}"))
+        .await;
+    server.put(&path::secret("b"), json!({})).await.expect(201);
+    for watch in [&mut asking, &mut other] {
+        assert_eq!(summary(&watch.next().await), "ADDED b");
+    }
+    let elsewhere = server.put("accounts/dev", json!({})).await.expect(201);
+    server.terminate().await;
+
+    let bookmark = asking.next().await;
+    assert_eq!(
+        [&bookmark["type"], &bookmark["object"]["kind"]],
+        ["BOOKMARK", "Secret"]
+    );
+    assert!(version(&bookmark["object"]) >= version(&elsewhere));
+    assert_eq!(
+        (asking.next_or_end().await, other.next_or_end().await),
+        (None, None)
+    );
+
+    server.restart().await;
+    let mut resumed = server.watch(&from(version(&bookmark["object"]))).await;
+    server.put(&path::secret("c"), json!({})).await.expect(201);
+    assert_eq!(summary(&resumed.next().await), "ADDED c");
+}

@@ -237,6 +237,10 @@ async fn a_conversion_that_leaves_an_object_or_a_credential_out_fails_and_prints
             "one page of several",
         ),
         (template, "Template"),
+        (
+            json!({"apiVersion": "v1", "kind": "list", "items": [adopted("id-2")]}),
+            "v1 list",
+        ),
         (numbered, "spec.externalID is not text"),
         (json!([binding, binary]), "\"jks\" is not carried over"),
     ] {

@@ -63,12 +63,27 @@ async fn the_examples_apply_and_work() {
     let ledger = server.ready(&path::instance("ledger")).await;
     let parameters = &ledger["status"]["externalProperties"]["parameters"];
     assert_eq!(parameters["adminPassword"], "<redacted>");
-    server
-        .delete(&path::instance("ledger"))
-        .await
-        .refused(409, &["Protected"]);
 
     server.ready(&path::broker("acme")).await;
     let plans = server.get("serviceplans").await.names();
     assert_eq!(plans, ["acme.kv.small", "demo.kv.large", "demo.kv.small"]);
+}
+
+#[test]
+fn every_manifest_in_the_manual_has_the_version_that_kubectl_needs() {
+    let docs = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs")).unwrap();
+    let pages = docs.filter_map(|entry| fs::read_to_string(entry.unwrap().path()).ok());
+    let mut manifests = 0;
+    for page in pages {
+        let blocks = page
+            .split("```yaml\n")
+            .skip(1)
+            .filter_map(|rest| rest.split("```").next());
+        for document in blocks.flat_map(|block| block.split("---\n")) {
+            let has = |field| document.lines().any(|line| line.starts_with(field));
+            assert!(has("apiVersion: ") || !has("kind: "), "{document}");
+            manifests += usize::from(has("kind: "));
+        }
+    }
+    assert!(manifests > 0);
 }

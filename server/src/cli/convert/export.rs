@@ -66,8 +66,11 @@ impl Export {
                         "{place}: {version} {kind_name} {name}: left out: this kind and version is not converted"
                     )
                 });
-                // An OpenShift Template holds whole objects.
-                let holds_catalog_objects = items(&value["objects"]).iter().any(is_of_the_group);
+                // An OpenShift Template holds whole objects, and so does a list with a mistyped kind.
+                let holds_catalog_objects = ["objects", "items"]
+                    .iter()
+                    .flat_map(|field| items(&value[field]))
+                    .any(is_of_the_group);
                 left_out += usize::from(
                     has_no_type
                         || is_of_the_group(&value)

@@ -89,6 +89,17 @@ pub(super) fn patch(bytes: &[u8], headers: &HeaderMap) -> Result<Patch> {
     }
 }
 
+/// Called before the query is read, in which kubectl sends a `force` that would be refused first.
+pub(super) fn refuse_server_side_apply(headers: &HeaderMap) -> Result<()> {
+    if media_type(headers).starts_with("application/apply-patch") {
+        let message = format!(
+            "server-side apply is not supported; apply without --server-side, or send {MERGE_PATCH}"
+        );
+        return Err(Error::refused(Refused::UnsupportedMediaType, message));
+    }
+    Ok(())
+}
+
 fn media_type(headers: &HeaderMap) -> String {
     let content_type = headers
         .get(header::CONTENT_TYPE)

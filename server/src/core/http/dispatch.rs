@@ -158,6 +158,7 @@ async fn handle(
     let (key, item) = target?;
     permission.require(&session.actor, &key)?;
 
+    body::refuse_server_side_apply(&parts.headers)?;
     let params = Params::parse(parts.uri.query(), &route.params, route.is_write())?;
     let options = [DRY_RUN, FORCE, CASCADE, SKIP_CLEANUP]
         .into_iter()

@@ -92,8 +92,13 @@ pub fn cors(origins: Vec<HeaderValue>) -> CorsLayer {
 }
 
 async fn method_not_allowed(method: Method) -> Response {
+    let one_by_one = if method == Method::DELETE {
+        ", and objects are deleted one by one, by name"
+    } else {
+        ""
+    };
     let message = format!(
-        "{method} is not allowed here; the Allow header lists what is, and namespaced kinds are written under {API_PREFIX}/namespaces/NAMESPACE"
+        "{method} is not allowed here{one_by_one}; the Allow header lists what is, and namespaced kinds are written under {API_PREFIX}/namespaces/NAMESPACE"
     );
     reply::error_response(&Error::refused(Refused::MethodNotAllowed, message))
 }

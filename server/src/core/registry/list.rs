@@ -17,7 +17,7 @@ pub struct Listing {
     pages: Pages,
     query: Query,
     visibility: Visibility,
-    /// That of the first page, on every page, so that a watch from it misses nothing that any page missed.
+    /// Every page is read at the revision of the first.
     revision: Revision,
     /// A `continue` token names this and not the last key read, which may be an object that the caller cannot see.
     last_given: Option<Arc<str>>,
@@ -42,13 +42,15 @@ impl Registry {
         continue_token: Option<&str>,
     ) -> Result<Listing> {
         let visibility = Visibility::of(self, actor, query.kind).await?;
-        let snapshot = self.store().snapshot().await?;
         let resumed = continue_token
             .map(|token| resume(token, &query))
             .transpose()?;
-        let (revision, after) = resumed.map_or((snapshot.revision(), None), |(revision, key)| {
-            (revision, Some(key))
-        });
+        let (revision, after) = resumed.unzip();
+        let snapshot = match revision.or(query.revision) {
+            Some(revision) => self.store().snapshot_at(revision).await?,
+            None => self.store().snapshot().await?,
+        };
+        let revision = snapshot.revision();
         let room = limit.filter(|limit| *limit > 0).unwrap_or(usize::MAX);
         let registry = self.clone();
         Ok(Listing {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 use sutler_api::{CauseReason, KindInfo, ObjectKey, names, selector::Selector};
+use sutler_store::Revision;
 
 use super::{handle::Registry, visibility::Visibility};
 use crate::{
@@ -22,6 +23,8 @@ pub struct Query {
     pub(super) prefix: String,
     labels: Selector,
     fields: Selector,
+    /// The revision to list at, if not the newest.
+    pub revision: Option<Revision>,
 }
 
 #[derive(Deserialize)]
@@ -71,6 +74,7 @@ impl Query {
             prefix,
             labels,
             fields,
+            revision: None,
         })
     }
 

@@ -1,5 +1,8 @@
 //! Watches: the store's changes, as one caller and one pair of selectors see them.
 
+use std::sync::Arc;
+
+use futures_util::FutureExt;
 use sutler_store::{Change, Entry, Revision, Watch};
 
 use super::{handle::Registry, list::Listing, query::Query, visibility::Visibility};
@@ -32,6 +35,8 @@ pub struct Watcher {
     /// The objects that are still to be given as `Added`, before any change.
     existing: Option<Listing>,
     changes: Watch,
+    /// Taken from `changes`, and not yet given.
+    pending: Vec<Arc<Change>>,
 }
 
 impl Registry {
@@ -57,12 +62,13 @@ impl Registry {
             query,
             existing,
             changes,
+            pending: Vec::new(),
         })
     }
 }
 
 impl Watcher {
-    /// The next changes, at least one. Fails with the store's `TooOld` once the caller has fallen behind.
+    /// The next changes, at least one. Cancel-safe. Fails with the store's `TooOld` once the caller has fallen behind.
     pub async fn next(&mut self) -> Result<Vec<(ChangeType, PublicJson)>> {
         if let Some(listing) = &mut self.existing {
             let objects = listing.next().await?;
@@ -76,13 +82,30 @@ impl Watcher {
         }
         let mut seen = Vec::new();
         while seen.is_empty() {
-            let changes = self.changes.next().await?;
+            if self.pending.is_empty() {
+                self.pending = self.changes.next().await?;
+            }
             let visibility = Visibility::of(&self.registry, &self.actor, self.query.kind).await?;
-            for change in changes {
+            for change in std::mem::take(&mut self.pending) {
                 seen.extend(self.as_seen(&change, &visibility)?);
             }
         }
         Ok(seen)
+    }
+
+    /// A revision from which a new watch would miss nothing. `None` while changes are waiting.
+    pub fn bookmark(&mut self) -> Option<Revision> {
+        if self.existing.is_some() || !self.pending.is_empty() {
+            return None;
+        }
+        // Read first: a change up to here is then in the queue, or has been given.
+        let head = self.registry.store().head();
+        let Some(waiting) = self.changes.next().now_or_never() else {
+            return Some(head);
+        };
+        // An ended watch repeats its error to `next`.
+        self.pending = waiting.unwrap_or_default();
+        None
     }
 
     fn as_seen(

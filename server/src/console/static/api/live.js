@@ -123,6 +123,7 @@ class Feed {
       const query = {
         ...this.request.query,
         watch: true,
+        allowWatchBookmarks: true,
         resourceVersion: this.version,
         timeoutSeconds: WATCH_SECONDS,
       };
@@ -141,9 +142,10 @@ class Feed {
   /** @param {{type: string, object: any}} change */
   apply({ type, object }) {
     if (type === 'ERROR') throw new ApiError(object);
+    this.version = object.metadata.resourceVersion;
+    if (type === 'BOOKMARK') return;
     if (type === 'DELETED') this.objects.delete(keyOf(object));
     else this.objects.set(keyOf(object), object);
-    this.version = object.metadata.resourceVersion;
     if (this.isRedrawDue) return;
     this.isRedrawDue = true;
     setTimeout(() => this.publish(), REDRAW_MS + this.objects.size / 50);

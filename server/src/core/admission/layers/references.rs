@@ -19,6 +19,7 @@ impl Step for References {
     async fn check<K: Rules>(write: &mut Write<K>) -> Result<()> {
         if let Verb::Delete(options) = write.verb {
             spare_protected(write)?;
+            refuse_orphaning(write)?;
             K::check_deletion(write, options).await?;
             write.run_hooks(Stage::Deletion).await?;
         } else if write.changes_spec() {
@@ -27,6 +28,25 @@ impl Step for References {
         }
         refuse_faults(std::mem::take(&mut write.faults))
     }
+}
+
+/// In Kubernetes this finalizer keeps an object's dependents when it is deleted.
+fn refuse_orphaning<K: Rules>(write: &Write<K>) -> Result<()> {
+    let metadata = write.new.object.metadata();
+    let has_dependents = K::INFO.has_status && K::INFO.writers != Writers::Server;
+    if has_dependents && metadata.finalizers.iter().any(|it| it == "orphan") {
+        let message = format!(
+            "the finalizer orphan is not supported, as deleting a {} also deletes what it made; remove it to delete {}",
+            K::INFO.kind,
+            metadata.key()
+        );
+        return Err(Error::conflict(
+            "metadata.finalizers",
+            CauseReason::Protected,
+            message,
+        ));
+    }
+    Ok(())
 }
 
 fn spare_protected<K: Rules>(write: &Write<K>) -> Result<()> {

@@ -1,25 +1,25 @@
-//! Lists and watches. Both are streamed, and read the store only as fast as the caller reads them.
-
-use std::{convert::Infallible, sync::Arc, time::Duration};
+//! Lists. They are streamed, and read the store only as fast as the caller reads them.
 
 use axum::{body::Body, http::StatusCode, response::Response};
-use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream};
-use sutler_api::CauseReason;
-use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use futures_util::{StreamExt, stream};
+use sutler_store::Revision;
+use tokio::sync::mpsc;
 
-use super::presentation::{INCLUDE_OBJECT, Presentation};
+use super::{
+    presentation::{INCLUDE_OBJECT, Presentation},
+    watch,
+};
 use crate::{
     core::{
-        access::Actor,
         http::{
             call::Call,
             params::{ANY_COUNT, Form, Param},
             reply::{self, JSON},
         },
         objects::Persist,
-        registry::{Listing, Query, Watcher},
+        registry::{Listing, Query},
     },
-    support::error::{Error, Refused, Result},
+    support::error::Result,
 };
 
 pub const DESCRIPTION: &str = "With `watch=true` the reply is a stream instead: a line of `{type, object}` for each \
@@ -39,7 +39,7 @@ pub const LIMIT: Param = Param::new("limit", ANY_COUNT, "The most objects in one
 pub const CONTINUE: Param = Param::new(
     "continue",
     Form::Text,
-    "`metadata.continue` of the page before.",
+    "`metadata.continue` of the page before. All pages show one version, and 410 says that it is too old.",
 );
 pub const WATCH: Param = Param::new(
     "watch",
@@ -51,11 +51,10 @@ const RESOURCE_VERSION: Param = Param::new(
     Form::Text,
     "Watch the changes after this version. Without it, or with `0`, a watch starts with an `ADDED` for each object.",
 );
-const TIMEOUT: Param = Param::new("timeoutSeconds", ANY_COUNT, "End a watch after this long.");
-const INITIAL_EVENTS: Param = Param::new(
-    "sendInitialEvents",
-    Form::Flag,
-    "Answers 422, which makes kubectl list and then watch.",
+const VERSION_MATCH: Param = Param::new(
+    "resourceVersionMatch",
+    Form::Choice(&["Exact", "NotOlderThan"]),
+    "`Exact` lists the objects as they were at `resourceVersion`, or answers 410. Any other list is of the newest.",
 );
 pub const PARAMS: &[Param] = &[
     LABELS,
@@ -64,8 +63,10 @@ pub const PARAMS: &[Param] = &[
     CONTINUE,
     WATCH,
     RESOURCE_VERSION,
-    TIMEOUT,
-    INITIAL_EVENTS,
+    VERSION_MATCH,
+    watch::TIMEOUT,
+    watch::BOOKMARKS,
+    watch::INITIAL_EVENTS,
     INCLUDE_OBJECT,
 ];
 
@@ -75,7 +76,8 @@ const CHUNK_BYTES: usize = 128 << 10;
 pub async fn list<K: Persist>(call: Call) -> Result<Response> {
     let query = query::<K>(&call)?;
     if call.params.is_on(&WATCH) {
-        watch(call, query).await
+        let after = resource_version(&call)?;
+        watch::watch(call, query, after).await
     } else {
         list_once(call, query).await
     }
@@ -86,7 +88,20 @@ pub fn query<K: Persist>(call: &Call) -> Result<Query> {
     Query::new::<K>(&call.key.namespace, selector(&LABELS), selector(&FIELDS))
 }
 
-async fn list_once(call: Call, query: Query) -> Result<Response> {
+/// `0` stands for any version.
+fn resource_version(call: &Call) -> Result<Option<Revision>> {
+    let given = call.params.text(&RESOURCE_VERSION).map(str::parse);
+    let revision = given.transpose().map_err(|_| {
+        RESOURCE_VERSION.refuse("must be the resourceVersion of a list or an object")
+    })?;
+    Ok(revision.filter(|revision| *revision > 0))
+}
+
+async fn list_once(call: Call, mut query: Query) -> Result<Response> {
+    if call.params.text(&VERSION_MATCH) == Some("Exact") {
+        let missing = || VERSION_MATCH.refuse("Exact needs a resourceVersion other than 0");
+        query.revision = Some(resource_version(&call)?.ok_or_else(missing)?);
+    }
     let presentation = Presentation::asked_for(&call, query.kind);
     let listing = call
         .app
@@ -159,112 +174,4 @@ impl ListBody {
         }
         Ok(())
     }
-}
-
-async fn watch(call: Call, query: Query) -> Result<Response> {
-    if call.params.is_on(&INITIAL_EVENTS) {
-        let message = "is not supported; list, then watch from the list's resourceVersion";
-        return Err(Error::because(
-            Refused::Invalid,
-            INITIAL_EVENTS.name,
-            CauseReason::Invalid,
-            message,
-        ));
-    }
-    let after = call
-        .params
-        .text(&RESOURCE_VERSION)
-        .map(str::parse)
-        .transpose();
-    let after = after.map_err(|_| {
-        RESOURCE_VERSION.refuse("must be the resourceVersion of a list or an object")
-    })?;
-    let slot = call.app.watch_slot(call.actor())?;
-    let presentation = Presentation::asked_for(&call, query.kind);
-    let watcher = call
-        .app
-        .registry
-        .watch(call.actor(), query, after.filter(|revision| *revision > 0))
-        .await?;
-    let call = Arc::new(call);
-    let feed = Feed {
-        end: end_of_watch(call.clone()).boxed(),
-        call,
-        watcher,
-        presentation,
-        _slot: slot,
-    };
-    let lines = stream::unfold(Some(feed), |feed| async move {
-        let mut feed = feed?;
-        match feed.next().await {
-            Ok(lines) => Some((Ok::<_, Infallible>(lines?), Some(feed))),
-            Err(error) => {
-                let line =
-                    serde_json::json!({ "type": "ERROR", "object": reply::status_of(&error) });
-                Some((Ok(format!("{line}\n").into_bytes()), None))
-            }
-        }
-    });
-    Ok(reply::typed(StatusCode::OK, JSON, Body::from_stream(lines)))
-}
-
-struct Feed {
-    call: Arc<Call>,
-    watcher: Watcher,
-    presentation: Presentation,
-    end: BoxFuture<'static, Result<()>>,
-    _slot: OwnedSemaphorePermit,
-}
-
-impl Feed {
-    /// The next lines, or `None` at an orderly end.
-    async fn next(&mut self) -> Result<Option<Vec<u8>>> {
-        let changes = tokio::select! {
-            biased;
-            end = &mut self.end => return end.map(|()| None),
-            changes = self.watcher.next() => changes?,
-        };
-        // A change that follows a revocation may get here before the news of the revocation does.
-        may_go_on(
-            &self.call,
-            &self.call.session.recheck(&self.call.app.registry).await?,
-        )?;
-        let presentation = self.presentation.at(self.call.app.registry.clock().now());
-        let mut lines = Vec::new();
-        for (change, object) in changes {
-            lines.extend_from_slice(
-                [r#"{"type":""#, change.as_str(), r#"","object":"#]
-                    .concat()
-                    .as_bytes(),
-            );
-            presentation.write_object(&object, &mut lines)?;
-            lines.extend_from_slice(b"}\n");
-        }
-        Ok(Some(lines))
-    }
-}
-
-async fn end_of_watch(call: Arc<Call>) -> Result<()> {
-    let timeout = call
-        .params
-        .value(&TIMEOUT)
-        .filter(|seconds| *seconds > 0)
-        .map_or(Duration::MAX, Duration::from_secs);
-    tokio::select! {
-        reason = call.session.until_revoked(&call.app.registry, |actor| may_go_on(&call, actor)) => Err(reason),
-        () = tokio::time::sleep(timeout) => Ok(()),
-        () = call.app.shutdown.cancelled() => Ok(()),
-    }
-}
-
-/// What a watch across namespaces has shown depends on the grants, so it cannot outlive a change to them.
-fn may_go_on(call: &Call, actor: &Actor) -> Result<()> {
-    call.permission.require(actor, &call.key)?;
-    if call.key.namespace.is_empty() && actor.grants() != call.actor().grants() {
-        return Err(Error::forbidden(
-            "",
-            "this account's grants have changed; list again, and watch from there",
-        ));
-    }
-    Ok(())
 }

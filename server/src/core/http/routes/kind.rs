@@ -5,7 +5,11 @@ use serde_json::Value;
 use sutler_api::{Kind, ListMeta, PatchOperation, Revision, RevisionList, RollbackRequest};
 use utoipa::openapi::{AllOfBuilder, ArrayBuilder, ObjectBuilder, Ref, Schema, Type};
 
-use super::{collection, object, revisions};
+use super::{
+    collection,
+    delete_options::{ORPHAN_DEPENDENTS, PROPAGATION_POLICY},
+    object, revisions,
+};
 use crate::core::{
     access::{Permission, Readers},
     admission::Rules,
@@ -114,7 +118,7 @@ fn on_object<K: Rules>(read: Permission) -> [Route; 4] {
         Route::on_object(Method::DELETE, info, "", &format!("delete{kind}"), write, object::delete::<K>)
             .described(format!("Delete one {kind}"), "The object goes when its last finalizer does. Answers 409 while it is in use or protected.")
             .params(CHANGE)
-            .params(&[CASCADE, FORCE, SKIP_CLEANUP])
+            .params(&[CASCADE, FORCE, SKIP_CLEANUP, PROPAGATION_POLICY, ORPHAN_DEPENDENTS])
             .gives::<K>(200, "It is gone; this is how it last stood.")
             .gives::<K>(202, "It is still being cleaned up."),
     ]

@@ -3,12 +3,14 @@
 mod backup;
 pub mod batch_preview;
 pub mod collection;
+mod delete_options;
 pub mod kind;
 mod kubectl;
 pub mod object;
 mod operations;
 mod presentation;
 mod revisions;
+mod watch;
 
 use std::sync::LazyLock;
 

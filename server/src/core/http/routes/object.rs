@@ -1,10 +1,9 @@
 //! The verbs on one object.
 
 use axum::{http::StatusCode, response::Response};
-use serde::Deserialize;
 use sutler_api::{Cause, Kind, KindInfo, ObjectKey, ObjectMeta, RollbackRequest, names};
 
-use super::presentation::Presentation;
+use super::{delete_options::KubernetesOptions, presentation::Presentation};
 use crate::{
     core::{
         admission::{DeleteOptions, Effect, Rules, Submitted},
@@ -81,28 +80,10 @@ pub(super) async fn rollback<K: Rules>(call: Call) -> Result<Response> {
     edit(&call, rollback, options).await
 }
 
-/// The body that Kubernetes clients send with a DELETE. `kubectl delete --dry-run=server` speaks only here.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct DeleteBody {
-    dry_run: Option<Vec<String>>,
-    preconditions: Option<ObjectMeta>,
-}
-
 pub(super) async fn delete<K: Rules>(call: Call) -> Result<Response> {
-    let body = if call.has_body() {
-        serde_json::from_value(call.document()?)
-    } else {
-        Ok(DeleteBody::default())
-    };
-    let body = body.map_err(|_| {
-        Error::refused(
-            Refused::BadRequest,
-            "the body of a DELETE must be empty or a DeleteOptions",
-        )
-    })?;
+    let asked = KubernetesOptions::read(&call, K::INFO)?;
     let mut edit_options = call.edit_options();
-    if body.dry_run.is_some_and(|stages| !stages.is_empty()) {
+    if asked.is_dry_run() {
         edit_options.dry_run = true;
         call.request_log.line().options.push(DRY_RUN.name);
     }
@@ -111,7 +92,7 @@ pub(super) async fn delete<K: Rules>(call: Call) -> Result<Response> {
     *expected.metadata_mut() = ObjectMeta {
         namespace,
         name,
-        ..body.preconditions.unwrap_or_default()
+        ..asked.required_metadata()
     };
     let is_on = |param| call.params.is_on(param);
     let options = DeleteOptions {

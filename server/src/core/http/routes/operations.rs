@@ -22,6 +22,7 @@ use crate::{
 };
 
 const TEXT: &str = "text/plain; charset=utf-8";
+const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub(super) fn routes() -> Vec<Route> {
@@ -85,14 +86,10 @@ async fn metrics(call: Call) -> Result<Response> {
         .headers
         .get(axum::http::header::ACCEPT)
         .and_then(|accept| accept.to_str().ok());
-    let content_type = if accept.is_some_and(|accept| accept.contains("openmetrics")) {
-        OPEN_METRICS
+    let (content_type, page) = if accept.is_some_and(|accept| accept.contains("openmetrics")) {
+        (OPEN_METRICS, call.app.metrics.render_open_metrics())
     } else {
-        TEXT
+        (PROMETHEUS_TEXT, call.app.metrics.render())
     };
-    Ok(reply::typed(
-        StatusCode::OK,
-        content_type,
-        call.app.metrics.render(),
-    ))
+    Ok(reply::typed(StatusCode::OK, content_type, page))
 }

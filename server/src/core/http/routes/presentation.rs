@@ -72,6 +72,19 @@ impl Presentation {
         )
     }
 
+    /// An object, or a table, that has nothing but a version.
+    pub fn bookmark(&self, revision: u64) -> Value {
+        let metadata = json!({"resourceVersion": revision.to_string()});
+        match self.table {
+            None => {
+                json!({"apiVersion": API_VERSION, "kind": self.kind.kind, "metadata": metadata})
+            }
+            Some(_) => {
+                json!({"apiVersion": "meta.k8s.io/v1", "kind": "Table", "metadata": metadata, "rows": []})
+            }
+        }
+    }
+
     pub fn open_list(&self, out: &mut Vec<u8>) {
         let opening = match self.table {
             None => format!(
