@@ -53,7 +53,9 @@ def writing_and_watching(objects: client.CustomObjectsApi) -> None:
     labelled = objects.patch_namespaced_custom_object(*INSTANCES, "b", {"metadata": {"labels": {"a": "b"}}})
     assert labelled["metadata"]["labels"]["a"] == "b"
     rest = objects.list_namespaced_custom_object(*INSTANCES, _continue=first["metadata"]["continue"])
-    assert [(it["metadata"]["name"], it["metadata"]["labels"].get("a")) for it in rest["items"]] == [("b", None)]
+    assert [(it["metadata"]["name"], it["metadata"]["labels"].get("a")) for it in rest["items"]] == [
+        ("b", None)
+    ]
 
     quiet = ("sutler", "v1", "quiet", "secrets")
     options = {"timeout_seconds": 1, "allow_watch_bookmarks": True}
@@ -69,7 +71,9 @@ def sparing(objects: client.CustomObjectsApi) -> None:
     refused(422, "Orphan", delete(propagation_policy="Orphan"))
     refused(422, "Orphan", delete(orphan_dependents=True))
     refused(422, "Orphan", delete(body=client.V1DeleteOptions(propagation_policy="Orphan")))
-    refused(409, "uid", delete(body=client.V1DeleteOptions(preconditions=client.V1Preconditions(uid="other"))))
+    refused(
+        409, "uid", delete(body=client.V1DeleteOptions(preconditions=client.V1Preconditions(uid="other")))
+    )
     refused(405, "one by one", lambda: objects.delete_collection_namespaced_custom_object(*INSTANCES))
     delete(dry_run="All")()
     delete(body=client.V1DeleteOptions(dry_run=["All"]))()

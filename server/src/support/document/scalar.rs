@@ -56,7 +56,6 @@ fn is_old_octal(digits: &str) -> bool {
 
 pub(super) fn is_grouped(written: &str) -> bool {
     written.contains('_')
-        && written.contains('.')
         && !written.starts_with('_')
         && written.replace('_', "").parse::<f64>().is_ok()
 }

@@ -145,7 +145,7 @@ impl Source<'_> {
         match node.value {
             Node::Number => scalar::number(written, self.dialect)
                 .map_err(|error| place(error, Some(node.defined))),
-            // The crate takes `1_000` for a number, but not `1_000.5`.
+            // The crate takes `1_000` for a number, but not `1_000.5` or `1__0`.
             Node::Scalar(Value::String(text))
                 if self.dialect == Dialect::Kubernetes
                     && text == written
