@@ -78,7 +78,10 @@ export function labelsField() {
     for (const pair of input.value.split(',').filter((it) => it.trim())) {
       const [key, value, ...more] = pair.split('=').map((it) => it.trim());
       if (value === undefined || more.length) {
-        throw fieldError('metadata.labels', `Write ${pair.trim()} as key=value, with a comma before the next.`);
+        throw fieldError(
+          'metadata.labels',
+          `Write ${pair.trim()} as key=value, with a comma before the next.`,
+        );
       }
       if (labels.has(key)) throw fieldError('metadata.labels', `Give ${key} only once.`);
       labels.set(key, value);

@@ -42,7 +42,12 @@ export async function installStack() {
   const [name, namespace, spec] = [nameField(), namespaceField(), specFields(blueprints)];
   const labels = labelsField();
   openForm('Install a Stack', {
-    content: [spec.blueprint, h('div', 'fields', name.element, namespace.element), spec.parameters, labels.element],
+    content: [
+      spec.blueprint,
+      h('div', 'fields', name.element, namespace.element),
+      spec.parameters,
+      labels.element,
+    ],
     submit: 'Install',
     request: () => ({
       method: 'POST',

@@ -43,7 +43,8 @@ export function stackPage(context) {
    * @param {Stack} stack
    */
   async function blueprintOf({ spec }) {
-    const found = blueprints.get(spec.blueprint) ?? (await find('blueprints', spec.blueprint, context.signal));
+    const found =
+      blueprints.get(spec.blueprint) ?? (await find('blueprints', spec.blueprint, context.signal));
     blueprints.set(spec.blueprint, found);
     return found;
   }
