@@ -94,7 +94,14 @@ impl Verifier {
         roots: &Roots,
         now: UnixTime,
     ) -> Result<(), Error> {
+        let sent = roots.certificates.len() + intermediates.len();
         let (roots, intermediates) = (decode_all(&roots.certificates), decode_all(intermediates));
+        // `sslmode=prefer` gives up TLS for an unknown issuer, so one that only cannot be checked here is another error.
+        let is_unknown = |subject: &Certificate| {
+            let mut known = roots.iter().chain(&intermediates);
+            roots.len() + intermediates.len() == sent
+                && known.all(|it| it.tbs_certificate.subject != subject.tbs_certificate.issuer)
+        };
         let mut current = leaf;
         for below in 0..=MOST_INTERMEDIATES {
             check_dates(current, now)?;
@@ -103,6 +110,9 @@ impl Verifier {
                 Some(root) => (root, true),
                 None => match intermediates.iter().find(is_issuer) {
                     Some(intermediate) => (intermediate, false),
+                    None if is_unknown(current) => {
+                        return Err(CertificateError::UnknownIssuer.into());
+                    }
                     None => break,
                 },
             };
@@ -114,7 +124,7 @@ impl Verifier {
             }
             current = issuer;
         }
-        Err(CertificateError::UnknownIssuer.into())
+        Err(CertificateError::BadSignature.into())
     }
 
     fn has_signed(&self, issuer: &Certificate, subject: &Certificate) -> Option<bool> {

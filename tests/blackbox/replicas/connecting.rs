@@ -68,8 +68,9 @@ const CERTIFICATES: &str = r#"
     make unnamed 127.0.0.1 root -x509 -addext basicConstraints=CA:FALSE
     make other-name db.example.com root $version_1
     curve=P-521 make unusual 127.0.0.1 root $version_1
+    curve=P-521 make strong strong root $authority
     curve=
-    for signer in root impostor middle too-deep limited unnamed; do make "by-$signer" 127.0.0.1 $signer $version_1; done
+    for signer in root impostor middle too-deep limited unnamed strong; do make "by-$signer" 127.0.0.1 $signer $version_1; done
     openssl req -new -key by-root.key -subj /CN=127.0.0.1 |
         openssl x509 -req -CA root.crt -CAkey root.key -days -1 -out expired.chain
     cp by-root.key expired.key
@@ -152,6 +153,9 @@ async fn a_certificate_is_checked_as_psql_checks_it_and_never_costs_the_encrypti
 
     // What Sutler cannot check is an error, and no reason for plain text.
     present("by-limited").await;
+    assert!(is_encrypted(&url("prefer", "root")).await.is_err());
+    present("by-strong").await;
+    assert_eq!(psql(&url("prefer", "root"), IS_ENCRYPTED).unwrap(), "t");
     assert!(is_encrypted(&url("prefer", "root")).await.is_err());
     present("unusual").await;
     assert_eq!(psql(&cluster.url(), IS_ENCRYPTED).unwrap(), "t");
