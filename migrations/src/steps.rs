@@ -13,11 +13,13 @@ use crate::records::{OBJECTS, Record, Records};
 /// The format that this build reads and writes.
 pub const CURRENT_FORMAT: u32 = 2;
 
+type Rewriting<'a> = Pin<Box<dyn Future<Output = Result<()>> + Send + 'a>>;
+
 /// A step need not be safe to repeat: after a crash, the upgrade starts again from the old data.
 pub(crate) struct Step {
     /// Changes PostgreSQL's tables, before any step rewrites what is in them. This must be safe to repeat.
     pub sql: &'static str,
-    pub rewrite: for<'a> fn(Records<'a>) -> Pin<Box<dyn Future<Output = Result<()>> + Send + 'a>>,
+    pub rewrite: for<'a> fn(Records<'a>) -> Rewriting<'a>,
 }
 
 /// The first leads from format 1 to format 2, and so on. The length ties it to `CURRENT_FORMAT`.
