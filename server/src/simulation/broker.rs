@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use fastrand::Rng;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 pub const POLLING_LIMIT_SECONDS: u64 = 30;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verb {
     Create,
     Update,
@@ -24,18 +25,21 @@ pub struct Call {
     /// A binding's instance.
     pub parent: Option<String>,
     pub body: Value,
+    /// The `plan_id` in the query.
+    pub plan_hint: Option<String>,
+    pub sent_at: Instant,
 }
 
 /// How the broker carries out a change.
 #[derive(Clone, Copy, Debug)]
-pub enum Manner {
+pub enum Timing {
     AtOnce,
     Slowly { ends: Instant, fails: bool },
 }
 
 /// What a DELETE meets while the create is still running.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Interruption {
+pub enum DeleteDuringCreate {
     Refuses,
     Cancels,
     /// Answers 410, and goes on creating.
@@ -44,13 +48,37 @@ pub enum Interruption {
 
 /// The ways in which working brokers differ.
 #[derive(Clone, Copy, Debug)]
-pub struct Temper {
+pub struct Habits {
     pub is_retrievable: bool,
     pub shows_credentials_once: bool,
     pub calls_replays_conflicts: bool,
-    pub interruption: Interruption,
+    pub delete_during_create: DeleteDuringCreate,
     /// Against the specification, but common.
     pub answers_unknown_deletes_with_200: bool,
+    /// Shows a parameter that nobody sent, and `tier` in lower case. Neither is drift.
+    pub normalises_parameters: bool,
+    /// As Cloud Foundry's cloud-service-broker: refuses an update that lacks the plan or names the create-only
+    /// parameter `owner`, and answers 404 to a fetch that names another plan.
+    pub is_strict: bool,
+}
+
+impl Habits {
+    pub fn draw(rng: &mut Rng) -> Self {
+        let reactions = [
+            DeleteDuringCreate::Refuses,
+            DeleteDuringCreate::Cancels,
+            DeleteDuringCreate::Denies,
+        ];
+        Self {
+            is_retrievable: rng.u8(..3) > 0,
+            shows_credentials_once: rng.u8(..3) == 0,
+            calls_replays_conflicts: rng.u8(..4) == 0,
+            delete_during_create: reactions[rng.usize(..3)],
+            answers_unknown_deletes_with_200: rng.u8(..4) == 0,
+            normalises_parameters: rng.bool(),
+            is_strict: rng.u8(..3) == 0,
+        }
+    }
 }
 
 struct Work {
@@ -71,7 +99,7 @@ pub struct Resource {
 }
 
 pub struct Broker {
-    pub temper: Temper,
+    pub habits: Habits,
     pub resources: BTreeMap<String, Resource>,
     deleted: BTreeSet<String>,
 }
@@ -91,9 +119,9 @@ fn bare(status: u16) -> Reply {
 }
 
 impl Broker {
-    pub fn new(temper: Temper) -> Self {
+    pub fn new(habits: Habits) -> Self {
         Self {
-            temper,
+            habits,
             resources: BTreeMap::new(),
             deleted: BTreeSet::new(),
         }
@@ -106,14 +134,14 @@ impl Broker {
         };
         json!({"services": [{
             "id": "kv", "name": "kv", "description": "kv", "bindable": true, "plan_updateable": true,
-            "instances_retrievable": self.temper.is_retrievable,
-            "bindings_retrievable": self.temper.is_retrievable,
+            "instances_retrievable": self.habits.is_retrievable,
+            "bindings_retrievable": self.habits.is_retrievable,
             "plans": [plan("small"), plan("large")],
         }]})
     }
 
     pub fn is_idle(&mut self) -> bool {
-        self.catch_up();
+        self.finish_due_work();
         self.resources
             .values()
             .all(|resource| resource.work.is_none())
@@ -123,36 +151,69 @@ impl Broker {
         self.deleted.contains(id)
     }
 
-    pub fn answer(&mut self, call: &Call, manner: Manner) -> Reply {
-        self.catch_up();
+    /// Makes an instance or binding as another platform would have, long ago.
+    pub fn add(&mut self, id: &str, parent: Option<&str>, plan_id: &str, parameters: Value) {
+        let resource = Resource {
+            parent: parent.map(str::to_owned),
+            plan_id: plan_id.into(),
+            parameters,
+            is_usable: true,
+            was_shown: true,
+            last_failed: false,
+            work: None,
+        };
+        self.resources.insert(id.to_owned(), resource);
+    }
+
+    /// Removes a binding, or an instance with its bindings, and gives their ids.
+    pub fn remove(&mut self, id: &str) -> Vec<String> {
+        let goes =
+            |held: &String, it: &mut Resource| held == id || it.parent.as_deref() == Some(id);
+        let removed: Vec<_> = self
+            .resources
+            .extract_if(.., goes)
+            .map(|(id, _)| id)
+            .collect();
+        self.deleted.extend(removed.iter().cloned());
+        removed
+    }
+
+    pub fn answer(&mut self, call: &Call, timing: Timing) -> Reply {
+        self.finish_due_work();
         let Some(resource) = self.resources.get(&call.id) else {
-            return self.answer_about_nothing(call, manner);
+            return self.answer_about_unknown_id(call, timing);
         };
         let working_on = resource.work.as_ref().map(|work| &work.call);
         let is_repeat = working_on.is_some_and(|it| (it.verb, &it.body) == (call.verb, &call.body));
+        let is_stale = (call.plan_hint.as_ref())
+            .is_some_and(|hint| call.parent.is_none() && resource.plan_id != **hint);
+        let is_odd_update =
+            call.body["plan_id"].is_null() || !call.body["parameters"]["owner"].is_null();
         match (call.verb, working_on.map(|it| it.verb)) {
+            (Verb::Fetch, _) if self.habits.is_strict && is_stale => bare(404),
+            (Verb::Update, _) if self.habits.is_strict && is_odd_update => bare(400),
             (Verb::Poll, Some(_)) => (200, json!({"state": "in progress"})),
             (Verb::Poll, None) if resource.last_failed => (200, json!({"state": "failed"})),
             (Verb::Poll, None) => (200, json!({"state": "succeeded"})),
-            (Verb::Fetch, _) if !resource.is_usable || !self.temper.is_retrievable => bare(404),
+            (Verb::Fetch, _) if !resource.is_usable || !self.habits.is_retrievable => bare(404),
             (Verb::Fetch, None) => (200, self.show(&call.id)),
             _ if is_repeat => bare(202),
-            (Verb::Delete, Some(Verb::Create)) => match self.temper.interruption {
-                Interruption::Refuses => busy(),
-                Interruption::Cancels => self.start(call, Manner::AtOnce),
-                Interruption::Denies => bare(410),
+            (Verb::Delete, Some(Verb::Create)) => match self.habits.delete_during_create {
+                DeleteDuringCreate::Refuses => busy(),
+                DeleteDuringCreate::Cancels => self.start(call, Timing::AtOnce),
+                DeleteDuringCreate::Denies => bare(410),
             },
             (_, Some(_)) => busy(),
-            (Verb::Create, None) if !resource.is_usable || self.temper.calls_replays_conflicts => {
+            (Verb::Create, None) if !resource.is_usable || self.habits.calls_replays_conflicts => {
                 bare(409)
             }
             (Verb::Create, None) => (200, self.show(&call.id)),
             (Verb::Update, None) if !resource.is_usable => bare(400),
-            (Verb::Update | Verb::Delete, None) => self.start(call, manner),
+            (Verb::Update | Verb::Delete, None) => self.start(call, timing),
         }
     }
 
-    fn answer_about_nothing(&mut self, call: &Call, manner: Manner) -> Reply {
+    fn answer_about_unknown_id(&mut self, call: &Call, timing: Timing) -> Reply {
         let parent = call.parent.as_ref().map(|id| self.resources.get(id));
         match (call.verb, parent) {
             (Verb::Create, Some(Some(instance))) if instance.work.is_some() => busy(),
@@ -169,25 +230,25 @@ impl Broker {
                 };
                 self.resources.insert(call.id.clone(), resource);
                 // Only a broker whose bindings can be fetched may bind slowly.
-                let must_be_quick = call.parent.is_some() && !self.temper.is_retrievable;
+                let must_be_quick = call.parent.is_some() && !self.habits.is_retrievable;
                 self.start(
                     call,
                     if must_be_quick {
-                        Manner::AtOnce
+                        Timing::AtOnce
                     } else {
-                        manner
+                        timing
                     },
                 )
             }
-            (Verb::Delete, _) if self.temper.answers_unknown_deletes_with_200 => bare(200),
+            (Verb::Delete, _) if self.habits.answers_unknown_deletes_with_200 => bare(200),
             (Verb::Delete, _) => bare(410),
             (Verb::Poll, _) if self.deleted.contains(&call.id) => bare(410),
             _ => bare(404),
         }
     }
 
-    fn start(&mut self, call: &Call, manner: Manner) -> Reply {
-        if let Manner::Slowly { ends, fails } = manner {
+    fn start(&mut self, call: &Call, timing: Timing) -> Reply {
+        if let Timing::Slowly { ends, fails } = timing {
             let work = Work {
                 call: call.clone(),
                 ends,
@@ -205,11 +266,7 @@ impl Broker {
 
     fn carry_out(&mut self, call: &Call) {
         if call.verb == Verb::Delete {
-            let goes = |id: &String, it: &mut Resource| {
-                *id == call.id || it.parent.as_ref() == Some(&call.id)
-            };
-            self.deleted
-                .extend(self.resources.extract_if(.., goes).map(|(id, _)| id));
+            self.remove(&call.id);
             return;
         }
         let resource = self.resource(&call.id);
@@ -222,7 +279,7 @@ impl Broker {
         }
     }
 
-    pub fn catch_up(&mut self) {
+    pub fn finish_due_work(&mut self) {
         let is_over = |work: &mut Work| work.ends <= Instant::now();
         while let Some(work) = self
             .resources
@@ -238,11 +295,17 @@ impl Broker {
     }
 
     fn show(&mut self, id: &str) -> Value {
-        let only_once = self.temper.shows_credentials_once;
+        let habits = self.habits;
         let resource = self.resource(id);
         if resource.parent.is_none() {
-            json!({"plan_id": resource.plan_id, "parameters": resource.parameters})
-        } else if std::mem::replace(&mut resource.was_shown, true) && only_once {
+            let mut parameters = resource.parameters.clone();
+            if habits.normalises_parameters {
+                parameters["region"] = "default".into();
+                parameters["tier"] = parameters["tier"].as_str().map(str::to_lowercase).into();
+            }
+            json!({"plan_id": resource.plan_id, "parameters": parameters})
+        } else if std::mem::replace(&mut resource.was_shown, true) && habits.shows_credentials_once
+        {
             json!({})
         } else {
             json!({"credentials": {"password": password_for(id)}})

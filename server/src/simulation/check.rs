@@ -28,6 +28,43 @@ pub enum Check {
     ConditionsAgree,
     /// No pass fails, panics or spins.
     PassesAreSound,
+
+    /// No create, update or delete is sent for an object whose `managementPolicies` lack it.
+    PoliciesHold,
+    /// No create is sent under an adopted id, or for an adopted instance.
+    AdoptionCreatesNothing,
+    /// An adopted object becomes ready only if the broker has had its id.
+    AdoptionIsVerified,
+    /// No two objects answer for one id.
+    AnIdHasOneObject,
+
+    /// What was changed or removed at the broker is soon neither `UpToDate` nor, if removed, `Ready`.
+    DriftIsReported,
+    /// With the `Update` policy, a drifted parameter gets its value back.
+    DriftIsCorrected,
+    /// No update overwrites a parameter under `ignoreDrift`.
+    IgnoredDriftStays,
+    /// A plan that the server has seen changed at the broker is not changed back unasked.
+    DriftedPlanStays,
+    /// An instance that was ready is never provisioned again, even if the broker has lost it.
+    InstancesAreNotReplaced,
+
+    /// One run of a plan makes a child no more often than its tasks say.
+    NoPlanFlaps,
+    /// A child is deleted only by a user, with its Stack, or by a task that calls for it.
+    ChildrenGoOnlyWhenAsked,
+    /// A Stack's deletion spares its children until `cleanup` has been answered or skipped.
+    CleanupRunsFirst,
+    /// A Stack that is gone has left no child, unless it was forced.
+    NoChildOutlivesItsStack,
+    /// A Stack never writes, or binds to, an object that it did not make.
+    OthersObjectsAreUntouched,
+    /// A ready Stack has all its children, and they are ready.
+    StackReadyIsTrue,
+    /// A Stack that is up to date has its parameters and version in force at the broker.
+    StackUpToDateIsTrue,
+    /// A Secret made from credentials has the new ones before a rotation revokes the old.
+    SecretsFollowCredentials,
 }
 
 pub type Violation = (Check, String);

@@ -1,19 +1,24 @@
 //! A seeded simulation in virtual time.
 //!
 //! Admission, the store, the queue and the reconcilers are the production ones; only the clock and the
-//! transport are replaced. A user edits and deletes at random while the broker fails and the server
-//! dies. Then the faults stop, and everything must come right. `Check` names each guarantee.
+//! transport are replaced. A user acts at random while the broker fails and the server dies. Then the
+//! faults stop, and everything must come right. `Check` names each guarantee.
 //!
 //! `SUTLER_SIMULATION_RUNS=1000` tries more seeds. `SUTLER_SIMULATION_SEED=7` replays one, and prints its trace.
 
 mod broker;
 mod check;
+mod client;
+mod drift;
+mod faults;
 mod history;
+mod instances;
 mod network;
 mod objects;
+mod planted_bugs;
 mod scenario;
 mod server;
-mod user;
+mod stacks;
 mod world;
 
 use std::{
@@ -21,11 +26,15 @@ use std::{
     sync::atomic::{AtomicU64, Ordering},
 };
 
-use self::{check::Check, network::Bug, scenario::Report};
+use self::{
+    instances::InstanceUser,
+    scenario::{Report, User},
+    stacks::StackUser,
+};
 
 const DEFAULT_RUNS: u64 = 40;
-/// A planted bug must show within this many seeds.
-const SEEDS_FOR_A_BUG: u64 = 200;
+/// A run with a Stack takes longer, so there are fewer.
+const RUNS_PER_STACK_RUN: u64 = 4;
 
 fn setting(name: &str) -> Option<u64> {
     let text = std::env::var(name).ok()?;
@@ -36,13 +45,13 @@ fn setting(name: &str) -> Option<u64> {
 }
 
 /// Runs the seeds on every core, and gives the runs that broke a check.
-fn failures(seeds: Range<u64>) -> Vec<Report> {
+fn failures<U: User>(seeds: Range<u64>) -> Vec<Report> {
     let next = AtomicU64::new(seeds.start);
     let work = || {
         let mine = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         mine.take_while(|seed| seeds.contains(seed))
-            .map(|seed| scenario::run(seed, None))
-            .filter(|report| report.broken.is_some())
+            .map(|seed| scenario::run::<U>(seed))
+            .filter(|report| report.violation.is_some())
             .collect::<Vec<_>>()
     };
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -57,50 +66,42 @@ fn failures(seeds: Range<u64>) -> Vec<Report> {
     failures
 }
 
-#[test]
-fn every_guarantee_holds_under_random_edits_faults_and_restarts() {
+fn every_guarantee_holds<U: User>(runs: u64) {
     if let Some(seed) = setting("SUTLER_SIMULATION_SEED") {
-        let report = scenario::run(seed, None);
+        let report = scenario::run::<U>(seed);
         println!("{}", report.trace.join("\n"));
-        return assert_eq!(report.broken, None);
+        return assert_eq!(report.violation, None);
     }
-    let failures = failures(0..setting("SUTLER_SIMULATION_RUNS").unwrap_or(DEFAULT_RUNS));
-    let lines: Vec<_> = failures
+    let lines: Vec<_> = failures::<U>(0..runs)
         .iter()
-        .map(|it| format!("seed {}: {:?}", it.seed, it.broken))
+        .map(|it| format!("seed {}: {:?}", it.seed, it.violation))
         .collect();
     assert!(
-        failures.is_empty(),
+        lines.is_empty(),
         "replay one with SUTLER_SIMULATION_SEED:\n{}",
         lines.join("\n")
     );
 }
 
-#[test]
-fn a_seed_replays_exactly() {
-    for seed in 0..3 {
-        assert_eq!(
-            scenario::run(seed, None).trace,
-            scenario::run(seed, None).trace
-        );
-    }
+fn runs() -> u64 {
+    setting("SUTLER_SIMULATION_RUNS").unwrap_or(DEFAULT_RUNS)
 }
 
 #[test]
-fn each_planted_bug_is_caught_by_the_check_for_it() {
-    for (bug, check) in [
-        (
-            Bug::MitigatesFailedUpdates,
-            Check::NothingIsDestroyedUnasked,
-        ),
-        (Bug::TakesSilenceForRefusal, Check::NothingLeaks),
-        (Bug::TakesFailedUpdatesForDone, Check::UpToDateIsTrue),
-    ] {
-        let caught = |seed| {
-            scenario::run(seed, Some(bug))
-                .broken
-                .is_some_and(|it| it.0 == check)
-        };
-        assert!((0..SEEDS_FOR_A_BUG).any(caught), "{bug:?} went unnoticed");
+fn instances_and_bindings_keep_every_guarantee() {
+    every_guarantee_holds::<InstanceUser>(runs());
+}
+
+#[test]
+fn stacks_keep_every_guarantee() {
+    every_guarantee_holds::<StackUser>(runs().div_ceil(RUNS_PER_STACK_RUN));
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    for run in [scenario::run::<InstanceUser>, scenario::run::<StackUser>] {
+        for seed in 0..3 {
+            assert_eq!(run(seed).trace, run(seed).trace);
+        }
     }
 }

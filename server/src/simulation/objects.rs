@@ -3,27 +3,64 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
+use sutler_api::names::PAUSED_ANNOTATION;
 
 use super::{
     broker::{Broker, password_for},
     check::{Check, Violation, require},
+    history::History,
 };
 
 pub const INSTANCE: &str = "ServiceInstance";
 pub const BINDING: &str = "ServiceBinding";
 pub const ORPHAN: &str = "Orphan";
 pub const SECRET: &str = "Secret";
+pub const STACK: &str = "Stack";
 
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-fn list(value: &Value) -> &[Value] {
+pub fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
 pub fn owner(object: &Value) -> &str {
     text(&object["spec"]["parameters"]["owner"])
+}
+
+pub fn name(object: &Value) -> &str {
+    text(&object["metadata"]["name"])
+}
+
+pub fn uid(object: &Value) -> &str {
+    text(&object["metadata"]["uid"])
+}
+
+pub fn external_id(object: &Value) -> &str {
+    text(&object["status"]["externalID"])
+}
+
+pub fn is_deleting(object: &Value) -> bool {
+    !object["metadata"]["deletionTimestamp"].is_null()
+}
+
+pub fn is_paused(object: &Value) -> bool {
+    object["metadata"]["annotations"][PAUSED_ANNOTATION] == "true"
+}
+
+pub fn is_observed(object: &Value) -> bool {
+    object["metadata"]["generation"] == object["status"]["observedGeneration"]
+}
+
+pub fn is_healthy(object: &Value) -> bool {
+    is(object, "Ready") && is(object, "UpToDate") && !is(object, "Stalled")
+}
+
+/// Whether its `managementPolicies` have `policy`.
+pub fn allows(object: &Value, policy: &str) -> bool {
+    let policies = list(&object["spec"]["managementPolicies"]);
+    policies.iter().any(|it| it == policy || it == "*")
 }
 
 pub fn is(object: &Value, condition: &str) -> bool {
@@ -67,6 +104,17 @@ pub fn check_conditions(object: &Value) -> Result<(), Violation> {
     })
 }
 
+pub fn check_adoption(object: &Value, broker: &Broker) -> Result<(), Violation> {
+    let id = external_id(object);
+    let is_adopted = is(object, "Ready") && object["spec"]["externalID"] == id;
+    let has_existed = broker.resources.contains_key(id) || broker.has_deleted(id);
+    require(
+        !is_adopted || has_existed,
+        Check::AdoptionIsVerified,
+        || summary(object),
+    )
+}
+
 /// By kind and name.
 #[derive(Default)]
 pub struct Objects(pub BTreeMap<(&'static str, String), Value>);
@@ -83,12 +131,16 @@ impl Objects {
         self.0.get(&(kind, name.to_owned()))
     }
 
-    fn managed(&self) -> impl Iterator<Item = &Value> {
+    pub fn managed(&self) -> impl Iterator<Item = &Value> {
         self.of(INSTANCE).chain(self.of(BINDING))
     }
 
+    pub fn with_status(&self) -> impl Iterator<Item = &Value> {
+        self.managed().chain(self.of(STACK))
+    }
+
     /// A binding rightly waits for as long as its instance is missing or not ready.
-    fn waits_for_instance(&self, object: &Value) -> bool {
+    pub fn waits_for_instance(&self, object: &Value) -> bool {
         let instance = self.get(INSTANCE, text(&object["spec"]["instanceRef"]["name"]));
         object["kind"] == BINDING && !instance.is_some_and(|instance| is(instance, "Ready"))
     }
@@ -96,9 +148,9 @@ impl Objects {
     /// An object that the server has yet to finish with.
     pub fn unsettled(&self) -> Option<&Value> {
         let is_unsettled = |object: &&Value| {
-            object["metadata"]["generation"] != object["status"]["observedGeneration"]
-                || !object["metadata"]["deletionTimestamp"].is_null()
-                || !list(&object["status"]["retiring"]).is_empty()
+            !is_observed(object)
+                || is_deleting(object)
+                || !list(&object["status"]["retiring"]).is_empty() && allows(object, "Delete")
                 || !object["status"]["currentOperation"].is_null() && !is(object, "Stalled")
                 || is(object, "Reconciling") && !self.waits_for_instance(object)
         };
@@ -106,15 +158,25 @@ impl Objects {
     }
 
     /// The objects that could be ready and up to date, and are not.
-    pub fn ailing(&self) -> impl Iterator<Item = &Value> {
-        let is_well = |it: &Value| is(it, "Ready") && is(it, "UpToDate") && !is(it, "Stalled");
+    pub fn unhealthy(&self) -> impl Iterator<Item = &Value> {
         self.managed()
-            .filter(move |it| !is_well(it) && !self.waits_for_instance(it))
+            .filter(move |it| !is_healthy(it) && !self.waits_for_instance(it))
+    }
+
+    pub fn check_ids_are_distinct(&self, object: &Value) -> Result<(), Violation> {
+        let id = &object["spec"]["externalID"];
+        let other = (self.managed()).find(|it| {
+            id.is_string() && uid(it) != uid(object) && it["status"]["externalID"] == *id
+        });
+        require(other.is_none(), Check::AnIdHasOneObject, || {
+            format!("{} and {:?} hold {id}", name(object), other.map(name))
+        })
     }
 
     /// Compares settled objects with what the broker holds.
-    pub fn check_against(&self, broker: &Broker) -> Result<(), Violation> {
-        for (id, resource) in &broker.resources {
+    pub fn check_against(&self, broker: &Broker, history: &History) -> Result<(), Violation> {
+        let managed = (broker.resources.iter()).filter(|(id, _)| !history.is_unmanaged(id));
+        for (id, resource) in managed {
             let tracks = |object: &Value| {
                 let status = &object["status"];
                 let is_owed = status["deprovisionStatus"] == "Required"
@@ -122,8 +184,13 @@ impl Objects {
                 // After a malformed 200 to a rotation, status still shows the id that works.
                 let is_in_doubt =
                     is(object, "Stalled") && resource.parameters["owner"] == owner(object);
-                is_owed
-                    && (status["externalID"] == **id || is_in_doubt && object["kind"] == BINDING)
+                let is_retiring = list(&status["retiring"])
+                    .iter()
+                    .any(|it| it["externalID"] == **id);
+                is_retiring
+                    || is_owed
+                        && (status["externalID"] == **id
+                            || is_in_doubt && object["kind"] == BINDING)
             };
             require(self.managed().any(tracks), Check::NothingLeaks, || {
                 format!("{id} of {}", resource.parameters)

@@ -1,12 +1,6 @@
 //! The server's side: its store, its reconcilers, which start again after each death, and a watch on what they write.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicU32, Ordering},
-    },
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use serde_json::Value;
 use sutler_store::{Change, Location, Options, Store, seal::SealingKey};
@@ -16,8 +10,9 @@ use tracing_subscriber::{Layer, layer::Context};
 
 use super::{
     check::{Check, require},
-    network::{Bug, LONGEST_LATENCY_MILLIS, Network, TIMEOUT},
-    objects::{self, BINDING, INSTANCE, ORPHAN, SECRET},
+    network::{LONGEST_LATENCY_MILLIS, Network, TIMEOUT},
+    objects::{self, BINDING, INSTANCE, ORPHAN, SECRET, STACK},
+    stacks,
     world::{Shared, World},
 };
 use crate::{
@@ -62,7 +57,7 @@ fn settings() -> Settings {
 }
 
 /// Only the store survives a restart.
-pub async fn keep_running(world: Shared, registry: Registry, bug: Option<Bug>) {
+pub async fn keep_running(world: Shared, registry: Registry) {
     loop {
         let (killed, terminated) = (CancellationToken::new(), CancellationToken::new());
         world.lock().kill = killed.clone();
@@ -70,7 +65,6 @@ pub async fn keep_running(world: Shared, registry: Registry, bug: Option<Bug>) {
         let network = Arc::new(Network {
             world: world.clone(),
             killed: killed.clone(),
-            bug,
         });
         let running = controller::run(
             registry.clone(),
@@ -87,6 +81,7 @@ pub async fn keep_running(world: Shared, registry: Registry, bug: Option<Bug>) {
             } else {
                 "server  stopped"
             });
+            world.drift.server_stopped();
             world.rng.u64(LONGEST_LATENCY_MILLIS + 1..10_000)
         };
         tokio::time::sleep(Duration::from_millis(downtime)).await;
@@ -113,30 +108,38 @@ pub async fn watch(world: Shared, registry: Registry, from: u64) {
 
 fn see(world: &mut World, codec: &Codec, change: &Change) {
     let ObjectRef { kind, key } = ObjectRef::parse(&change.key).unwrap();
-    if ![INSTANCE, BINDING, ORPHAN, SECRET].contains(&kind.kind) {
+    if ![INSTANCE, BINDING, ORPHAN, SECRET, STACK].contains(&kind.kind) {
         return;
     }
-    let Some(entry) = change.entry() else {
-        world.log(format_args!("object  {} {} is gone", kind.kind, key.name));
-        world.objects.0.remove(&(kind.kind, key.name));
-        return;
-    };
-    let object: Value = codec.public(&entry).unwrap().parse().unwrap();
-    if kind.has_status {
-        world.log(format_args!("object  {}", objects::summary(&object)));
-        world.judge(objects::check_conditions(&object));
+    let key = (kind.kind, key.name);
+    let old = world.objects.0.remove(&key);
+    let new: Option<Value> = (change.entry()).map(|it| codec.public(&it).unwrap().parse().unwrap());
+    match (&old, &new) {
+        (_, Some(new)) if kind.has_status => {
+            world.log(format_args!("object  {}", objects::summary(new)));
+            world.record(objects::check_conditions(new));
+            world.record(objects::check_adoption(new, &world.broker));
+            world.record(world.objects.check_ids_are_distinct(new));
+            if objects::is(new, "Ready") {
+                (world.history).shown_ready(objects::owner(new), objects::external_id(new));
+            }
+        }
+        (Some(old), None) => {
+            world.log(format_args!("object  {} {} is gone", key.0, key.1));
+            if !objects::allows(old, "Delete") {
+                world.history.left_at_broker(objects::owner(old));
+            }
+        }
+        _ => {}
     }
-    if objects::is(&object, "Ready") {
-        let id = objects::text(&object["status"]["externalID"]);
-        world.history.shown_ready(objects::owner(&object), id);
-    }
-    world.objects.0.insert((kind.kind, key.name), object);
+    let result = stacks::check_change(world, old.as_ref(), new.as_ref());
+    world.record(result);
+    world.objects.0.extend(new.map(|new| (key, new)));
 }
 
 /// Reads the runtime's log, because it retries a faulty pass and so would hide the fault.
 pub struct PassAuditor {
     pub world: Shared,
-    pub passes: AtomicU32,
 }
 
 impl<S: Subscriber> Layer<S> for PassAuditor {
@@ -145,18 +148,20 @@ impl<S: Subscriber> Layer<S> for PassAuditor {
     }
 
     fn on_new_span(&self, _: &span::Attributes<'_>, _: &span::Id, _: Context<'_, S>) {
-        let is_few = self.passes.fetch_add(1, Ordering::Relaxed) < MOST_PASSES;
-        self.world
-            .lock()
-            .judge(require(is_few, Check::PassesAreSound, || {
-                "passes do not end".to_owned()
-            }));
+        let mut world = self.world.lock();
+        world.passes += 1;
+        let is_few = world.passes <= MOST_PASSES;
+        world.record(require(is_few, Check::PassesAreSound, || {
+            "passes do not end".to_owned()
+        }));
     }
 
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let mut words = String::new();
         event
             .record(&mut |_: &Field, value: &dyn std::fmt::Debug| words += &format!("{value:?}. "));
-        self.world.lock().judge(Err((Check::PassesAreSound, words)));
+        self.world
+            .lock()
+            .record(Err((Check::PassesAreSound, words)));
     }
 }

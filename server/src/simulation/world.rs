@@ -8,10 +8,12 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    broker::{Broker, Interruption, Temper},
+    broker::{Broker, Habits},
     check::Violation,
+    drift::Drift,
     history::History,
     objects::Objects,
+    stacks::StackHistory,
 };
 
 pub type Shared = Arc<Mutex<World>>;
@@ -20,20 +22,23 @@ pub struct World {
     pub rng: Rng,
     pub broker: Broker,
     pub history: History,
+    pub drift: Drift,
+    pub stacks: StackHistory,
     pub objects: Objects,
     /// The chance, in percent, that a call goes wrong.
     pub fault_rate: u8,
     pub call_limit: u32,
     /// The calls that the server waits for, and those that the broker has yet to receive.
-    pub awaited: u32,
-    pub under_way: u32,
+    pub calls_awaited: u32,
+    pub calls_in_transit: u32,
     /// The server dies after this many more commits, calls and replies.
-    pub fuse: Option<u32>,
+    pub crash_after: Option<u32>,
     /// Cancelled to kill the running server, and to stop it cleanly.
     pub kill: CancellationToken,
     pub terminate: CancellationToken,
+    pub passes: u32,
     pub trace: Vec<String>,
-    pub broken: Option<Violation>,
+    pub violation: Option<Violation>,
     /// Cancelled by the first violation.
     pub over: CancellationToken,
     started: Instant,
@@ -41,31 +46,23 @@ pub struct World {
 
 impl World {
     pub fn new(mut rng: Rng) -> Self {
-        let interruptions = [
-            Interruption::Refuses,
-            Interruption::Cancels,
-            Interruption::Denies,
-        ];
-        let temper = Temper {
-            is_retrievable: rng.u8(..3) > 0,
-            shows_credentials_once: rng.u8(..3) == 0,
-            calls_replays_conflicts: rng.u8(..4) == 0,
-            interruption: interruptions[rng.usize(..3)],
-            answers_unknown_deletes_with_200: rng.u8(..4) == 0,
-        };
+        let habits = Habits::draw(&mut rng);
         Self {
-            broker: Broker::new(temper),
+            broker: Broker::new(habits),
             history: History::default(),
+            drift: Drift::default(),
+            stacks: StackHistory::default(),
             objects: Objects::default(),
             fault_rate: rng.u8(5..50),
             call_limit: rng.u32(1..=4),
-            awaited: 0,
-            under_way: 0,
-            fuse: None,
+            calls_awaited: 0,
+            calls_in_transit: 0,
+            crash_after: None,
             kill: CancellationToken::new(),
             terminate: CancellationToken::new(),
-            trace: vec![format!("{temper:?}")],
-            broken: None,
+            passes: 0,
+            trace: vec![format!("{habits:?}")],
+            violation: None,
             over: CancellationToken::new(),
             started: Instant::now(),
             rng,
@@ -80,19 +77,19 @@ impl World {
     }
 
     /// Ends the run at the first violation.
-    pub fn judge(&mut self, verdict: Result<(), Violation>) {
-        if let (Err(violation), None) = (verdict, &self.broken) {
-            self.log(format_args!("BROKEN {violation:?}"));
-            self.broken = Some(violation);
+    pub fn record(&mut self, result: Result<(), Violation>) {
+        if let (Err(violation), None) = (result, &self.violation) {
+            self.log(format_args!("VIOLATED {violation:?}"));
+            self.violation = Some(violation);
             self.over.cancel();
         }
     }
 
     /// Marks a point at which the server may die.
     pub fn crash_point(&mut self) {
-        if self.fuse == Some(0) {
+        if self.crash_after == Some(0) {
             self.kill.cancel();
         }
-        self.fuse = self.fuse.and_then(|left| left.checked_sub(1));
+        self.crash_after = self.crash_after.and_then(|left| left.checked_sub(1));
     }
 }

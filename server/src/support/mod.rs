@@ -8,6 +8,7 @@ pub mod error;
 pub mod expression;
 pub mod ids;
 pub mod metrics;
+pub mod planted_bugs;
 pub mod schema;
 pub mod signals;
 pub mod trust;

@@ -20,6 +20,7 @@ use crate::{
         record::BindTerms,
         report,
     },
+    support::planted_bugs::planted_bug,
 };
 
 pub fn decide(
@@ -34,6 +35,15 @@ pub fn decide(
         }
         deletion::begin(spec, record, context);
     }
+    planted_bug!(ProvisionsWhatItShouldAdopt => if let InstanceState::Adopting(_) = record.state {
+        *record = InstanceRecord::default()
+    });
+    planted_bug!(AdoptsWithoutFetching => if let (InstanceState::Adopting(_), Ok(wanted)) = (&record.state, inputs.wanted(spec, None)) {
+        record.state = InstanceState::Live(adopted(spec, wanted))
+    });
+    planted_bug!(ReplacesLostInstance => if record.live().is_some_and(|it| !it.is_ready()) {
+        *record = InstanceRecord::default()
+    });
     match &mut record.state {
         // Its request would only be thrown away.
         InstanceState::Creating(Creation::NotStarted) if context.metadata.is_paused() => {

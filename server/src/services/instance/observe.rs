@@ -16,7 +16,7 @@ use crate::{
         context::{Context, MOST_FAILED_FETCHES, Schedule, Step, some_of},
         record::Failure,
     },
-    support::clock,
+    support::{clock, planted_bugs::planted_bug},
 };
 
 pub const MISSING: &str =
@@ -112,6 +112,7 @@ pub fn note_replaced(observation: &mut Observation, mut old: Observed, fields: &
 
 /// The drift that was last found, less what the spec now ignores.
 pub fn drift(spec: &ServiceInstanceSpec, live: &Live) -> Observed {
+    planted_bug!(OverlooksDrift => return Observed::default());
     match &live.observation.finding {
         Finding::Drifted(drift) => differing(spec, live, drift.clone()),
         Finding::Matches | Finding::Missing => Observed::default(),

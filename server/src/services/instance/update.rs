@@ -17,6 +17,7 @@ use crate::{
         record::{Cure, Failure, Phase},
         report,
     },
+    support::planted_bugs::planted_bug,
 };
 
 const UNUSABLE: &str = "the broker says that a failed update left it unusable";
@@ -354,6 +355,7 @@ fn correct(
     inputs: &Inputs,
     context: &mut Context<'_>,
 ) -> Decision {
+    planted_bug!(NeverCorrectsDrift => return Decision::idle(StatusSummary::idle(false, LifecycleReason::Drifted, "")));
     let (in_a_row, due) = observe::next_correction(&live.observation, context);
     if context.now < due {
         let message = format!(

@@ -14,7 +14,7 @@ use crate::{
         objects::{Authors, ObjectRef},
     },
     osb::{BrokerRequest, Reply, RequestBodies, Target},
-    support::clock,
+    support::{clock, planted_bugs::planted_bug},
 };
 
 /// How many things a message names before it says "and more".
@@ -118,6 +118,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn allows(&self, action: ManagementPolicy) -> bool {
+        planted_bug!(IgnoresDeletePolicy => if action == ManagementPolicy::Delete { return true });
         action.is_allowed_by(self.policies)
     }
 

@@ -11,6 +11,7 @@ use super::{
 use crate::{
     core::controller::{Activity, StatusSummary},
     stacks::record::{Ending, Run, StackRecord, StepState},
+    support::planted_bugs::planted_bug,
 };
 
 pub fn summary(
@@ -37,6 +38,8 @@ pub fn summary(
             let mut summary = most_pressing(inputs, record, lag);
             summary.ready = readiness == ChildrenReady;
             summary.message = shortened(summary.message);
+            planted_bug!(StaysReadyOnceDeployed => summary.ready = record.is_deployed);
+            planted_bug!(TakesFailedPlanForDone => return summary.up_to_date(record.running().is_none()));
             (summary.up_to_date(is_up_to_date)).ready_because(readiness, about_children)
         }
     }

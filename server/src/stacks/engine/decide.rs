@@ -16,6 +16,7 @@ use super::{
 use crate::{
     core::controller::Settings,
     stacks::record::{ChildId, StackRecord},
+    support::planted_bugs::planted_bug,
 };
 
 const LONGEST_MESSAGE: usize = 2000;
@@ -56,6 +57,7 @@ pub fn decide(inputs: &Inputs, settings: &Settings) -> Decision {
         inputs.children.contains_key(&member.id)
             || !(member.is_leaving || inputs.is_retained(&member.id))
     });
+    planted_bug!(ToggleDecidesOnEveryPass => forget_toggles(&mut record));
     let mut next = plan::advance(inputs, &mut record);
     let teardown = teardown::advance(inputs, &mut record, settings, &mut next);
     let metadata = &inputs.stack().metadata;
@@ -83,4 +85,17 @@ pub fn shortened(mut message: String) -> String {
         message.push('…');
     }
     message
+}
+
+#[cfg(test)]
+fn forget_toggles(record: &mut StackRecord) {
+    let phases = record
+        .running_mut()
+        .into_iter()
+        .flat_map(|run| &mut run.phases);
+    for step in phases.flat_map(|phase| &mut phase.steps) {
+        if let crate::stacks::record::StepState::Running { tasks, .. } = &mut step.state {
+            tasks.iter_mut().for_each(|task| task.when = None);
+        }
+    }
 }

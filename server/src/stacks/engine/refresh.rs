@@ -22,7 +22,7 @@ use crate::{
             StepState,
         },
     },
-    support::clock::after,
+    support::{clock::after, planted_bugs::planted_bug},
 };
 
 pub enum Refresh {
@@ -75,6 +75,7 @@ pub fn freshness(inputs: &Inputs, member: &Member, child: &Child) -> Freshness {
 
 /// Notes which credentials each child may hold, and asks for the refreshes that are due.
 pub fn advance(inputs: &Inputs, record: &mut StackRecord, next: &mut NextActions) {
+    planted_bug!(IgnoresRotations => return record.children.iter_mut().for_each(|it| it.credential_ids.clear()));
     let is_at_rest = record.running().is_none() && !record.owes_a_plan();
     let left_to_the_run = keys_still_to_run(inputs, record);
     let author = record

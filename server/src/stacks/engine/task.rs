@@ -13,7 +13,10 @@ use super::{
     render::{Rendered, Renderer},
     teardown,
 };
-use crate::stacks::record::{ChildId, Health, Task};
+use crate::{
+    stacks::record::{ChildId, Health, Task},
+    support::planted_bugs::planted_bug,
+};
 
 /// Something to do outside the record.
 pub enum Action {
@@ -76,6 +79,7 @@ impl<'a> TaskPlanner<'a> {
             Work::Apply(keys) => self.apply(keys, task),
             Work::Delete(keys) => self.delete(keys),
             Work::Toggle(toggle) => {
+                planted_bug!(ToggleDoesNotWait => return Ok(Need::Decide(self.renderer.when(name, toggle)?)));
                 // What is read once, and may delete, is not read from a child in mid-change.
                 let read = resources_read(&json!(toggle.when), inputs);
                 let changing = read.into_iter().find(|key| {

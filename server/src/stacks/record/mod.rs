@@ -24,7 +24,7 @@ use super::blueprint::{analysis::does_the_work_of, record::users};
 use crate::{
     core::objects::{Index, Persist, Stored, Txn},
     services::binding::record::credential_users,
-    support::error::Result,
+    support::{error::Result, planted_bugs::planted_bug},
 };
 
 pub const STACK_CHILDREN: Index = Index::new("stack-children", 1);
@@ -176,6 +176,7 @@ impl StackRecord {
 
     /// Whether a `cleanup` that has neither completed nor been skipped keeps the children from being deleted.
     pub fn is_held_by_cleanup(&self) -> bool {
+        planted_bug!(SkipsCleanup => return false);
         self.runs
             .get(BlueprintPlan::CLEANUP)
             .is_some_and(|run| !matches!(run.ending, Some((Ending::Complete | Ending::Skipped, _))))
