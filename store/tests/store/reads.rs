@@ -199,8 +199,8 @@ async fn a_lookup_names_each_owner_once(setup: Setup) {
     assert_eq!(transaction.lookup(&terms[3], 9).await.unwrap(), ["a", "b"]);
 }
 
-async fn an_earlier_revision_is_read_until_the_history_has_moved_past_it(site: Site) {
-    let [writer, reader] = site.open_two().await;
+async fn an_earlier_revision_is_read_until_the_history_has_moved_past_it(setup: Setup) {
+    let [writer, reader] = setup.open_two().await;
     let write = async |key: &str, value: &str| {
         let transaction = writer.begin().await.unwrap();
         transaction.put(key, bytes(value));
