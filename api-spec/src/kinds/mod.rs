@@ -30,21 +30,34 @@ pub use quota::*;
 pub use secret::*;
 pub use stack::*;
 
-use crate::{Kind, KindInfo};
+use crate::{Kind, KindInfo, shape::Shape};
 
-/// Every kind, each after those that its objects can refer to.
-pub const KINDS: &[&KindInfo] = &[
-    Account::INFO,
-    Policy::INFO,
-    Quota::INFO,
-    Secret::INFO,
-    Broker::INFO,
-    ServiceClass::INFO,
-    ServicePlan::INFO,
-    ServiceInstance::INFO,
-    ServiceBinding::INFO,
-    Blueprint::INFO,
-    Stack::INFO,
-    Orphan::INFO,
-    Event::INFO,
-];
+macro_rules! kinds {
+    ($($kind:ident),*) => {
+        /// Every kind, each after those that its objects can refer to.
+        pub const KINDS: &[&KindInfo] = &[$($kind::INFO),*];
+
+        impl KindInfo {
+            /// The form of its objects, if it is one of [`KINDS`].
+            pub fn shape(&self) -> Option<&'static Shape> {
+                None$(.or_else(|| (self == $kind::INFO).then($kind::shape)))*
+            }
+        }
+    };
+}
+
+kinds!(
+    Account,
+    Policy,
+    Quota,
+    Secret,
+    Broker,
+    ServiceClass,
+    ServicePlan,
+    ServiceInstance,
+    ServiceBinding,
+    Blueprint,
+    Stack,
+    Orphan,
+    Event
+);

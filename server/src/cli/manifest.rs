@@ -5,8 +5,8 @@ use std::{collections::HashMap, path::PathBuf};
 use anyhow::{Context as _, Result, bail, ensure};
 use serde_json::Value;
 use sutler_api::{
-    API_VERSION, Account, Blueprint, Broker, Faults, KINDS, Kind, KindInfo, ObjectKey, Policy,
-    Quota, SYSTEM_NAMESPACE, Secret, ServiceBinding, ServiceInstance, Stack, shape::Shape,
+    API_VERSION, Blueprint, Broker, Faults, KINDS, Kind, ObjectKey, SYSTEM_NAMESPACE, Secret,
+    ServiceBinding, ServiceInstance, Stack, Writers,
 };
 
 use super::{
@@ -62,24 +62,6 @@ pub fn load(context: &Context, paths: &[PathBuf]) -> Result<Vec<Manifest>> {
     Ok(in_order(manifests))
 }
 
-fn shape_of(kind: &KindInfo) -> Option<&'static Shape> {
-    fn of<K: Kind>(kind: &KindInfo) -> Option<&'static Shape> {
-        (kind == K::INFO).then(K::shape)
-    }
-    let writable = [
-        of::<Account>,
-        of::<Policy>,
-        of::<Quota>,
-        of::<Secret>,
-        of::<Broker>,
-        of::<ServiceInstance>,
-        of::<ServiceBinding>,
-        of::<Blueprint>,
-        of::<Stack>,
-    ];
-    writable.iter().find_map(|shape| shape(kind))
-}
-
 /// Checks what can be checked without the server, and fills in the object's identity.
 fn check(context: &Context, object: &mut Value) -> Result<Target> {
     ensure!(
@@ -94,8 +76,9 @@ fn check(context: &Context, object: &mut Value) -> Result<Target> {
         _ => bail!("apiVersion must be {API_VERSION}"),
     }
     let kind = kind_named(object["kind"].as_str().context("kind is missing")?)?;
-    let shape =
-        shape_of(kind).with_context(|| format!("only the server writes a {}", kind.kind))?;
+    let shape = (kind.shape())
+        .filter(|_| matches!(kind.writers, Writers::Users | Writers::Admins))
+        .with_context(|| format!("only the server writes a {}", kind.kind))?;
     drop_unset(object);
 
     let mut faults = Faults::default();

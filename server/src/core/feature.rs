@@ -4,7 +4,7 @@
 use std::marker::PhantomData;
 
 use futures_util::{FutureExt, future::BoxFuture};
-use sutler_api::{KINDS, KindInfo, shape::Shape};
+use sutler_api::{KINDS, KindInfo};
 use sutler_store::{Entry, Term};
 
 use crate::{
@@ -28,7 +28,6 @@ type Task = Box<dyn Fn(Registry) -> BoxFuture<'static, ()> + Send + Sync>;
 /// What the core knows of one kind, whatever its type.
 pub struct RegisteredKind {
     pub info: &'static KindInfo,
-    pub shape: fn() -> &'static Shape,
     pub readers: Readers,
     pub filter: Option<MakeFilter>,
     pub indexes: Vec<Index>,
@@ -48,7 +47,7 @@ impl<K: Rules> Kind<K> {
         Self {
             registered: RegisteredKind {
                 info: K::INFO,
-                shape: K::shape,
+
                 readers: Readers::Admins,
                 filter: None,
                 indexes: Vec::new(),

@@ -49,10 +49,7 @@ pub async fn warn(write: &mut Write<Policy>) -> Result<()> {
         );
     }
 
-    let shapes: Vec<_> = kinds
-        .iter()
-        .filter_map(|kind| Some((features.kind(kind)?.shape)()))
-        .collect();
+    let shapes: Vec<_> = kinds.iter().filter_map(|kind| kind.shape()).collect();
     let classless = kinds.iter().find(|kind| !WITH_CLASS.contains(kind));
     for (index, rule) in spec.rules.iter().enumerate() {
         let (paths, mut found) = (paths_in(&rule.expression), Vec::new());
