@@ -92,3 +92,38 @@ pub async fn changes(txn: &Txn) -> Result<Vec<PriceChange>> {
     }
     Ok(changes)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_change_follows_an_earlier_version_of_its_plan_or_an_earlier_record_of_format_1() {
+        let rate = |plan: &str, version: Option<(&str, u64)>| Rate {
+            broker: "acme".to_owned(),
+            class: "kv".to_owned(),
+            plan: plan.to_owned(),
+            costs: Value::Null,
+            version: version.map(|(uid, generation)| PlanVersion {
+                uid: uid.to_owned(),
+                generation,
+            }),
+        };
+        let time = |second| Timestamp::from_second(second).unwrap();
+        let change = PriceChange {
+            at: time(10),
+            rate: rate("large", Some(("a", 2))),
+        };
+        for (recorded, since, follows) in [
+            // The clocks of replicas need not agree, and a plan can be renamed.
+            (rate("big", Some(("a", 1))), 11, true),
+            (rate("large", Some(("a", 2))), 9, false),
+            (rate("large", Some(("b", 1))), 9, false),
+            (rate("large", None), 9, true),
+            (rate("large", None), 11, false),
+            (rate("small", None), 9, false),
+        ] {
+            assert_eq!(change.follows(&recorded, time(since)), follows);
+        }
+    }
+}
