@@ -5,7 +5,7 @@ use utoipa::ToSchema;
 
 use crate::Reason;
 
-/// Enough to mend a request in one go, and a bound on the reply to a body made of faults.
+/// Enough to fix a request in one go, and a bound on the reply to a body made of faults.
 const MOST_FAULTS: usize = 100;
 
 reasons! {

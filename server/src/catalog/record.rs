@@ -170,7 +170,7 @@ impl Txn {
     }
 }
 
-/// The catalog entries that an object stands on.
+/// The catalog entries that an object uses.
 #[derive(Clone, Default)]
 pub struct CatalogChoice {
     pub class: Option<Arc<Stored<ServiceClass>>>,

@@ -83,11 +83,11 @@ async fn events(mut call: Call) -> Result<Response> {
         .await?;
     let mut items = Vec::new();
     loop {
-        let stretch = listing.next().await?;
-        if stretch.is_empty() {
+        let page = listing.next().await?;
+        if page.is_empty() {
             break;
         }
-        for event in stretch {
+        for event in page {
             let mut event: Value = event.parse()?;
             event["apiVersion"] = "v1".into();
             event["source"] = json!({ "component": GROUP });

@@ -40,10 +40,10 @@ impl Listener {
         while let Some(accepted) = self.shutdown.run_until_cancelled(socket.accept()).await {
             match accepted {
                 Ok((stream, _)) if served.len() < self.max_connections => {
-                    served.spawn(self.clone().greet(stream, routes.clone()));
+                    served.spawn(self.clone().handshake(stream, routes.clone()));
                 }
                 Ok((stream, _)) if refused.len() < MOST_BEING_REFUSED => {
-                    refused.spawn(self.clone().greet(stream, refusal.clone()));
+                    refused.spawn(self.clone().handshake(stream, refusal.clone()));
                 }
                 Ok(_) => {}
                 Err(error) => {
@@ -57,7 +57,7 @@ impl Listener {
         served.wait().await;
     }
 
-    async fn greet(self, stream: TcpStream, routes: Router) {
+    async fn handshake(self, stream: TcpStream, routes: Router) {
         // It fails only for a connection that is gone already.
         let _ = stream.set_nodelay(true);
         let mut stream = Box::pin(TimeoutWriter::new(stream));
@@ -65,17 +65,17 @@ impl Listener {
             .as_mut()
             .set_timeout_pinned(Some(self.client_timeout));
         let Some(tls) = &self.tls else {
-            return self.converse(stream, routes).await;
+            return self.serve_connection(stream, routes).await;
         };
         let handshake = tokio::time::timeout(self.client_timeout, tls.acceptor().accept(stream));
         match self.shutdown.run_until_cancelled(handshake).await {
-            Some(Ok(Ok(stream))) => self.converse(stream, routes).await,
+            Some(Ok(Ok(stream))) => self.serve_connection(stream, routes).await,
             Some(Ok(Err(error))) => tracing::debug!(%error, "a TLS handshake failed"),
             Some(Err(_)) | None => {}
         }
     }
 
-    async fn converse(
+    async fn serve_connection(
         &self,
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
         routes: Router,

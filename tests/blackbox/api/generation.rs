@@ -259,7 +259,7 @@ async fn revisions_go_with_their_object() {
 }
 
 #[tokio::test]
-async fn a_write_is_judged_only_on_what_it_changes() {
+async fn a_write_is_checked_only_on_what_it_changes() {
     let (server, broker) = Server::builder().start_with_broker().await;
     server
         .put(

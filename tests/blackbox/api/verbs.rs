@@ -99,7 +99,7 @@ async fn concurrent_patches_are_never_lost_and_never_conflict() {
 }
 
 #[tokio::test]
-async fn a_dry_run_is_judged_like_any_write_and_stores_nothing() {
+async fn a_dry_run_is_checked_like_any_write_and_stores_nothing() {
     let (server, broker) = Server::builder().start_with_broker().await;
     let db = path::instance("db");
     let dry = format!("{db}?dryRun=All");

@@ -16,7 +16,7 @@ fn existing(scene: &Scene) {
 }
 
 #[tokio::test]
-async fn an_observed_instance_is_ready_after_one_look_and_nothing_is_written() {
+async fn an_observed_instance_is_ready_after_one_fetch_and_nothing_is_written() {
     let scene = Scene::with(Server::builder().flag("--observe-interval", "24h")).await;
     existing(&scene);
     scene

@@ -183,7 +183,7 @@ async fn an_async_update_is_polled_with_the_old_plan_while_the_instance_stays_re
 }
 
 #[tokio::test]
-async fn no_version_pairs_the_new_generation_with_the_old_verdict() {
+async fn no_version_pairs_the_new_generation_with_the_old_status() {
     let scene = Scene::start().await;
     scene.provisioned(json!({"parameters": {"size": 1}})).await;
     scene.broker.set_mode(Mode::Async);

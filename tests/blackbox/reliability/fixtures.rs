@@ -42,7 +42,7 @@ fn expected_of(fixture: &Path) -> Value {
 }
 
 /// Gives an Account's token.
-async fn furnish(server: &Server, broker: &Broker) -> String {
+async fn create_one_of_each(server: &Server, broker: &Broker) -> String {
     server.register("acme", broker).await;
     let rules =
         json!([{"expression": "object.metadata.name != 'barred'", "message": "Not that name."}]);
@@ -90,7 +90,7 @@ async fn write_fixture(folder: &Path) {
         settings(&data_dir, &key_file).start().await,
         Broker::start(),
     );
-    let token = furnish(&server, &broker).await;
+    let token = create_one_of_each(&server, &broker).await;
     let mut objects = json!({});
     for kind in KINDS {
         let items = server.get(kind.plural).await.items();

@@ -1,4 +1,4 @@
-//! What every black-box test stands on. It knows only what a user could: the command line, the
+//! What every black-box test is built on. It knows only what a user could: the command line, the
 //! HTTP API and the broker protocol. Failures panic with the evidence, so tests stay short.
 
 mod api;

@@ -13,7 +13,7 @@ const TABLE: &str = include_str!("access.txt");
 const NAME: &str = "example";
 
 /// Makes one object of each kind. Gives the names of those that are not called `NAME`.
-async fn furnish(server: &Server, broker: &Broker) -> BTreeMap<&'static str, String> {
+async fn create_one_of_each(server: &Server, broker: &Broker) -> BTreeMap<&'static str, String> {
     server.register(NAME, broker).await;
     let small = json!({"class": "kv", "plan": "small"});
     server.provision(NAME, small.clone()).await;
@@ -92,7 +92,7 @@ async fn body_for(server: &Server, method: &str, path: &str, object_path: &str) 
 #[tokio::test]
 async fn every_operation_answers_each_caller_as_the_table_says() {
     let (server, broker) = (Server::start().await, Broker::start());
-    let names = furnish(&server, &broker).await;
+    let names = create_one_of_each(&server, &broker).await;
     let callers = [
         server.anonymous(),
         server.account("root", "admin", &[]).await,
@@ -123,7 +123,7 @@ async fn every_operation_answers_each_caller_as_the_table_says() {
                 &fill(&format!("{collection}/{{name}}")),
             )
             .await;
-            let rehearses = operation["parameters"]
+            let has_dry_run = operation["parameters"]
                 .as_array()
                 .unwrap()
                 .iter()
@@ -135,7 +135,7 @@ async fn every_operation_answers_each_caller_as_the_table_says() {
                     request = request.body("application/json", body.to_string());
                 }
                 codes.push(
-                    if rehearses {
+                    if has_dry_run {
                         request.query("dryRun", "All")
                     } else {
                         request

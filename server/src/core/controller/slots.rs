@@ -116,7 +116,7 @@ impl Slots {
     }
 }
 
-/// Leave for one call at a time, until dropped.
+/// A permit for one call at a time, until dropped.
 pub struct Slot {
     slots: Slots,
     broker: String,

@@ -1,4 +1,4 @@
-//! Lists, read from one snapshot a stretch at a time, so that none is ever held whole in memory.
+//! Lists, read from one snapshot a page at a time, so that none is ever held whole in memory.
 
 use std::sync::Arc;
 

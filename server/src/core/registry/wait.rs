@@ -99,7 +99,7 @@ impl Registry {
             if let Some(waited) = waited {
                 return Ok(waited);
             }
-            // The prefix also matches longer names. A watch that fails is mended by looking afresh.
+            // The prefix also matches longer names. A watch that fails is made up for by reading again.
             let Ok(mut changes) = changes else { continue };
             while changes
                 .next()

@@ -235,7 +235,7 @@ impl<K: Managed> CacheEntry<K> {
         } else {
             TransientState::default()
         };
-        // It differs after a forced deletion, a spell of another replica, or a commit that seemed to fail.
+        // It differs after a forced deletion, a time when another replica led, or a commit that seemed to fail.
         let is_as_left = is_same_object && self.basis.as_deref() == Some(&old.record);
         let exchanges = if is_as_left {
             self.unsaved.as_slice()

@@ -9,7 +9,7 @@ use crate::{
     secrets::record::readers,
 };
 
-/// A changed Secret wakes its readers. A mended Broker or auth Secret cuts the backoff of failed calls short.
+/// A changed Secret wakes its readers. A corrected Broker or auth Secret cuts the backoff of failed calls short.
 pub fn on_secrets_and_brokers() -> Vec<Trigger> {
     vec![
         Trigger::on::<Secret>(|change| {

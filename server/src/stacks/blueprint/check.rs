@@ -1,4 +1,4 @@
-//! Finds every fault of a Blueprint when it is written, since it can never be mended afterwards.
+//! Finds every fault of a Blueprint when it is written, since it can never be changed afterwards.
 
 use std::collections::HashSet;
 

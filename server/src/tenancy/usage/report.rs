@@ -46,7 +46,7 @@ impl Registry {
 struct Sums {
     from: Timestamp,
     to: Timestamp,
-    /// The last record seen, whose stretch of time has no end yet.
+    /// The last record seen, whose period has no end yet.
     running: Option<UsageRecord>,
     price_changes: Vec<PriceChange>,
     by_plan: BTreeMap<[String; 4], Usage>,
@@ -58,11 +58,11 @@ impl Sums {
             .running
             .as_ref()
             .is_some_and(|running| running.uid == record.uid);
-        self.end_stretch(if continues { record.at } else { self.to });
+        self.end_period(if continues { record.at } else { self.to });
         self.running = Some(record);
     }
 
-    fn end_stretch(&mut self, end: Timestamp) {
+    fn end_period(&mut self, end: Timestamp) {
         let Some(UsageRecord {
             at,
             namespace,
@@ -105,7 +105,7 @@ impl Sums {
     }
 
     fn finish(mut self) -> UsageReport {
-        self.end_stretch(self.to);
+        self.end_period(self.to);
         let named = |([namespace, class, plan, broker], usage): ([String; 4], Usage)| Usage {
             namespace,
             class,

@@ -1,11 +1,11 @@
 //! Judges what clients recorded. Each object is a list to which every write appends a number of
-//! its own, so any one sight of it tells exactly which writes came before, and in what order.
+//! its own, so any one state of it tells exactly which writes came before, and in what order.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 /// One state of one object.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Sight {
+pub struct ObjectState {
     pub name: String,
     pub version: u64,
     pub list: Vec<u64>,
@@ -23,15 +23,15 @@ pub enum Fate {
 pub struct Observation {
     pub asked: u64,
     pub answered: u64,
-    pub sight: Sight,
+    pub state: ObjectState,
 }
 
 /// A list at version `from`, and the events after it, across reconnections.
 #[derive(Clone, Debug, Default)]
 pub struct Session {
     pub from: u64,
-    pub listed: Vec<Sight>,
-    pub events: Vec<Sight>,
+    pub listed: Vec<ObjectState>,
+    pub events: Vec<ObjectState>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -60,7 +60,7 @@ pub enum Violation {
 impl History {
     pub fn check(&self) -> Result<(), Violation> {
         self.check_writes()?;
-        let versions = self.check_sights()?;
+        let versions = self.check_states()?;
         self.check_freshness()?;
         (self.sessions.iter()).try_for_each(|session| session.check(&versions))
     }
@@ -80,16 +80,16 @@ impl History {
     }
 
     /// Gives every version that anyone saw.
-    fn check_sights(&self) -> Result<BTreeSet<u64>, Violation> {
-        let replies = self.observations.iter().map(|it| &it.sight);
+    fn check_states(&self) -> Result<BTreeSet<u64>, Violation> {
+        let replies = self.observations.iter().map(|it| &it.state);
         let events = self.sessions.iter().flat_map(|it| &it.events);
         let mut by_version = BTreeMap::new();
-        for sight in replies.chain(events) {
-            if !self.end[&sight.name].starts_with(&sight.list) {
-                return Err(Violation::ReadOfLostWrite(sight.version));
+        for state in replies.chain(events) {
+            if !self.end[&state.name].starts_with(&state.list) {
+                return Err(Violation::ReadOfLostWrite(state.version));
             }
-            if *by_version.entry(sight.version).or_insert(sight) != sight {
-                return Err(Violation::VersionReused(sight.version));
+            if *by_version.entry(state.version).or_insert(state) != state {
+                return Err(Violation::VersionReused(state.version));
             }
         }
         Ok(by_version.into_keys().collect())
@@ -103,13 +103,13 @@ impl History {
         by_asking.sort_by_key(|it| it.asked);
         let mut answered = by_answer.into_iter().peekable();
         let mut known: BTreeMap<&str, usize> = BTreeMap::new();
-        for Observation { asked, sight, .. } in by_asking {
+        for Observation { asked, state, .. } in by_asking {
             while let Some(earlier) = answered.next_if(|it| it.answered < *asked) {
-                let longest = known.entry(&earlier.sight.name).or_default();
-                *longest = earlier.sight.list.len().max(*longest);
+                let longest = known.entry(&earlier.state.name).or_default();
+                *longest = earlier.state.list.len().max(*longest);
             }
-            if known.get(sight.name.as_str()) > Some(&sight.list.len()) {
-                return Err(Violation::StaleRead(sight.version));
+            if known.get(state.name.as_str()) > Some(&state.list.len()) {
+                return Err(Violation::StaleRead(state.version));
             }
         }
         Ok(())
@@ -138,8 +138,8 @@ impl Session {
     }
 }
 
-fn sight(version: u64, list: &[u64]) -> Sight {
-    Sight {
+fn state(version: u64, list: &[u64]) -> ObjectState {
+    ObjectState {
         name: "a".into(),
         version,
         list: list.to_vec(),
@@ -149,11 +149,11 @@ fn sight(version: u64, list: &[u64]) -> Sight {
 /// Write 1 is acknowledged and read, 2 gets no answer, 3 is acknowledged and 4 is refused.
 fn sound_history() -> History {
     use Fate::{Acknowledged, Refused, Unknown};
-    let events = vec![sight(11, &[1]), sight(12, &[1, 2]), sight(13, &[1, 2, 3])];
+    let events = vec![state(11, &[1]), state(12, &[1, 2]), state(13, &[1, 2, 3])];
     let observation = |(event, asked): (usize, u64)| Observation {
         asked,
         answered: asked + 1,
-        sight: events[event].clone(),
+        state: events[event].clone(),
     };
     History {
         writes: [
@@ -166,7 +166,7 @@ fn sound_history() -> History {
         observations: [(0, 0), (0, 2), (2, 4)].map(observation).into(),
         sessions: vec![Session {
             from: 10,
-            listed: vec![sight(10, &[])],
+            listed: vec![state(10, &[])],
             events,
         }],
         end: [("a".into(), vec![1, 2, 3])].into(),
@@ -186,11 +186,11 @@ fn the_checker_catches_each_planted_fault() {
         (|it| end_with(it, &[1, 2, 3, 4]), RefusedWriteApplied(4)),
         (|it| end_with(it, &[1, 3]), ReadOfLostWrite(13)),
         (
-            |it| it.observations[2].sight.version = 12,
+            |it| it.observations[2].state.version = 12,
             VersionReused(12),
         ),
         (
-            |it| it.observations[1].sight = sight(10, &[]),
+            |it| it.observations[1].state = state(10, &[]),
             StaleRead(10),
         ),
         (
@@ -198,7 +198,7 @@ fn the_checker_catches_each_planted_fault() {
             WatchRepeatsOrReorders(12),
         ),
         (
-            |it| it.sessions[0].events.insert(0, sight(11, &[1])),
+            |it| it.sessions[0].events.insert(0, state(11, &[1])),
             WatchRepeatsOrReorders(11),
         ),
         (|it| drop(it.sessions[0].events.remove(0)), WatchGap(11)),

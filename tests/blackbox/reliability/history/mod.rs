@@ -9,7 +9,7 @@ use std::{
 
 use futures_util::future::join_all;
 
-use self::check::{Fate, History, Observation, Session, Sight};
+use self::check::{Fate, History, ObjectState, Observation, Session};
 use super::*;
 
 const NAMES: [&str; 3] = ["a", "b", "c"];
@@ -30,8 +30,8 @@ fn version_of(object: &Value) -> u64 {
     version.unwrap().parse().unwrap()
 }
 
-fn sight_of(object: &Value) -> Sight {
-    Sight {
+fn state_of(object: &Value) -> ObjectState {
+    ObjectState {
         name: object["metadata"]["name"].as_str().unwrap().to_owned(),
         version: version_of(object),
         list: serde_json::from_value(object["values"]["list"].clone()).unwrap(),
@@ -48,11 +48,11 @@ impl Clients {
         history.writes.values().filter(|it| **it == fate).count()
     }
 
-    fn observe(&self, asked: u64, sight: Sight) {
+    fn observe(&self, asked: u64, state: ObjectState) {
         self.history.borrow_mut().observations.push(Observation {
             asked,
             answered: self.tick(),
-            sight,
+            state,
         });
     }
 
@@ -64,7 +64,7 @@ impl Clients {
             return None;
         };
         if reply.status != 409 {
-            self.observe(asked, sight_of(&reply.expect(200)));
+            self.observe(asked, state_of(&reply.expect(200)));
         }
         Some(reply)
     }
@@ -120,7 +120,7 @@ impl Clients {
             let Ok(list) = self.api.get(&secrets).try_send().await else {
                 continue;
             };
-            let listed: Vec<_> = list.items().iter().map(sight_of).collect();
+            let listed: Vec<_> = list.items().iter().map(state_of).collect();
             assert_eq!(listed.len(), NAMES.len());
             listed.iter().for_each(|it| self.observe(asked, it.clone()));
             let mut last = version_of(&list.expect(200));
@@ -146,12 +146,12 @@ impl Clients {
                         break;
                     };
                     assert_eq!(event["type"], "MODIFIED", "{event}");
-                    let sight = sight_of(&event["object"]);
-                    last = sight.version;
+                    let state = state_of(&event["object"]);
+                    last = state.version;
                     watched.set(last);
                     self.history.borrow_mut().sessions[session]
                         .events
-                        .push(sight);
+                        .push(state);
                 }
             }
         }
@@ -162,7 +162,7 @@ impl Clients {
         let goal = self.count(Fate::Acknowledged) + WRITES_BETWEEN_KILLS;
         let written = async || (self.count(Fate::Acknowledged) >= goal).then_some(());
         eventually("more writes are acknowledged", written).await;
-        let newest = (self.history.borrow().observations.last()).map(|it| it.sight.version);
+        let newest = (self.history.borrow().observations.last()).map(|it| it.state.version);
         let has_caught_up = |watched: &Cell<u64>| Some(watched.get()) >= newest;
         let caught_up = async || self.watched.iter().all(has_caught_up).then_some(());
         eventually("each watcher has caught up", caught_up).await;
@@ -203,7 +203,7 @@ async fn clients_see_one_history_however_often_the_server_is_killed() {
         [Fate::Acknowledged, Fate::Refused, Fate::Unknown].map(|fate| clients.count(fate));
     let mut history = clients.history.into_inner();
     for object in server.get(&path::collection("secrets")).await.items() {
-        let Sight { name, list, .. } = sight_of(&object);
+        let ObjectState { name, list, .. } = state_of(&object);
         history.end.insert(name, list);
     }
     assert_eq!(history.check(), Ok(()));

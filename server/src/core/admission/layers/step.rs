@@ -11,7 +11,7 @@ pub trait Step: Clone + Send + 'static {
     fn check<K: Rules>(write: &mut Write<K>) -> impl Future<Output = Result<()>> + Send;
 }
 
-/// Drops a conflict that was found in a faulty request: its faults are what the caller must mend first.
+/// Drops a conflict that was found in a faulty request: its faults are what the caller must fix first.
 pub(super) fn unless_faulty<K: Rules>(write: &Write<K>, result: Result<()>) -> Result<()> {
     let is_conflict = |error: &Error| error.refusal() == Some(Refused::Conflict);
     match result {
