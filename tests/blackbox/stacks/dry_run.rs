@@ -23,6 +23,10 @@ async fn open() -> Shop {
     let schema = json!({"properties": {"copies": {"type": "integer"}, "id": {"minLength": 20}}});
     catalog["services"][0]["plans"][0]["schemas"] =
         json!({"service_instance": {"create": {"parameters": schema}}});
+    open_with(catalog).await
+}
+
+async fn open_with(catalog: Value) -> Shop {
     let (server, broker) = (Server::start().await, Broker::with_catalog(catalog));
     server.register("acme", &broker).await;
     let shop = Shop { server, broker };
@@ -105,6 +109,11 @@ async fn a_dry_run_is_refused_for_whatever_would_stop_the_run() {
             422,
             "resources.more.spec.plan",
         ),
+        (
+            with(small(json!({"managementPolicies": ["Observe"]}))),
+            422,
+            "eu-more",
+        ),
         (elsewhere, 422, "allowedHosts"),
         (contradiction, 422, "delete"),
     ];
@@ -148,12 +157,18 @@ async fn a_dry_run_passes_when_the_run_does() {
     secret_comes_later["tasks"]["env"] = json!({"apply": ["env"]});
     secret_comes_later["plans"]["deploy"] = steps(&["more", "env", "db"]);
     secret_comes_later["plans"]["deploy"]["phases"][0]["strategy"] = "parallel".into();
+    let mut makes_room = with(nested(json!({})));
+    makes_room["resources"]["cache"] = instance("small", json!({}));
+    makes_room["tasks"]["drop"] = json!({"delete": ["more"]});
+    makes_room["tasks"]["cache"] = json!({"apply": ["cache"]});
+    makes_room["plans"]["deploy"] = steps(&["db", "more", "drop", "cache"]);
     let cases = [
         with(instance("small", json!({"parameters": {"id": ID}}))),
         with(instance("small", json!({"parameters": {"note": ID}}))),
         with(nested(json!({"note": ID}))),
         with(from("${names.app}")),
         secret_comes_later,
+        makes_room,
     ];
     for (index, change) in cases.into_iter().enumerate() {
         shop.publish(&format!("1.{index}.0"), change).await;
@@ -185,6 +200,35 @@ async fn a_dry_run_of_a_trigger_is_refused_if_a_task_would_be_held_up() {
     shop.bind("theirs", "eu-db").await;
     dry_run().await.refused(409, &["eu-db", "theirs"]);
     assert_eq!(shop.broker.bindings().len(), 2);
+}
+
+#[tokio::test]
+async fn a_dry_run_judges_a_child_that_only_follows_a_changed_secret() {
+    let mut catalog = default_catalog();
+    let schema = json!({"properties": {"copies": {"type": "integer"}}});
+    catalog["services"][0]["plans"][0]["schemas"] =
+        json!({"service_instance": {"update": {"parameters": schema}}});
+    let shop = open_with(catalog).await;
+    shop.install(json!({
+        "resources": {
+            "conf": {"kind": "Secret", "values": {"copies": "${params.cache}"}},
+            "db": {"spec": {"parametersFrom": [{"secretRef": {"name": "${names.conf}"}}]}},
+        },
+        "tasks": {"conf": {"apply": ["conf"]}},
+        "plans": {"deploy": steps(&["conf", "db"]), "update": steps(&["conf"])},
+    }))
+    .await;
+    let set = |copies: Value| shop.patch(EU, json!({"spec": {"parameters": {"cache": copies}}}));
+    set(2.into()).query("dryRun", "All").await.expect(200);
+    set("two".into())
+        .query("dryRun", "All")
+        .await
+        .refused(422, &["eu-db", "copies"]);
+    set("two".into())
+        .wait()
+        .await
+        .refused(424, &["RefreshFailed", "copies"]);
+    assert!(is_true(&set(2.into()).wait().await.expect(200), "UpToDate"));
 }
 
 #[tokio::test]

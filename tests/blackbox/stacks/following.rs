@@ -116,6 +116,25 @@ async fn a_parameter_that_passes_through_a_secret_reaches_instances_and_bindings
 }
 
 #[tokio::test]
+async fn a_plan_waits_for_a_nested_stack_to_take_the_secret_that_it_changed() {
+    let shop = Shop::open().await;
+    let inner = json!({"resources": {"db": instance_from("${params.note}")}, "plans": {"deploy": steps(&["db"])}});
+    shop.publish("2.0.0", inner).await;
+    let nested = json!({"blueprint": "shop-2.0.0", "parameters": {"note": "${names.conf}"}});
+    shop.install(json!({
+        "resources": {"conf": {"kind": "Secret", "values": {"pin": "${params.size}"}}, "in": {"kind": "Stack", "spec": nested}},
+        "tasks": {"all": {"apply": ["conf", "in"]}},
+        "plans": {"deploy": steps(&["all", "hook"])},
+    }))
+    .await;
+    let change = json!({"spec": {"parameters": {"size": "large"}}});
+    shop.patch(EU, change).wait().await.expect(200);
+    let mut calls = Vec::from_iter(shop.broker.log().iter().map(|call| call.kind));
+    calls.retain(|kind| [Kind::Update, Kind::Other].contains(kind));
+    assert_eq!(calls, [Kind::Other, Kind::Update, Kind::Other]);
+}
+
+#[tokio::test]
 async fn a_reader_that_fails_keeps_the_old_credentials_working_until_it_is_mended() {
     let shop = Shop::open().await;
     shop.install(with_reader(instance_from("${names.env}")))

@@ -77,7 +77,7 @@ impl Target {
         };
         let message = &refusal.message;
         let note = |writer: Writer| async move {
-            let Some(mut stored) = self.read(&writer).await?.map(Arc::unwrap_or_clone) else {
+            let Some(mut stored) = self.as_decided(&writer).await? else {
                 return Ok(());
             };
             for member in (stored.record.children.iter_mut()).filter(|it| it.id == *refresh.id()) {
@@ -88,14 +88,17 @@ impl Target {
         self.registry.transact(&Actor::server(), note).await
     }
 
-    async fn refresh_in(&self, writer: Writer, refresh: &Refresh) -> Result<()> {
-        let stored = self.read(&writer).await?;
-        // A newer spec gets a decision of its own.
-        let is_as_decided = |it: &Arc<Stored<Stack>>| {
+    /// The Stack, unless it has been paused or given a newer spec, which gets a decision of its own.
+    async fn as_decided(&self, writer: &Writer) -> Result<Option<Stored<Stack>>> {
+        let stored = self.read(writer).await?.filter(|it| {
             let metadata = &it.object.metadata;
             it.object.status.observed_generation == metadata.generation && !metadata.is_paused()
-        };
-        let Some(mut stored) = stored.filter(is_as_decided).map(Arc::unwrap_or_clone) else {
+        });
+        Ok(stored.map(Arc::unwrap_or_clone))
+    }
+
+    async fn refresh_in(&self, writer: Writer, refresh: &Refresh) -> Result<()> {
+        let Some(mut stored) = self.as_decided(&writer).await? else {
             return Ok(());
         };
         let member = stored

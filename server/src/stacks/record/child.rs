@@ -135,7 +135,13 @@ impl Txn {
                 child.credentials_id = issued.map(|it| it.target.id().to_owned());
                 child.sources = sources::of_binding(self, &binding).await?;
             }
-            ChildKind::Stack => {}
+            ChildKind::Stack => {
+                // Its status does not yet know of a Secret that its parent has just written.
+                if child.health == Health::Current && sources::is_stale_within(self, key).await? {
+                    child.health = Health::Behind(StackReason::ChildBehind.as_str().to_owned());
+                    child.is_settled = false;
+                }
+            }
         }
         Ok(Some(child))
     }

@@ -111,6 +111,10 @@ impl StackRecord {
         let displaced = Ending::Cancelled(format!("displaced by plan {plan}"));
         self.end(displaced, run.started_at);
         self.runs.insert(plan.to_owned(), run);
+        // The run may mend what was refused, so that is judged afresh.
+        for member in &mut self.children {
+            member.refused_refresh = None;
+        }
         if self.queued_plans.iter().any(|queued| queued == plan) {
             self.queued_plans.retain(|queued| queued != plan);
             self.owe(plan);

@@ -89,6 +89,40 @@ pub async fn of_binding(txn: &Txn, binding: &Stored<ServiceBinding>) -> Result<S
     .await
 }
 
+/// Whether a child of the Stack, or of one nested in it, has yet to be told of a changed Secret.
+pub async fn is_stale_within(txn: &Txn, stack: &ObjectKey) -> Result<bool> {
+    let mut open = vec![stack.clone()];
+    while let Some(key) = open.pop() {
+        let Some(stack) = txn.get::<Stack>(&key).await? else {
+            continue;
+        };
+        for member in &stack.record.children {
+            let key = member.id.key_in(&stack.object);
+            let mut sources = Sources::default();
+            match member.id.kind {
+                // A child's name is longer than its parent's, so this ends.
+                ChildKind::Stack => open.push(key),
+                _ if member.sources.is_empty() || member.is_leaving => {}
+                ChildKind::ServiceInstance => {
+                    if let Some(instance) = txn.get::<ServiceInstance>(&key).await? {
+                        sources = of_instance(txn, &instance).await?;
+                    }
+                }
+                ChildKind::ServiceBinding => {
+                    if let Some(binding) = txn.get::<ServiceBinding>(&key).await? {
+                        sources = of_binding(txn, &binding).await?;
+                    }
+                }
+                ChildKind::Secret => {}
+            }
+            if sources.delivery == Delivery::Stale {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
+}
+
 async fn compare(
     txn: &Txn,
     key: &ObjectKey,

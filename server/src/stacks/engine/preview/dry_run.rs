@@ -8,11 +8,11 @@ use std::{
 use futures_util::future::BoxFuture;
 use serde_json::json;
 use sutler_api::{
-    Cause, CauseReason, ChildAction, ChildChange, ChildKind, Kind, ObjectMeta, Reason, Secret,
-    ServiceBinding, Stack, ToggleTask,
+    Cause, CauseReason, ChildAction, ChildChange, ChildKind, Reason, Stack, ToggleTask,
 };
 
 use super::{
+    controllers,
     order::{self, Item, Operation},
     unknown::{Substituted, Unknowns, is_certain},
 };
@@ -31,7 +31,7 @@ use crate::{
             progress::{Progress, TaskPosition},
             render::Renderer,
         },
-        record::{ChildId, Task, with_kind},
+        record::{ChildId, Delivery, Task},
     },
     support::error::{Error, Refusal, Refused, Result},
 };
@@ -103,6 +103,10 @@ impl DryRun {
                 }
             }
             let inputs = &subject.inputs;
+            self.refresh(inputs).await?;
+            if inputs.lineage.len() > 1 {
+                controllers::complete(&self.server(), inputs).await?;
+            }
             for id in inputs
                 .children
                 .keys()
@@ -220,6 +224,11 @@ impl DryRun {
         if sources.any(|name| self.unknown_secrets.contains(name)) {
             (paths.0).extend(["spec.parameters", "spec.parametersFrom"].map(str::to_owned));
         }
+        if let Some(instance) = rendered.body["spec"]["instanceRef"]["name"].as_str()
+            && controllers::is_changing_plan(&self.writer, &key.sibling(instance)).await?
+        {
+            (paths.0).extend(["spec.instanceRef", "spec.parameters"].map(str::to_owned));
+        }
         if id.kind == ChildKind::Secret && !paths.0.is_empty() {
             self.unknown_secrets.insert(key.name.clone());
         }
@@ -236,6 +245,14 @@ impl DryRun {
             }
             Err(error) => return Err(error),
         };
+        if paths.0.is_empty()
+            && let Some(stall) = controllers::stall_of(&self.writer, id.kind, &key).await?
+        {
+            self.fail(
+                inputs,
+                &format!("{} would stall: {stall}", inputs.describe(id)),
+            );
+        }
         let note = why
             .as_ref()
             .map(|why| format!("its content is not known yet: {why}"));
@@ -253,20 +270,8 @@ impl DryRun {
 
         match id.kind {
             ChildKind::ServiceBinding if action == ChildAction::Create => {
-                let binding = self.writer.require::<ServiceBinding>(&key).await?;
-                let secret = key.sibling(&binding.object.spec.secret_name);
-                let metadata = ObjectMeta::named(&secret);
-                let stand_in = Secret {
-                    metadata,
-                    ..Secret::default()
-                };
-                // A Policy that minds its being empty says nothing of the real one.
-                if let Err(error) = self.server().put(stand_in).await
-                    && error.refusal().is_none()
-                {
-                    return Err(error);
-                }
-                self.unknown_secrets.insert(secret.name);
+                let secret = controllers::publish(&self.server(), &key).await?;
+                self.unknown_secrets.insert(secret);
             }
             ChildKind::Stack => {
                 let nested = self.writer.require::<Stack>(&key).await?;
@@ -285,21 +290,50 @@ impl DryRun {
         Ok(())
     }
 
+    /// The children that follow a Secret which the plans have changed, and that no step has applied since.
+    async fn refresh(&mut self, inputs: &Inputs) -> Result<()> {
+        for id in inputs.children.keys() {
+            let child = self
+                .writer
+                .child(id.kind, &id.key_in(inputs.stack()))
+                .await?;
+            let Some(child) = child.filter(|it| it.sources.delivery == Delivery::Stale) else {
+                continue;
+            };
+            let message = if child.sources.names.is_disjoint(&self.unknown_secrets) {
+                match children::reread_secrets(&self.writer, inputs.stack(), id).await {
+                    Ok(()) => None,
+                    Err(Error::Refused(refusal)) => {
+                        Some(self.refused(&refusal, &UnknownPaths::default()).await?)
+                    }
+                    Err(error) => return Err(error),
+                }
+            } else {
+                None
+            };
+            let message = message.unwrap_or_else(|| "it follows a Secret that changes".to_owned());
+            self.push(inputs, id, ChildAction::Update, message);
+        }
+        Ok(())
+    }
+
     async fn delete(&mut self, subject: &mut Subject, id: &ChildId) -> Result<()> {
         let inputs = &mut subject.inputs;
         if !inputs.children.contains_key(id) {
             return Ok(());
         }
-        let message = match remove(self.writer.clone(), self.server(), inputs.stack(), id).await {
-            Ok(()) => {
-                inputs.children.remove(id);
-                String::new()
-            }
-            Err(Error::Refused(refusal)) => {
-                self.refused(&refusal, &UnknownPaths::default()).await?
-            }
-            Err(error) => return Err(error),
-        };
+        let message =
+            match controllers::remove(self.writer.clone(), self.server(), inputs.stack(), id).await
+            {
+                Ok(()) => {
+                    inputs.children.remove(id);
+                    String::new()
+                }
+                Err(Error::Refused(refusal)) => {
+                    self.refused(&refusal, &UnknownPaths::default()).await?
+                }
+                Err(error) => return Err(error),
+            };
         self.push(inputs, id, ChildAction::Delete, message);
         Ok(())
     }
@@ -354,32 +388,4 @@ impl DryRun {
             Arc::new(self.writer.actor().as_server()),
         )
     }
-}
-
-/// Deletes a child and lets it go, as its controller would, so that it frees its name and its place in a Quota.
-fn remove<'a>(
-    deleter: Writer,
-    server: Writer,
-    stack: &'a Stack,
-    id: &'a ChildId,
-) -> BoxFuture<'a, Result<()>> {
-    Box::pin(async move {
-        children::delete(&deleter, stack, id).await?;
-        let key = id.key_in(stack);
-        if id.kind == ChildKind::Stack
-            && let Some(nested) = server.get::<Stack>(&key).await?
-        {
-            for id in server.children_of(&nested).await?.into_keys().rev() {
-                remove(server.clone(), server.clone(), &nested.object, &id).await?;
-            }
-        }
-        with_kind!(id.kind, K => {
-            if let Some(child) = server.get::<K>(&key).await? {
-                let mut child = Arc::unwrap_or_clone(child);
-                child.object.metadata_mut().finalizers.clear();
-                server.save(child).await?;
-            }
-        });
-        Ok(())
-    })
 }

@@ -3,6 +3,7 @@
 //! The Stack and its children, those of nested Stacks too, pass the real admission and the real templates.
 //! No call is sent, so what only a broker can tell stays unknown, and no refusal that may hang on it counts.
 
+mod controllers;
 mod dry_run;
 mod order;
 mod unknown;
