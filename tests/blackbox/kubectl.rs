@@ -195,3 +195,14 @@ async fn each_format_of_the_metrics_declares_a_counter_in_its_own_way() {
         assert!(reply.text.contains(declared), "{}", reply.text);
     }
 }
+
+#[tokio::test]
+async fn a_request_as_another_user_is_refused_and_destroys_nothing() {
+    let (server, secret) = (Server::start().await, path::secret("kept"));
+    server.put(&secret, json!({"values": {}})).await.expect(201);
+    for header in ["Impersonate-User", "Impersonate-Group"] {
+        let reply = server.delete(&secret).header(header, "nobody").await;
+        reply.refused(403, &["--as", "own token"]);
+    }
+    server.get(&secret).await.expect(200);
+}

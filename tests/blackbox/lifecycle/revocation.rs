@@ -70,6 +70,10 @@ async fn these_fetches_change_nothing() {
             "masked values",
             shows(json!({"password": "[REDACTED]", "uri": "kv://:****@db"})),
         ),
+        (
+            "other masks",
+            shows(json!({"password": "<hidden>", "uri": "kv://u:xxxxx@db"})),
+        ),
         ("an error", Script::status(500)),
         ("a busy broker", Script::concurrency_error()),
         ("a 404 just after the bind", Script::status(404)),

@@ -90,3 +90,18 @@ async fn a_delete_whose_polls_only_fail_is_sent_again() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn an_unbind_that_gets_422_goes_on_while_its_instance_is_there() {
+    let scene = Scene::with(Server::builder()).await;
+    let path = scene.make(Subject::Binding).await;
+    let busy = Script::json(422, json!({"description": "operation in progress"}));
+    scene.broker.always(Kind::Unbind, busy);
+    scene.broker.always(Kind::FetchBinding, Script::status(404));
+    scene.delete(path).await.expect(202);
+    scene.broker.received(Kind::Unbind, 7).await;
+
+    scene.broker.always(Kind::Unbind, Script::normal());
+    scene.gone(path).await;
+    assert_eq!(scene.broker.binding_ids(), [""; 0]);
+}

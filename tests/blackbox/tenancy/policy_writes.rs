@@ -309,3 +309,60 @@ async fn a_secret_that_a_finalizer_holds_is_still_checked() {
         .await
         .refused(403, &["Not so."]);
 }
+
+#[tokio::test]
+async fn rules_judge_the_secret_values_that_the_broker_has_or_will_get() {
+    let (server, _broker) = Server::builder().start_with_broker().await;
+    let set_size = async |size: u32| {
+        let reply = server
+            .put(&path::secret("s"), json!({"values": {"size": size}}))
+            .await;
+        assert!(reply.status < 300, "{reply}");
+    };
+    let (db, app) = (path::instance("db"), path::binding("app"));
+    let refused = async |path: &str, spec: Value| {
+        server
+            .patch(path, json!({"spec": spec}))
+            .await
+            .refused(403, &["Not so."]);
+    };
+    set_size(1).await;
+    server.provision("db", from_secret(small(), "s")).await;
+    server
+        .create(
+            &app,
+            from_secret(json!({"instanceRef": {"name": "db"}}), "s"),
+        )
+        .await;
+    server.ready(&app).await;
+
+    // A value that was never sent is not yet a breach that may go on.
+    set_size(50).await;
+    for (kind, path, counter) in [
+        ("ServiceInstance", &db, "updateRequests"),
+        ("ServiceBinding", &app, "rotationRequests"),
+    ] {
+        require(&server, kind, IS_SMALL).await;
+        refused(path, json!({counter: 1})).await;
+        server
+            .patch(path, labels(json!({"team": "a"})))
+            .await
+            .expect(200);
+    }
+
+    // Nor does an edit of the Secret, which sends nothing, mend what the broker has.
+    server.remove(&app).await;
+    server.edit(&db, json!({"updateRequests": 1})).await;
+    server.until_true(&db, "UpToDate").await;
+    set_size(1).await;
+    require(
+        &server,
+        "ServiceInstance",
+        &format!("plan.spec.externalName == 'small' || {IS_SMALL}"),
+    )
+    .await;
+    refused(&db, json!({"plan": "large"})).await;
+    server
+        .edit(&db, json!({"plan": "large", "updateRequests": 2}))
+        .await;
+}

@@ -125,6 +125,18 @@ fn refuse(app: &App, error: &Error, line: &mut AuditLine) -> Response {
     reply::status_response(&status)
 }
 
+/// `kubectl --as` is how people try what another user may do, so it must not act with the caller's own rights.
+fn refuse_impersonation(headers: &HeaderMap) -> Result<()> {
+    if headers
+        .keys()
+        .any(|name| name.as_str().starts_with("impersonate-"))
+    {
+        let message = "impersonation (kubectl --as) is not served; use that account's own token";
+        return Err(Error::refused(Refused::Forbidden, message));
+    }
+    Ok(())
+}
+
 async fn handle(
     app: &Arc<App>,
     route: &Route,
@@ -156,6 +168,7 @@ async fn handle(
         .account
         .clone_from(&session.actor.author.name);
     let (key, item) = target?;
+    refuse_impersonation(&parts.headers)?;
     permission.require(&session.actor, &key)?;
 
     body::refuse_server_side_apply(&parts.headers)?;

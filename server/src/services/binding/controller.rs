@@ -64,7 +64,8 @@ impl Managed for ServiceBinding {
     }
 
     fn can_fetch(inputs: &Inputs) -> bool {
-        inputs.can_fetch
+        // Some brokers hide a binding while its instance is being updated.
+        inputs.can_fetch && !inputs.live().is_some_and(|live| live.may_be_hidden())
     }
 
     fn operations(record: &mut BindingRecord) -> Vec<&mut Operation> {

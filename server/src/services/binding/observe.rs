@@ -73,6 +73,11 @@ fn found(
     if std::mem::take(&mut issued.is_revoked) {
         context.note(LifecycleReason::Observing, "the broker has it again");
     }
+    for (key, value) in reply.credentials() {
+        if issued.credentials.get(&key) == Some(&value) {
+            issued.unmasked_keys.insert(key);
+        }
+    }
     let shown = as_shown(issued, reply, follows_credentials);
     let digest = Some(digest_of(&shown));
     if let Some(next_fetch) = &mut context.transient.next_fetch {
@@ -108,7 +113,11 @@ fn as_shown(issued: &Issued, reply: &Reply, follows_credentials: bool) -> Issued
     let mut shown = issued.clone();
     if follows_credentials {
         let given = reply.credentials().into_iter();
-        (shown.credentials).extend(given.filter(|(_, value)| !is_withheld(value)));
+        let is_real = |(key, value): &(String, Value)| {
+            let is_new = !issued.credentials.contains_key(key);
+            (is_new || issued.unmasked_keys.contains(key)) && !is_withheld(value)
+        };
+        shown.credentials.extend(given.filter(is_real));
     }
     if !reply.endpoints.is_empty() {
         shown.endpoints.clone_from(&reply.endpoints);

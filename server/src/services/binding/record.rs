@@ -2,6 +2,8 @@
 //!
 //! Each id comes with all that its DELETE needs, so a binding can go even after its instance object has.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sutler_api::{JsonObject, ObjectKey, ServiceBinding, Timestamp};
@@ -89,6 +91,9 @@ pub struct Issued {
     /// The last fetch did not find it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_revoked: bool,
+    /// The credentials that a fetch has shown as they were issued. It may show the others masked.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub unmasked_keys: BTreeSet<String>,
 }
 
 impl Issued {
@@ -109,6 +114,7 @@ impl Issued {
             rotation_requests,
             late_create_until: None,
             is_revoked: false,
+            unmasked_keys: BTreeSet::new(),
         }
     }
 

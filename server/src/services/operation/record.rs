@@ -95,6 +95,8 @@ pub enum Phase {
     Fetching(PendingOperation),
     /// A bind brought no credentials; this many fetches have failed since.
     Recovering(u32),
+    /// An unbind keeps getting 422, and a fetch is to show that its instance is gone, and not just busy.
+    CheckingInstance,
     /// The DELETE keeps being denied, and the catalog is to show that it is the broker that answers.
     CheckingBroker,
     /// It is, and a fetch is to show that there is nothing to delete.

@@ -48,7 +48,7 @@ pub fn progress_of(operation: &Operation) -> String {
         Phase::Fetching(_) | Phase::Recovering(_) => {
             format!("fetching the credentials from broker {broker}")
         }
-        Phase::CheckingBroker | Phase::CheckingAbsence => {
+        Phase::CheckingInstance | Phase::CheckingBroker | Phase::CheckingAbsence => {
             format!("asking broker {broker} whether it still has it")
         }
     };

@@ -58,10 +58,24 @@ pub async fn check(write: &dyn AnyWrite) -> Result<()> {
         changed = is_routine.then_some(fields);
     }
 
-    let new = Merged::of(txn, new).await?;
-    let old = match old {
-        Some(old) => Some(Merged::of(txn, old).await?),
-        None => None,
+    // An edit of a Secret sends nothing, so the broker may have other values than the Secret has now.
+    let (old, new) = match (old, sent_secret_values(write)) {
+        (Some(old), Some((sent, is_read_again))) => {
+            let new = match is_read_again {
+                true => Merged::of(txn, new).await?,
+                false => Merged::with_values(new, sent.clone()),
+            };
+            if let Some(changed) = &mut changed {
+                let (sent, next) = (sent.clone().into(), new.from_secrets.clone().into());
+                changed.extend(changed_keys(&sent, &next));
+            }
+            (Some(Merged::with_values(old, sent.clone())), new)
+        }
+        (Some(old), None) => (
+            Some(Merged::of(txn, old).await?),
+            Merged::of(txn, new).await?,
+        ),
+        (None, _) => (None, Merged::of(txn, new).await?),
     };
     let choices = match (
         write.as_kind::<ServiceInstance>(),
@@ -94,6 +108,23 @@ pub async fn check(write: &dyn AnyWrite) -> Result<()> {
         )?;
     }
     Ok(())
+}
+
+/// The values from Secrets that the broker was last given, and whether this write has the Secrets read again.
+/// `None` if an earlier write is still waiting to read them.
+fn sent_secret_values(write: &dyn AnyWrite) -> Option<(&JsonObject, bool)> {
+    if let Some(write) = write.as_kind::<ServiceInstance>() {
+        let (old, new) = (&write.old_object()?.spec, &write.new.object.spec);
+        let applied = write.new.record.applied()?;
+        let asks = (&old.parameters, &old.parameters_from, old.update_requests)
+            != (&new.parameters, &new.parameters_from, new.update_requests);
+        let is_read_again = !applied.has_parameters_of(new);
+        return (asks || !is_read_again).then_some((&applied.parameters.secret, is_read_again));
+    }
+    let write = write.as_kind::<ServiceBinding>()?;
+    let asks =
+        write.old_object()?.spec.rotation_requests != write.new.object.spec.rotation_requests;
+    Some((&write.new.record.bound()?.issued.secret_parameters, asks))
 }
 
 /// A binding's rules see its instance's class and plan, which a create or a change of plan gives anew.

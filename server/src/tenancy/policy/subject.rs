@@ -35,7 +35,7 @@ impl Merged {
     /// `replaced` is the name of a Secret, and the values to take for it in place of the stored ones.
     pub async fn with_secret(
         txn: &Txn,
-        mut json: Value,
+        json: Value,
         replaced: Option<(&str, &JsonObject)>,
     ) -> Result<Self> {
         let sources = Vec::<ParametersSource>::deserialize(&json["spec"]["parametersFrom"])
@@ -50,10 +50,14 @@ impl Merged {
             .flat_map(|source| Parameters::merge(&none, &none, source, &secrets))
             .flat_map(|parameters| parameters.secret)
             .collect();
+        Ok(Self::with_values(json, from_secrets))
+    }
+
+    pub fn with_values(mut json: Value, from_secrets: JsonObject) -> Self {
         for (key, value) in &from_secrets {
             json["spec"]["parameters"][key] = value.clone();
         }
-        Ok(Self { json, from_secrets })
+        Self { json, from_secrets }
     }
 }
 

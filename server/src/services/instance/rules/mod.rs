@@ -95,7 +95,7 @@ impl Rules for ServiceInstance {
             ""
         };
         let message = format!(
-            "it is in use by the bindings {}{more}; delete them first, or add ?cascade=true",
+            "it is in use by the bindings {}{more}; delete them first, or send its own DELETE with ?cascade=true",
             names.join(", ")
         );
         Err(Error::conflict("", CauseReason::InUse, message))

@@ -63,6 +63,13 @@ impl Engine<'_, '_> {
         None
     }
 
+    pub(super) fn instance_checked(&mut self) -> Option<Ending> {
+        match self.reply.meaning {
+            Meaning::NotFound | Meaning::Gone => self.poll_at_once(Phase::CheckingBroker),
+            _ => self.not_borne_out(),
+        }
+    }
+
     /// A router that has lost the broker answers 404 to everything, so a fetch counts only if the catalog answers.
     pub(super) fn broker_checked(&mut self) -> Option<Ending> {
         match self.reply.meaning {
@@ -86,7 +93,10 @@ impl Engine<'_, '_> {
             return self.retry(self.reply.words.clone(), Timestamp::MAX);
         }
         self.operation.failure = Some(self.reply.words.clone());
-        self.poll_at_once(Phase::CheckingBroker)
+        self.poll_at_once(match self.reply.meaning {
+            Meaning::Blocked => Phase::CheckingInstance,
+            _ => Phase::CheckingBroker,
+        })
     }
 
     fn not_borne_out(&mut self) -> Option<Ending> {

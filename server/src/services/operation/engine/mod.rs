@@ -87,12 +87,17 @@ pub fn advance(operation: &mut Operation, context: &mut Context<'_>) -> Step {
         Phase::Polling(pending) | Phase::Probing(pending) | Phase::AwaitingCreate(pending) => {
             RequestKind::Poll(pending.token.clone())
         }
-        Phase::Fetching(_) | Phase::Recovering(_) | Phase::CheckingAbsence => RequestKind::Fetch,
+        Phase::Fetching(_)
+        | Phase::Recovering(_)
+        | Phase::CheckingInstance
+        | Phase::CheckingAbsence => RequestKind::Fetch,
         Phase::CheckingBroker => RequestKind::Catalog,
     };
+    let mut target = operation.target.clone();
+    (target.binding_id).take_if(|_| operation.phase == Phase::CheckingInstance);
     Step::call(BrokerRequest {
         kind,
-        target: operation.target.clone(),
+        target,
         author: Some(operation.origin.author.clone()),
         sensitive_values: operation.sensitive_values.clone(),
     })
@@ -141,6 +146,7 @@ pub fn apply_reply(
         (Phase::AwaitingCreate(pending), _) => engine.interrupted_create_polled(&pending),
         (Phase::Fetching(pending), _) => engine.fetched(&pending),
         (Phase::Recovering(failures), _) => engine.recovered(failures),
+        (Phase::CheckingInstance, _) => engine.instance_checked(),
         (Phase::CheckingBroker, _) => engine.broker_checked(),
         (Phase::CheckingAbsence, _) => engine.absence_checked(),
     };
