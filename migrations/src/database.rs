@@ -117,7 +117,14 @@ pub(crate) async fn restore(url: &str, file: &Path, summary: &Summary) -> Result
 
 /// Returns whether the tables exist.
 async fn begin_locked(session: &Session) -> Result<bool> {
-    session.execute(BEGIN_LOCKED).await?;
+    let mut locking = std::pin::pin!(session.execute(BEGIN_LOCKED));
+    match tokio::time::timeout(std::time::Duration::from_secs(2), &mut locking).await {
+        Ok(locked) => locked?,
+        Err(_) => {
+            tracing::info!("waiting for another replica to make or upgrade the tables");
+            locking.await?;
+        }
+    }
     let exists = "SELECT EXISTS (SELECT FROM pg_class WHERE relname = 'sutler_head' AND pg_table_is_visible(oid))";
     Ok(session
         .call(session.client.query_one(exists, &[]))

@@ -116,7 +116,9 @@ fn owners<'a>(files: &[(&'a str, Vec<&'a str>)], features: &[&str]) -> BTreeMap<
                     ..,
                 ] => extends_core = true,
                 ["}", ..] if depth == 0 => extends_core = false,
-                ["pub", "async", "fn", method, ..] if extends_core => {
+                ["pub" | ")", "async", "fn", method, ..] | ["pub" | ")", "fn", method, ..]
+                    if extends_core =>
+                {
                     _ = owners.insert(method, folder_of(path))
                 }
                 _ => {}
@@ -166,6 +168,16 @@ fn breaches(sources: &Sources) -> Vec<String> {
         let from_api =
             (0..tokens.len()).filter_map(|at| tokens[at..].strip_prefix(&["sutler_api", "::"]));
         let kinds = from_api.flat_map(heads).filter(|_| !is_client);
+        // The core may not use a kind's parts either, such as `BrokerSpec`.
+        let kinds = kinds.map(
+            |name| match KINDS.iter().find(|it| name.starts_with(it.kind)) {
+                Some(kind) if folder == "core" => kind.kind,
+                _ => name,
+            },
+        );
+        if tokens.windows(3).any(|it| it == ["sutler_api", "::", "*"]) {
+            breaches.push(format!("{path} imports every kind"));
+        }
         let methods = tokens
             .windows(3)
             .filter(|it| is_server && it[0] == "." && it[2] == "(");
@@ -218,6 +230,12 @@ fn each_kind_of_breach_is_caught() {
             "core/deep/bad.rs",
             "use super::super::super::stacks;",
             "imports stacks",
+        ),
+        ("core/every.rs", "use sutler_api::*;", "imports every kind"),
+        (
+            "core/part.rs",
+            "use sutler_api::StackStatus;",
+            "uses Stack, which belongs to stacks",
         ),
         (
             "core/worse.rs",

@@ -5,7 +5,7 @@ use sutler_api::{Broker, CauseReason, Kind, Secret, ServiceClass, ServicePlan};
 
 use super::record;
 use crate::{
-    core::admission::{DeleteOptions, Rules, Verb, Write, Writer},
+    core::admission::{DeleteOptions, Rules, SpecField, SpecFields, Verb, Write, Writer},
     drivers,
     support::{
         certificates,
@@ -17,6 +17,8 @@ const MOST_USERS_NAMED: usize = 10;
 
 #[async_trait]
 impl Rules for Broker {
+    const SPEC_FIELDS: SpecFields = &[("relistRequests", SpecField::Counter)];
+
     fn validate(write: &mut Write<Self>) {
         let bundle = write.new.object.spec.ca_bundle.as_deref();
         if let Some(Err(why)) = bundle.map(certificates::parse_bundle) {

@@ -7,6 +7,7 @@ use serde_json::Value;
 use sutler_api::{KindInfo, ObjectMeta};
 
 use super::write::{Verb, Write};
+use super::{Rules, SpecFields};
 use crate::{
     core::{
         access::Actor,
@@ -63,6 +64,7 @@ impl Hook {
 /// A write of any kind.
 pub trait AnyWrite: Any + Send + Sync {
     fn kind(&self) -> &'static KindInfo;
+    fn spec_fields(&self) -> SpecFields;
     fn txn(&self) -> &Txn;
     fn actor(&self) -> &Actor;
     fn verb(&self) -> Verb;
@@ -80,7 +82,11 @@ impl dyn AnyWrite {
     }
 }
 
-impl<K: Persist> AnyWrite for Write<K> {
+impl<K: Rules> AnyWrite for Write<K> {
+    fn spec_fields(&self) -> SpecFields {
+        K::SPEC_FIELDS
+    }
+
     fn kind(&self) -> &'static KindInfo {
         K::INFO
     }
@@ -117,7 +123,7 @@ impl<K: Persist> AnyWrite for Write<K> {
     }
 }
 
-impl<K: Persist> Write<K> {
+impl<K: Rules> Write<K> {
     pub async fn run_hooks(&mut self, stage: Stage) -> Result<()> {
         for hook in self.txn.features().hooks(stage, K::INFO) {
             (hook.run)(self).await?;

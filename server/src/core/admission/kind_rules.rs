@@ -6,6 +6,7 @@
 use async_trait::async_trait;
 
 use super::{
+    spec_fields::SpecFields,
     write::{DeleteOptions, Outcome, Write},
     writer::Writer,
 };
@@ -15,6 +16,8 @@ use crate::{core::objects::Persist, support::error::Result};
 pub trait Rules: Persist {
     /// Whether it stands for something outside, and so is created with `sutler/cleanup`.
     const NEEDS_CLEANUP: bool = false;
+    /// Its counters, and the other fields that a write may leave out.
+    const SPEC_FIELDS: SpecFields = &[];
 
     /// Authorize: the fields for admins alone that `self` gives another value than `old`, or than the default.
     /// It runs before defaults, so a field that is left out is no change.

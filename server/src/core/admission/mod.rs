@@ -16,6 +16,7 @@ mod writer;
 
 pub use hooks::{AnyWrite, Hook, Stage};
 pub use kind_rules::Rules;
+pub use spec_fields::{SpecField, SpecFields};
 pub use submitted::{Submitted, too_deep};
 pub use write::{DeleteOptions, Effect, Outcome, Verb, Write};
 pub use writer::Writer;

@@ -1,40 +1,45 @@
-//! The spec fields that behave alike in every kind that has them.
+//! The spec fields that are more than a part of what is wanted. Each kind lists its own.
 
 use serde_json::Value;
 use sutler_api::{JsonObject, Kind};
 
+use super::Rules;
 use crate::support::error::{Error, Result};
 
-/// Read-only: what admission worked out.
+/// Read-only, in any kind: what admission worked out.
 pub const RESOLVED: &str = "resolved";
-const PLAN_EXECUTION: &str = "planExecution";
-const MANAGEMENT_POLICIES: &str = "managementPolicies";
-const MAINTENANCE_VERSION: &str = "maintenanceVersion";
 
-/// Raised to ask for something once more. They never fall.
-const COUNTERS: [&str; 3] = ["relistRequests", "updateRequests", "rotationRequests"];
-/// They keep their values when a write leaves them out.
-const KEPT: [&str; 7] = [
-    "plan",
-    "broker",
-    "externalID",
-    MAINTENANCE_VERSION,
-    MANAGEMENT_POLICIES,
-    "secretName",
-    PLAN_EXECUTION,
-];
+pub type SpecFields = &'static [(&'static str, SpecField)];
+
+/// Each keeps its value when a write leaves it out.
+#[derive(Clone, Copy, PartialEq)]
+pub enum SpecField {
+    /// No more than that.
+    Kept,
+    /// Raised to ask for something once more. It never falls.
+    Counter,
+    /// Asks for work, even during a deletion.
+    Trigger,
+    /// Says what the server may do, even during a deletion. A rollback leaves it.
+    Control,
+    /// Cannot be undone, so a rollback leaves it. It may change during a deletion.
+    Irreversible,
+}
+
+use SpecField::{Control, Counter, Irreversible, Kept, Trigger};
+
+fn role_of(fields: SpecFields, name: &str) -> Option<SpecField> {
+    let found = fields.iter().find(|(field, _)| *field == name);
+    found.map(|(_, role)| *role)
+}
 
 /// `new`, with the values of `old` for what it may not lower or lose.
-pub(super) fn keep_left_out<K: Kind>(old: &K, new: &K) -> Result<K> {
+pub(super) fn keep_left_out<K: Rules>(old: &K, new: &K) -> Result<K> {
     let (old, mut spec) = (spec_of(old), spec_of(new));
-    for field in KEPT {
-        if !spec.contains_key(field) {
+    for (field, role) in K::SPEC_FIELDS {
+        let count = |spec: &JsonObject| spec.get(*field).and_then(Value::as_u64);
+        if !spec.contains_key(*field) || *role == Counter && count(&spec) < count(&old) {
             copy(field, &old, &mut spec);
-        }
-    }
-    for counter in COUNTERS {
-        if spec.get(counter).and_then(Value::as_u64) < old.get(counter).and_then(Value::as_u64) {
-            copy(counter, &old, &mut spec);
         }
     }
     copy(RESOLVED, &old, &mut spec);
@@ -42,52 +47,45 @@ pub(super) fn keep_left_out<K: Kind>(old: &K, new: &K) -> Result<K> {
 }
 
 /// `current` with a saved spec, but for the fields that a rollback leaves as they are now.
-pub(super) fn rolled_back<K: Kind>(current: &K, mut saved: JsonObject) -> Result<K> {
+pub(super) fn rolled_back<K: Rules>(current: &K, mut saved: JsonObject) -> Result<K> {
     let now = spec_of(current);
-    for field in
-        COUNTERS
-            .into_iter()
-            .chain([PLAN_EXECUTION, MANAGEMENT_POLICIES, MAINTENANCE_VERSION])
-    {
+    for (field, _) in K::SPEC_FIELDS.iter().filter(|(_, role)| *role != Kept) {
         copy(field, &now, &mut saved);
     }
     with_spec(current, saved)
 }
 
 /// The settings in which a saved spec differs from `current`, and that a rollback to it leaves as they are.
-pub(super) fn not_rolled_back<K: Kind>(current: &K, saved: &JsonObject) -> Vec<&'static str> {
+pub(super) fn not_rolled_back<K: Rules>(current: &K, saved: &JsonObject) -> Vec<&'static str> {
     let now = spec_of(current);
-    let mut fields = vec![MANAGEMENT_POLICIES, MAINTENANCE_VERSION];
-    fields.retain(|field| now.get(*field) != saved.get(*field));
-    fields
+    (K::SPEC_FIELDS.iter())
+        .filter(|(_, role)| matches!(role, Control | Irreversible))
+        .map(|(field, _)| *field)
+        .filter(|field| now.get(*field) != saved.get(*field))
+        .collect()
 }
 
 /// Whether a field only asks for work, or is admission's own, and so says nothing of what is wanted.
-pub fn is_bookkeeping(field: &str) -> bool {
-    [PLAN_EXECUTION, RESOLVED].contains(&field) || COUNTERS.contains(&field)
+pub fn is_bookkeeping(fields: SpecFields, name: &str) -> bool {
+    name == RESOLVED || matches!(role_of(fields, name), Some(Counter | Trigger))
 }
 
-/// Whether more changed than a counter or `planExecution`.
-pub(super) fn deserves_revision<K: Kind>(old: &K, new: &K) -> bool {
-    changed(old, new)
-        .iter()
-        .any(|field| field != PLAN_EXECUTION && !COUNTERS.contains(&field.as_str()))
+/// Whether more changed than a counter or a trigger.
+pub(super) fn deserves_revision<K: Rules>(old: &K, new: &K) -> bool {
+    (changed(old, new).iter())
+        .any(|field| !matches!(role_of(K::SPEC_FIELDS, field), Some(Counter | Trigger)))
 }
 
 /// Whether a field only steers what the server does about the rest of the spec: retrying, triggering or letting go.
-pub fn is_operational(field: &str) -> bool {
-    COUNTERS.contains(&field) || [PLAN_EXECUTION, MANAGEMENT_POLICIES].contains(&field)
+pub fn is_operational(fields: SpecFields, name: &str) -> bool {
+    matches!(role_of(fields, name), Some(Counter | Trigger | Control))
 }
 
 /// The paths of the changed fields that may not change while the object is being deleted.
-pub(super) fn frozen_while_deleting<K: Kind>(old: &K, new: &K) -> Vec<String> {
-    let free = [
-        MAINTENANCE_VERSION,
-        MANAGEMENT_POLICIES,
-        PLAN_EXECUTION,
-        RESOLVED,
-    ];
-    let is_frozen = |field: &String| !free.contains(&field.as_str());
+pub(super) fn frozen_while_deleting<K: Rules>(old: &K, new: &K) -> Vec<String> {
+    let is_frozen = |field: &String| {
+        field != RESOLVED && matches!(role_of(K::SPEC_FIELDS, field), None | Some(Kept | Counter))
+    };
     changed(old, new)
         .into_iter()
         .filter(is_frozen)

@@ -11,7 +11,7 @@ use super::record::{BindingRecord, owner_of};
 use crate::{
     catalog::record::CatalogChoice,
     core::{
-        admission::{DeleteOptions, Rules, Write, Writer},
+        admission::{DeleteOptions, Rules, SpecField, SpecFields, Write, Writer},
         objects::{Stored, Txn},
     },
     services::{
@@ -26,6 +26,12 @@ use crate::{
 #[async_trait]
 impl Rules for ServiceBinding {
     const NEEDS_CLEANUP: bool = true;
+    const SPEC_FIELDS: SpecFields = &[
+        ("secretName", SpecField::Kept),
+        ("externalID", SpecField::Kept),
+        ("rotationRequests", SpecField::Counter),
+        ("managementPolicies", SpecField::Control),
+    ];
 
     fn admin_only_changes(&self, old: Option<&Self>) -> Vec<&'static str> {
         management_fields(self).changes_from(old.map(management_fields))

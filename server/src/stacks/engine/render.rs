@@ -3,11 +3,14 @@
 use std::{cell::OnceCell, collections::BTreeSet};
 
 use serde_json::{Value, json};
-use sutler_api::{BlueprintResource, BlueprintSpec, ChildKind, JsonObject, Stack, ToggleTask};
+use sutler_api::{
+    BlueprintResource, BlueprintSpec, ChildKind, JsonObject, ServiceBinding, ServiceInstance,
+    Stack, ToggleTask,
+};
 
 use super::inputs::{DEEPEST_NESTING, Inputs};
 use crate::{
-    core::admission::spec_fields::is_bookkeeping,
+    core::admission::{Rules, spec_fields},
     osb,
     stacks::{
         blueprint::analysis::{content_of, includes, keys_applied, reads_in},
@@ -23,6 +26,16 @@ pub struct Rendered {
     pub body: Value,
     /// The children that it refers to. It is not written while a stranger has the name of one.
     pub siblings: Vec<ChildId>,
+}
+
+fn is_bookkeeping(field: &str) -> bool {
+    [
+        ServiceInstance::SPEC_FIELDS,
+        ServiceBinding::SPEC_FIELDS,
+        Stack::SPEC_FIELDS,
+    ]
+    .iter()
+    .any(|fields| spec_fields::is_bookkeeping(fields, field))
 }
 
 impl Rendered {

@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{
     core::{
-        admission::{DeleteOptions, Outcome, Rules, Verb, Write, Writer},
+        admission::{DeleteOptions, Outcome, Rules, SpecField, SpecFields, Verb, Write, Writer},
         objects::Stored,
     },
     support::error::{Error, Refused, Result},
@@ -34,6 +34,7 @@ use crate::{
 #[async_trait]
 impl Rules for Stack {
     const NEEDS_CLEANUP: bool = true;
+    const SPEC_FIELDS: SpecFields = &[("planExecution", SpecField::Trigger)];
 
     async fn apply_defaults(write: &mut Write<Self>) -> Result<()> {
         let Some(blueprint) = wanted_blueprint(write).await? else {

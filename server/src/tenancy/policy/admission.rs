@@ -42,7 +42,10 @@ pub async fn check(write: &dyn AnyWrite) -> Result<()> {
         let mut fields = changed_keys(&old["spec"], &new["spec"]);
         // A Secret has values and no spec.
         let is_routine = !write.changes_spec()
-            || !fields.is_empty() && fields.iter().all(|it| spec_fields::is_operational(it));
+            || !fields.is_empty()
+                && fields
+                    .iter()
+                    .all(|it| spec_fields::is_operational(write.spec_fields(), it));
         let mut keys = ["labels", "annotations"]
             .map(|map| changed_keys(&old["metadata"][map], &new["metadata"][map]))
             .concat();

@@ -9,7 +9,7 @@ use sutler_api::{CauseReason, Kind, ServiceBinding, ServiceInstance};
 
 use super::record::{InstanceRecord, InstanceState};
 use crate::{
-    core::admission::{DeleteOptions, Rules, Stage, Write, Writer},
+    core::admission::{DeleteOptions, Rules, SpecField, SpecFields, Stage, Write, Writer},
     services::{
         binding::record::bindings_of,
         operation::rules::{ManagementFields, check_id_is_free},
@@ -23,6 +23,14 @@ const MOST_NAMED_BINDINGS: usize = 10;
 #[async_trait]
 impl Rules for ServiceInstance {
     const NEEDS_CLEANUP: bool = true;
+    const SPEC_FIELDS: SpecFields = &[
+        ("plan", SpecField::Kept),
+        ("broker", SpecField::Kept),
+        ("externalID", SpecField::Kept),
+        ("updateRequests", SpecField::Counter),
+        ("managementPolicies", SpecField::Control),
+        ("maintenanceVersion", SpecField::Irreversible),
+    ];
 
     fn admin_only_changes(&self, old: Option<&Self>) -> Vec<&'static str> {
         management_fields(self).changes_from(old.map(management_fields))
