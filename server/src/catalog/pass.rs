@@ -8,7 +8,7 @@ use crate::{core::controller::Pass, support::error::Result};
 impl Pass {
     /// A client that holds one of the broker's slots until it is dropped. `None` as for [`Self::take_slot`].
     pub async fn broker(&self, name: &str) -> Result<Option<BrokerClient>> {
-        let client = self.unlimited_client(name).await?;
+        let client = self.client_without_slot(name).await?;
         let limit = client.broker().map_or_else(
             || BrokerSpec::default().max_concurrent_requests,
             |broker| broker.object.spec.max_concurrent_requests,
@@ -17,7 +17,7 @@ impl Pass {
     }
 
     /// A client that takes no slot.
-    pub async fn unlimited_client(&self, name: &str) -> Result<BrokerClient> {
+    pub async fn client_without_slot(&self, name: &str) -> Result<BrokerClient> {
         let view = self.registry().view().await?;
         BrokerClient::open(self, &view, name).await
     }

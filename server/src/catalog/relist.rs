@@ -45,7 +45,7 @@ impl Controller for BrokerController {
 
     async fn reconcile(&self, pass: &Pass) -> Result<Requeue> {
         // The catalog takes no slot: hanging instances must not keep a corrected Broker from settling.
-        let client = pass.unlimited_client(&pass.key().name).await?;
+        let client = pass.client_without_slot(&pass.key().name).await?;
         let Some(broker) = client.broker() else {
             return Ok(Requeue::OnChange);
         };
@@ -108,7 +108,7 @@ fn is_same_request(one: &Broker, other: &Broker) -> bool {
 async fn until_outdated(pass: &Pass, client: &BrokerClient) -> Result<()> {
     loop {
         pass.woken().await;
-        let fresh = pass.unlimited_client(&pass.key().name).await?;
+        let fresh = pass.client_without_slot(&pass.key().name).await?;
         let both = fresh.broker().zip(client.broker());
         if fresh.access_version() != client.access_version()
             || !both.is_some_and(|(fresh, used)| is_same_request(&fresh.object, &used.object))

@@ -35,7 +35,7 @@ pub enum Meaning {
     /// Nothing happened, and the request is at fault.
     Refused,
     /// A create's 409: the id is taken.
-    Taken,
+    Conflict,
     /// A delete's 422: something else is going on.
     Blocked,
     /// A 410.
@@ -62,7 +62,7 @@ fn meaning_of(kind: &RequestKind, status: u16, is_sound: bool, body: &JsonObject
         (_, 401 | 403 | 408 | 412 | 429) => Meaning::TryLater,
         (_, 400..=499) if says("error", "ConcurrencyError") => Meaning::TryLater,
         (Delete | Poll(_) | Fetch, 404) => Meaning::NotFound,
-        (Create(_), 409) => Meaning::Taken,
+        (Create(_), 409) => Meaning::Conflict,
         (_, 400..=499) => Meaning::Refused,
         // A gateway that gives up on the broker speaks only for itself.
         (Create(_), 502..=504) => Meaning::Unanswered,

@@ -148,7 +148,7 @@ proptest! {
         let allowed = match meaning {
             Meaning::Done | Meaning::Working | Meaning::Failed | Meaning::Unreadable => 200..203,
             Meaning::Gone => 410..411,
-            Meaning::TryLater | Meaning::Refused | Meaning::Taken | Meaning::Blocked | Meaning::NotFound => 400..500,
+            Meaning::TryLater | Meaning::Refused | Meaning::Conflict | Meaning::Blocked | Meaning::NotFound => 400..500,
             Meaning::Unclear => 200..600,
             Meaning::Unanswered => 502..505,
         };

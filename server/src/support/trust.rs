@@ -69,7 +69,7 @@ impl ServerCertVerifier for BundleVerifier {
                 verify_server_name(&ParsedCertificate::try_from(presented)?, name)?;
                 Ok(ServerCertVerified::assertion())
             }
-            verdict => verdict,
+            result => result,
         }
     }
 

@@ -9,9 +9,9 @@ use crate::entry::{Change, Entry, KeyRange, Revision};
 
 type Changes = VecDeque<Arc<Change>>;
 
-/// Holds every change after `floor`. Those after `head` are staged: not yet durable.
+/// Holds every change after `oldest_revision`. Those after `head` are staged: not yet durable.
 pub(super) struct History {
-    floor: Revision,
+    oldest_revision: Revision,
     head: Revision,
     log: Changes,
     by_key: BTreeMap<Arc<str>, Changes>,
@@ -21,7 +21,7 @@ pub(super) struct History {
 impl History {
     pub fn starting_at(head: Revision) -> Self {
         Self {
-            floor: head,
+            oldest_revision: head,
             head,
             log: Changes::new(),
             by_key: BTreeMap::new(),
@@ -33,8 +33,8 @@ impl History {
         self.head
     }
 
-    pub fn floor(&self) -> Revision {
-        self.floor
+    pub fn oldest_revision(&self) -> Revision {
+        self.oldest_revision
     }
 
     pub fn key_changed(&self, key: &str, since: Revision) -> bool {
@@ -49,7 +49,7 @@ impl History {
             .any(|(_, changes)| any_after(changes, since))
     }
 
-    pub fn knows(&self, key: &str) -> bool {
+    pub fn contains(&self, key: &str) -> bool {
         self.by_key.contains_key(key)
     }
 
@@ -107,7 +107,7 @@ impl History {
         let change = self
             .log
             .pop_front_if(|change| self.weight > limit && change.revision <= self.head)?;
-        self.floor = change.revision;
+        self.oldest_revision = change.revision;
         self.unindex(&change, Changes::pop_front);
         Some(change)
     }

@@ -38,7 +38,7 @@ struct State {
     cache: Cache<Arc<str>, Option<Entry>, ByWeight>,
     preloaded: Preloaded,
     /// Rises when changes leave the history other than by age.
-    generation: u64,
+    reset_count: u64,
     closed: bool,
 }
 
@@ -46,7 +46,7 @@ struct State {
 #[derive(Clone, Copy)]
 pub(crate) struct ReadStart {
     head: Revision,
-    generation: u64,
+    reset_count: u64,
 }
 
 pub(crate) enum Lookup<T> {
@@ -72,7 +72,7 @@ impl Mvcc {
             watchers: Watchers::default(),
             cache: Cache::with_weighter(options.cache_bytes as u64, ByWeight),
             preloaded: Preloaded::default(),
-            generation: 0,
+            reset_count: 0,
             closed: false,
         };
         Self {
@@ -106,7 +106,7 @@ impl Mvcc {
         state.watchers.end_all(&Error::TooOld);
         state.cache.clear();
         state.preloaded = Preloaded::new(&self.resident_prefixes, head, preloaded);
-        state.generation += 1;
+        state.reset_count += 1;
     }
 
     pub fn close(&self) {
@@ -169,7 +169,7 @@ impl Mvcc {
     pub fn discard_staged(&self) {
         let mut state = self.state.lock();
         state.history.discard_staged();
-        state.generation += 1;
+        state.reset_count += 1;
     }
 
     fn stage_in(&self, state: &mut State, changes: &[Arc<Change>]) {
@@ -247,10 +247,10 @@ impl Mvcc {
         stored: Option<Entry>,
     ) -> Result<Lookup<Option<Entry>>> {
         let mut state = self.state.lock();
-        if start.generation != state.generation {
+        if start.reset_count != state.reset_count {
             return Ok(Lookup::Miss(state.start()));
         }
-        if state.history.floor() <= start.head && !state.history.knows(key) {
+        if state.history.oldest_revision() <= start.head && !state.history.contains(key) {
             state.cache.insert(key.clone(), stored.clone());
         }
         state.get(at, key, || Some(stored))
@@ -282,7 +282,7 @@ impl Mvcc {
         page: Page,
     ) -> Result<Lookup<SnapshotPage>> {
         let state = self.state.lock();
-        if start.generation != state.generation {
+        if start.reset_count != state.reset_count {
             return Ok(Lookup::Miss(state.start()));
         }
         state.page_at(at, range, page).map(Lookup::Hit)
@@ -300,7 +300,7 @@ impl State {
     fn require_history_after(&self, revision: Revision) -> Result<()> {
         if self.closed {
             Err(Error::closed())
-        } else if revision < self.history.floor() {
+        } else if revision < self.history.oldest_revision() {
             Err(Error::TooOld)
         } else if revision > self.history.head() {
             Err(Error::TooNew)
@@ -312,7 +312,7 @@ impl State {
     fn start(&self) -> ReadStart {
         ReadStart {
             head: self.history.head(),
-            generation: self.generation,
+            reset_count: self.reset_count,
         }
     }
 

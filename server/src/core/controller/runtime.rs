@@ -45,7 +45,7 @@ const WORKERS: usize = 128;
 /// The most keys that the pass at start puts ahead of fresh work.
 const SWEEP_PAGE: usize = 256;
 const LOOKUPS_AT_ONCE: usize = 16;
-/// For faults of our own, such as a full disk. Short, so that work resumes soon after the cure.
+/// For faults of our own, such as a full disk. Short, so that work resumes soon after it is fixed.
 const AFTER_ERROR: Backoff = Backoff {
     min: Duration::from_millis(50),
     max: Duration::from_secs(5),
@@ -134,7 +134,7 @@ impl Runtime {
         tokio::select! {
             biased;
             () = self.leader.shutdown.cancelled() => {}
-            never = retry_forever(&what, || self.feed()) => match never {},
+            never = retry_forever(&what, || self.watch_and_enqueue()) => match never {},
             () = self.dispatch(&mut passes) => {}
         }
         passes.join_all().await;
@@ -146,19 +146,23 @@ impl Runtime {
 
     /// Wakes every key, and from then on those that changes call for. A watch that falls behind ends
     /// this, and starting again makes up for whatever it missed.
-    async fn feed(&self) -> Result<Infallible> {
+    async fn watch_and_enqueue(&self) -> Result<Infallible> {
         let from = self.registry().store().snapshot().await?.revision();
         let pending = PendingTerms::default();
         let watches = self
             .controller
             .triggers
             .iter()
-            .map(|trigger| self.follow(trigger, from, &pending));
-        futures_util::try_join!(try_join_all(watches), self.resolve(&pending), self.sweep())?;
+            .map(|trigger| self.watch_trigger(trigger, from, &pending));
+        futures_util::try_join!(
+            try_join_all(watches),
+            self.enqueue_indexed(&pending),
+            self.enqueue_all()
+        )?;
         Err(Error::internal("a controller has nothing to watch"))
     }
 
-    async fn sweep(&self) -> Result<()> {
+    async fn enqueue_all(&self) -> Result<()> {
         let prefix = keys::collection(self.controller.kind, "");
         let mut after: Option<Arc<str>> = None;
         loop {
@@ -186,7 +190,7 @@ impl Runtime {
     }
 
     /// Never waits for a read of the store, so that it keeps up with any rate of writes.
-    async fn follow(
+    async fn watch_trigger(
         &self,
         trigger: &Trigger,
         from: Revision,
@@ -209,7 +213,7 @@ impl Runtime {
     }
 
     /// Wakes the objects under the terms that changes have named.
-    async fn resolve(&self, pending: &PendingTerms) -> Result<Infallible> {
+    async fn enqueue_indexed(&self, pending: &PendingTerms) -> Result<Infallible> {
         let (store, collection) = (
             self.registry().store(),
             keys::collection(self.controller.kind, ""),
@@ -265,20 +269,22 @@ impl Runtime {
         }
     }
 
-    /// `earlier` passes in a row had failed before the one that came to `outcome`.
+    /// `previous_failures` passes in a row had failed before the one that came to `outcome`.
     async fn show_in_status(
         &self,
         pass: &Pass,
         outcome: Result<Requeue>,
-        earlier: u32,
+        previous_failures: u32,
     ) -> Result<Requeue> {
         let show = self.controller.show_failure;
         match &outcome {
             // Status cannot be written now, and `/readyz` says why.
             Err(Error::Store(_)) => {}
             // The pass's own error is the one to log.
-            Err(error) if earlier >= FAILURES_TO_SHOW - 1 => drop(show(pass, Some(error)).await),
-            Ok(_) if earlier >= FAILURES_TO_SHOW => show(pass, None).await?,
+            Err(error) if previous_failures >= FAILURES_TO_SHOW - 1 => {
+                drop(show(pass, Some(error)).await)
+            }
+            Ok(_) if previous_failures >= FAILURES_TO_SHOW => show(pass, None).await?,
             _ => {}
         }
         outcome
@@ -289,14 +295,14 @@ impl Runtime {
             .catch_unwind()
             .await;
         let outcome = attempt.unwrap_or_else(|_| Err(Error::internal("the pass panicked")));
-        let earlier = self.failures.lock().remove(&waiter.key).unwrap_or(0);
-        let outcome = self.show_in_status(&pass, outcome, earlier).await;
+        let previous_failures = self.failures.lock().remove(&waiter.key).unwrap_or(0);
+        let outcome = self.show_in_status(&pass, outcome, previous_failures).await;
         let again_in = match outcome {
             Ok(Requeue::OnChange) => None,
             Ok(Requeue::Now) => Some(Duration::ZERO),
             Ok(Requeue::At(time)) => Some(clock::between(pass.now(), time)),
             Err(error) => {
-                match earlier {
+                match previous_failures {
                     0 if self.registry().is_logged_outage(&error) => {
                         tracing::debug!(%error, "the pass failed, and will be tried again");
                     }
@@ -305,8 +311,8 @@ impl Runtime {
                 }
                 self.failures
                     .lock()
-                    .insert(waiter.key.clone(), earlier.saturating_add(1));
-                Some(AFTER_ERROR.delay(earlier))
+                    .insert(waiter.key.clone(), previous_failures.saturating_add(1));
+                Some(AFTER_ERROR.delay(previous_failures))
             }
         };
         self.leader.slots.pass_ended(&waiter);

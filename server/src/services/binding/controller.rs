@@ -72,8 +72,8 @@ impl Managed for ServiceBinding {
         record.operations_mut()
     }
 
-    fn backing_off_at<'a>(&'a self, record: &'a BindingRecord) -> Option<&'a str> {
-        record.backing_off_at()
+    fn backoff_broker<'a>(&'a self, record: &'a BindingRecord) -> Option<&'a str> {
+        record.backoff_broker()
     }
 
     fn apply_reply(

@@ -116,7 +116,7 @@ pub fn apply_reply(
             if let Some(attempt) = creation::apply_reply(creation, reply, context) {
                 context.note(
                     LifecycleReason::Bound,
-                    issue::with_last_words(has_it, &attempt, reply),
+                    issue::with_last_message(has_it, &attempt, reply),
                 );
                 *record = bound_with(issue::issued_by(&attempt, exchange, context));
             }

@@ -111,13 +111,13 @@ pub fn issued_by(attempt: &Attempt<Purpose>, exchange: &Exchange, context: &Cont
 }
 
 /// `message`, and what the broker said of the bind. A poll said that before the credentials were known.
-pub fn with_last_words(message: String, attempt: &Attempt<Purpose>, reply: &Reply) -> String {
-    let words = attempt.operation.last_words.as_ref().map(|words| {
+pub fn with_last_message(message: String, attempt: &Attempt<Purpose>, reply: &Reply) -> String {
+    let words = attempt.operation.last_message.as_ref().map(|words| {
         let mut redactor = Redactor::default();
         secrets_among(&reply.credentials()).for_each(|value| redactor.add(value));
         redactor.redact(words)
     });
-    report::with_last_words(message, words.as_deref())
+    report::with_last_message(message, words.as_deref())
 }
 
 pub fn issued(exchange: &Exchange, rotation_requests: u64, now: Timestamp) -> Issued {

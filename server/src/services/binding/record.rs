@@ -16,7 +16,7 @@ use crate::{
     secrets::record::readers,
     services::operation::{
         attempts::Creation,
-        record::{Action, Doubt, Failure, Operation, Origin, id_holder, retrying_at},
+        record::{Action, Failure, Operation, Origin, Uncertainty, id_holder, retrying_at},
     },
 };
 
@@ -126,7 +126,7 @@ impl Issued {
         let sensitive_values = self.sensitive_values();
         let target = self.target.clone();
         Operation {
-            doubt: Doubt::of_late_create(self.late_create_until, now),
+            doubt: Uncertainty::of_late_create(self.late_create_until, now),
             ..Operation::new(
                 Action::Delete,
                 target,
@@ -259,7 +259,7 @@ impl BindingRecord {
     }
 
     /// The broker at which it waits to repeat a call that failed.
-    pub fn backing_off_at(&self) -> Option<&str> {
+    pub fn backoff_broker(&self) -> Option<&str> {
         match self {
             Self::Adopting(target, Some(_)) => Some(&target.broker),
             _ => self
@@ -308,7 +308,7 @@ impl Persist for ServiceBinding {
         }
         terms.extend(
             record
-                .backing_off_at()
+                .backoff_broker()
                 .map(|broker| retrying_at(Some(broker))),
         );
         terms.sort_unstable();

@@ -86,7 +86,7 @@ pub fn apply_reply(bound: &mut Bound, exchange: &Exchange, context: &mut Context
     let message = format!("{} replaces {}", request.target.id(), replaced.target.id());
     context.note(
         LifecycleReason::Rotated,
-        issue::with_last_words(message, &attempt, reply),
+        issue::with_last_message(message, &attempt, reply),
     );
     context.transient.next_fetch = None;
     bound.failed_rotations = None;

@@ -83,7 +83,7 @@ pub fn apply_reply(deletions: &mut Vec<Operation>, exchange: &Exchange, context:
             && engine::apply_reply(deletion, &exchange.reply, context).is_some();
         if is_confirmed {
             let gone = format!("the broker confirms that {id} is gone");
-            let message = report::with_last_words(gone, deletion.last_words.as_deref());
+            let message = report::with_last_message(gone, deletion.last_message.as_deref());
             context.note(LifecycleReason::Unbound, message);
         }
         !is_confirmed

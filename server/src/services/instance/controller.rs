@@ -90,7 +90,7 @@ impl Managed for ServiceInstance {
         Vec::from_iter(record.operation_mut())
     }
 
-    fn backing_off_at<'a>(&'a self, record: &'a InstanceRecord) -> Option<&'a str> {
+    fn backoff_broker<'a>(&'a self, record: &'a InstanceRecord) -> Option<&'a str> {
         record.is_backing_off().then_some(&self.spec.broker)
     }
 

@@ -115,10 +115,10 @@ pub fn apply_reply(
         InstanceState::Deleting(deletion) => {
             if deletion::apply_reply(deletion, exchange, context) {
                 let gone = format!("the broker confirms that {} is gone", request.target.id());
-                let last_words = deletion.operation.last_words.as_deref();
+                let last_message = deletion.operation.last_message.as_deref();
                 context.note(
                     LifecycleReason::Deprovisioned,
-                    report::with_last_words(gone, last_words),
+                    report::with_last_message(gone, last_message),
                 );
                 *record = InstanceRecord::released(true);
             }
@@ -129,19 +129,19 @@ pub fn apply_reply(
             match creation::apply_reply(creation, reply, context) {
                 Some(attempt) => {
                     let late_create_until = engine::late_create_until(&attempt.operation, context);
-                    let (target, last_words) =
-                        (attempt.operation.target, attempt.operation.last_words);
+                    let (target, last_message) =
+                        (attempt.operation.target, attempt.operation.last_message);
                     let has_it = format!("broker {} has it as {}", target.broker, target.id());
                     context.note(
                         LifecycleReason::Provisioned,
-                        report::with_last_words(has_it, last_words.as_deref()),
+                        report::with_last_message(has_it, last_message.as_deref()),
                     );
                     let mut live = Live {
                         target,
                         applied: attempt.wanted,
                         provisioned_at: Some(context.now),
                         late_create_until,
-                        last_words,
+                        last_message,
                         ..Live::default()
                     };
                     observe::expect_provision(&mut live, context);

@@ -14,7 +14,7 @@ use crate::{
     services::operation::{
         Exchange,
         context::{Context, Decision},
-        engine::{self, Ending},
+        engine::{self, Completion},
         record::{Action, Operation, Phase},
         report,
     },
@@ -107,7 +107,7 @@ pub fn apply_reply(
     };
     match engine::apply_reply(upgrade, reply, context) {
         None => return false,
-        Some(Ending::Succeeded) => {
+        Some(Completion::Succeeded) => {
             let message = "upgraded, since the broker would not delete it otherwise";
             context.note(LifecycleReason::Updated, message);
             if let Some(applied) = &mut deletion.applied {
@@ -117,9 +117,9 @@ pub fn apply_reply(
             }
             deletion.operation.phase = Phase::Due(context.now);
         }
-        Some(ending) => {
+        Some(completion) => {
             let words = upgrade.failure.as_deref().unwrap_or_default();
-            context.warn(ending.reason(), format!("Update: {words}"));
+            context.warn(completion.reason(), format!("Update: {words}"));
         }
     }
     deletion.upgrade = None;

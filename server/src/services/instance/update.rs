@@ -13,8 +13,8 @@ use crate::{
     osb::{Meaning, Observed, Reply},
     services::operation::{
         context::{Context, Decision, Schedule, Step, barred, some_of},
-        engine::{self, Ending},
-        record::{Cure, Failure, Phase},
+        engine::{self, Completion},
+        record::{Failure, Phase, RetryWhen},
         report,
     },
     support::planted_bugs::planted_bug,
@@ -52,8 +52,10 @@ pub fn decide(
     }
     summary.ready = live.is_ready();
     if summary.ready {
-        summary =
-            summary.ready_because(origin_of(live), live.last_words.clone().unwrap_or_default());
+        summary = summary.ready_because(
+            origin_of(live),
+            live.last_message.clone().unwrap_or_default(),
+        );
     } else if live.observation.finding != Finding::Missing {
         summary = summary.ready_because(LifecycleReason::InstanceUnusable, UNUSABLE);
     }
@@ -66,7 +68,7 @@ pub fn apply_reply(live: &mut Live, reply: &Reply, context: &mut Context<'_>) {
         return;
     };
     live.is_broken |= reply.says_unusable();
-    let Some(ending) = engine::apply_reply(&mut update.operation, reply, context) else {
+    let Some(completion) = engine::apply_reply(&mut update.operation, reply, context) else {
         return;
     };
     let Activity::Updating(update) = std::mem::take(&mut live.activity) else {
@@ -74,11 +76,11 @@ pub fn apply_reply(live: &mut Live, reply: &Reply, context: &mut Context<'_>) {
     };
     let only_drops_version =
         update.fields == Fields::VERSION && update.properties.maintenance_version.is_none();
-    match ending {
-        Ending::Succeeded => succeeded(live, *update, context),
+    match completion {
+        Completion::Succeeded => succeeded(live, *update, context),
         // This broker has no use for the removal, so the change that was waiting for it can go.
-        Ending::Refused if only_drops_version => live.applied.maintenance_version = None,
-        _ => failed(live, &update, ending, reply, context),
+        Completion::Refused if only_drops_version => live.applied.maintenance_version = None,
+        _ => failed(live, &update, completion, reply, context),
     }
 }
 
@@ -87,44 +89,44 @@ fn succeeded(live: &mut Live, update: Update, context: &mut Context<'_>) {
         "the broker accepted the update of {}",
         in_words(&update.fields)
     );
-    let last_words = update.operation.last_words.as_deref();
+    let last_message = update.operation.last_message.as_deref();
     context.note(
         LifecycleReason::Updated,
-        report::with_last_words(accepted, last_words),
+        report::with_last_message(accepted, last_message),
     );
     observe::expect_update(live, &update, context);
     (live.is_broken, live.may_be_busy) = (false, false);
-    live.last_words = update.operation.last_words;
+    live.last_message = update.operation.last_message;
     live.apply(update.properties, &update.fields);
 }
 
 fn failed(
     live: &mut Live,
     update: &Update,
-    ending: Ending,
+    completion: Completion,
     reply: &Reply,
     context: &mut Context<'_>,
 ) {
     let words = update.operation.failure.clone().unwrap_or_default();
-    context.warn(ending.reason(), format!("Update: {words}"));
+    context.warn(completion.reason(), format!("Update: {words}"));
     let is_correction =
         update.properties == live.applied && !update.fields.plan && live.unsure.is_empty();
-    let cure = match ending {
+    let cure = match completion {
         _ if reply.says_version_conflict() => {
-            Some(Cure::OtherVersion(update.offered_version.clone()))
+            Some(RetryWhen::OtherVersion(update.offered_version.clone()))
         }
-        Ending::Refused => None,
-        _ => (is_correction && !reply.says_unrepeatable()).then_some(Cure::Time),
+        Completion::Refused => None,
+        _ => (is_correction && !reply.says_unrepeatable()).then_some(RetryWhen::Time),
     };
     live.activity = Activity::UpdateFailed(Failure {
-        reason: ending.reason(),
+        reason: completion.reason(),
         words,
         generation: update.operation.origin.generation,
         cure,
     });
     remember_doubt(live, update);
     live.may_be_busy = reply.meaning == Meaning::Working;
-    if ending != Ending::Refused {
+    if completion != Completion::Refused {
         // Some brokers record an update when they accept it, and a revert has to undo that.
         if update.properties.plan_id != live.applied.plan_id {
             live.failed_plan_id = Some(update.properties.plan_id.clone());
@@ -275,7 +277,7 @@ fn choose(
 
     match &live.activity {
         _ if is_missing => Decision::stalled(LifecycleReason::NotFoundAtBroker, observe::MISSING),
-        Activity::UpdateFailed(failure) if failure.cure == Some(Cure::Time) => {
+        Activity::UpdateFailed(failure) if failure.cure == Some(RetryWhen::Time) => {
             let (_, due) = observe::next_correction(&live.observation, context);
             let message = format!("{}; the next correction is at {due:.0}", failure.words);
             Decision {
@@ -336,7 +338,7 @@ fn lift_stall(
             failure.generation != context.generation()
                 || !has_work
                 || failure.is_outdated(offered_version)
-                || failure.cure == Some(Cure::Time)
+                || failure.cure == Some(RetryWhen::Time)
                     && observe::next_correction(&live.observation, context).1 <= context.now
         }
         Activity::NotApplied(failure) => failure.generation != context.generation(),

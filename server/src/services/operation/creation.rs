@@ -5,8 +5,8 @@ use sutler_api::{JsonObject, LifecycleReason, ManagementPolicy, Timestamp};
 use super::{
     attempts::{AfterCleanup, Attempt, Creation, FailedAttempts},
     context::{Context, Decision, barred},
-    engine::{self, Ending},
-    record::{Action, BindTerms, Cure, Failure, Operation, Phase},
+    engine::{self, Completion},
+    record::{Action, BindTerms, Failure, Operation, Phase, RetryWhen},
     report,
 };
 use crate::{
@@ -77,10 +77,10 @@ pub fn apply_reply<T>(
     reply: &Reply,
     context: &mut Context<'_>,
 ) -> Option<Attempt<T>> {
-    let ending = engine::apply_reply(creation.active_mut()?, reply, context)?;
+    let completion = engine::apply_reply(creation.active_mut()?, reply, context)?;
     *creation = match std::mem::take(creation) {
-        Creation::Running(attempt) if ending == Ending::Succeeded => return Some(*attempt),
-        Creation::Running(attempt) => fail(attempt, ending, reply, context),
+        Creation::Running(attempt) if completion == Completion::Succeeded => return Some(*attempt),
+        Creation::Running(attempt) => fail(attempt, completion, reply, context),
         Creation::CleaningUp(deletion, after_cleanup) => {
             context.note(
                 LifecycleReason::CleanedUp,
@@ -187,34 +187,36 @@ fn start<T>(
 
 fn fail<T>(
     attempt: Box<Attempt<T>>,
-    ending: Ending,
+    completion: Completion,
     reply: &Reply,
     context: &mut Context<'_>,
 ) -> Creation<T> {
     let operation = &attempt.operation;
     let words = operation.failure.clone().unwrap_or_default();
     context.warn(
-        ending.reason(),
+        completion.reason(),
         format!("{}: {words}", report::type_of(operation)),
     );
     let sent_version = (operation.body.as_ref())
         .and_then(|body| body.get("maintenance_info")?["version"].as_str());
     let mut failure = Failure {
-        reason: ending.reason(),
+        reason: completion.reason(),
         words,
         generation: operation.origin.generation,
         cure: (reply.says_version_conflict())
-            .then(|| Cure::OtherVersion(sent_version.map(str::to_owned))),
+            .then(|| RetryWhen::OtherVersion(sent_version.map(str::to_owned))),
     };
     let count = attempt.lost_ids + 1;
-    let after_cleanup = match ending {
-        Ending::Unreadable => return Creation::StalledInDoubt(attempt, failure),
-        Ending::Unknown if count < MOST_UNKNOWN_OUTCOMES => AfterCleanup::Retry(FailedAttempts {
-            count,
-            last: failure,
-            not_before: reply.retry_after.map(|delay| context.after(delay)),
-        }),
-        Ending::Unknown => {
+    let after_cleanup = match completion {
+        Completion::Unreadable => return Creation::StalledInDoubt(attempt, failure),
+        Completion::Unknown if count < MOST_UNKNOWN_OUTCOMES => {
+            AfterCleanup::Retry(FailedAttempts {
+                count,
+                last: failure,
+                not_before: reply.retry_after.map(|delay| context.after(delay)),
+            })
+        }
+        Completion::Unknown => {
             failure.words = format!(
                 "{count} attempts ended with an unknown outcome; last time, {}",
                 failure.words

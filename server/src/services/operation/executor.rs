@@ -40,7 +40,7 @@ pub struct Executor<K: Managed> {
 struct Cache<K: Managed> {
     busy: HashMap<ObjectKey, CacheEntry<K>>,
     /// A settled object needs only the time of its next fetch, so it is kept small, under its key's hash.
-    /// A clash would make one fetch early or late.
+    /// A hash collision would make one fetch early or late.
     settled: HashMap<u64, Schedule>,
 }
 
@@ -75,7 +75,7 @@ struct CacheEntry<K: Managed> {
     uid: Option<String>,
     transient: TransientState,
     /// The record that the last call was decided from. Its reply fits no other.
-    basis: Option<Box<K::Record>>,
+    decided_from: Option<Box<K::Record>>,
     /// Replies that are not saved yet. They outlive a failed commit, since credentials may be shown only once.
     unsaved: Vec<Exchange>,
     /// The broker's address and credentials when a call last failed.
@@ -87,7 +87,7 @@ struct CacheEntry<K: Managed> {
 struct Saved {
     step: Step,
     is_observed: bool,
-    backing_off_at: Option<String>,
+    backoff_broker: Option<String>,
 }
 
 #[async_trait]
@@ -120,7 +120,7 @@ impl<K: Managed> CacheEntry<K> {
             let next = match saved.step {
                 Step::Call(request) => {
                     let Some(client) = pass.broker(&request.target.broker).await? else {
-                        self.basis = None;
+                        self.decided_from = None;
                         return Ok(Requeue::OnChange);
                     };
                     self.call(pass, client, *request, saved.is_observed).await?;
@@ -129,8 +129,8 @@ impl<K: Managed> CacheEntry<K> {
                 Step::WaitUntil(time) => Requeue::At(time),
                 Step::Idle | Step::Release => Requeue::OnChange,
             };
-            let access_version = match saved.backing_off_at {
-                Some(broker) => Some(pass.unlimited_client(&broker).await?.access_version()),
+            let access_version = match saved.backoff_broker {
+                Some(broker) => Some(pass.client_without_slot(&broker).await?.access_version()),
                 None => None,
             };
             let before = std::mem::replace(&mut self.access_version, access_version);
@@ -202,13 +202,13 @@ impl<K: Managed> CacheEntry<K> {
                 let entry = Self {
                     uid: Some(object.metadata().uid.clone()),
                     transient: evaluation.transient.clone(),
-                    basis: matches!(evaluation.step, Step::Call(_))
+                    decided_from: matches!(evaluation.step, Step::Call(_))
                         .then(|| Box::new(record.clone())),
                     access_version: entry.access_version,
                     ..Self::default()
                 };
                 let saved = Saved {
-                    backing_off_at: object.backing_off_at(record).map(str::to_owned),
+                    backoff_broker: object.backoff_broker(record).map(str::to_owned),
                     is_observed: K::is_observed(&inputs),
                     step: stage(&writer, evaluation, &inputs).await?,
                 };
@@ -236,8 +236,9 @@ impl<K: Managed> CacheEntry<K> {
             TransientState::default()
         };
         // It differs after a forced deletion, a time when another replica led, or a commit that seemed to fail.
-        let is_as_left = is_same_object && self.basis.as_deref() == Some(&old.record);
-        let exchanges = if is_as_left {
+        let is_record_unchanged =
+            is_same_object && self.decided_from.as_deref() == Some(&old.record);
+        let exchanges = if is_record_unchanged {
             self.unsaved.as_slice()
         } else {
             &[]

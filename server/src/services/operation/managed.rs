@@ -50,7 +50,7 @@ pub trait Managed: Rules {
     fn operations(record: &mut Self::Record) -> Vec<&mut Operation>;
 
     /// The broker at which it waits to repeat a call that failed.
-    fn backing_off_at<'a>(&'a self, record: &'a Self::Record) -> Option<&'a str>;
+    fn backoff_broker<'a>(&'a self, record: &'a Self::Record) -> Option<&'a str>;
 
     /// Moves the record on by the reply to what `decide` last asked. Pure.
     fn apply_reply(

@@ -54,7 +54,7 @@ pub enum Action {
 
 /// What earlier sendings of a create or update may have done. A delete inherits that of the create.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Doubt {
+pub enum Uncertainty {
     None,
     MayHaveActed,
     /// The broker may be working on one still, so a 410 may only mean "not yet".
@@ -63,7 +63,7 @@ pub enum Doubt {
     MayStillArrive,
 }
 
-impl Doubt {
+impl Uncertainty {
     /// What is in doubt about something that exists, if a create of it may still land `until` then.
     pub fn of_late_create(until: Option<Timestamp>, now: Timestamp) -> Self {
         match until {
@@ -88,13 +88,15 @@ pub enum Phase {
     Sent,
     Polling(PendingOperation),
     /// A replayed create got 409; a poll decides whether the first one took.
-    Probing(PendingOperation),
+    #[serde(rename = "Probing")]
+    PollingAfterConflict(PendingOperation),
     /// A DELETE came too early, and the create is polled to its end.
     AwaitingCreate(PendingOperation),
     /// An async bind succeeded, and its credentials are fetched.
     Fetching(PendingOperation),
     /// A bind brought no credentials; this many fetches have failed since.
-    Recovering(u32),
+    #[serde(rename = "Recovering")]
+    RefetchingCredentials(u32),
     /// An unbind keeps getting 422, and a fetch is to show that its instance is gone, and not just busy.
     CheckingInstance,
     /// The DELETE keeps being denied, and the catalog is to show that it is the broker that answers.
@@ -131,7 +133,7 @@ pub struct Operation {
     pub origin: Origin,
     pub started_at: Timestamp,
     pub phase: Phase,
-    pub doubt: Doubt,
+    pub doubt: Uncertainty,
     /// How often the request was sent.
     pub attempts: u32,
     /// For a delete: the async create that it interrupted, until that is known to have ended.
@@ -142,7 +144,7 @@ pub struct Operation {
     pub progress: Option<String>,
     /// What the broker said when it succeeded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub last_words: Option<String>,
+    pub last_message: Option<String>,
     /// For a delete: how many attempts in a row got an answer that may mean "no such thing".
     #[serde(default)]
     pub denials: u32,
@@ -166,12 +168,12 @@ impl Operation {
             origin,
             started_at: now,
             phase: Phase::Due(now),
-            doubt: Doubt::None,
+            doubt: Uncertainty::None,
             attempts: 0,
             running_create: None,
             failure: None,
             progress: None,
-            last_words: None,
+            last_message: None,
             denials: 0,
         }
     }
@@ -188,7 +190,7 @@ impl Operation {
 
     /// Whether a create or update may have changed anything at the broker.
     pub fn may_have_acted(&self) -> bool {
-        self.doubt != Doubt::None || !self.is_due()
+        self.doubt != Uncertainty::None || !self.is_due()
     }
 
     /// Whether its target may exist at the broker.
@@ -220,8 +222,8 @@ impl Operation {
                 }
             }
             (Action::Update, _) => {}
-            (Action::Create, Phase::Sent) => deletion.doubt = Doubt::MayStillArrive,
-            (Action::Create, Phase::Polling(pending) | Phase::Probing(pending)) => {
+            (Action::Create, Phase::Sent) => deletion.doubt = Uncertainty::MayStillArrive,
+            (Action::Create, Phase::Polling(pending) | Phase::PollingAfterConflict(pending)) => {
                 deletion.doubt = self.doubt;
                 deletion.running_create = Some(pending.clone());
             }
@@ -238,12 +240,12 @@ pub struct Failure {
     pub words: String,
     pub generation: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub cure: Option<Cure>,
+    pub cure: Option<RetryWhen>,
 }
 
 /// What makes a failed request worth another try, though nobody has asked for one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Cure {
+pub enum RetryWhen {
     /// A catalog in which the plan has another maintenance version than this.
     OtherVersion(Option<String>),
     Time,
@@ -252,6 +254,6 @@ pub enum Cure {
 impl Failure {
     /// Whether it was for a version other than the one that the plan now `offers`.
     pub fn is_outdated(&self, offers: Option<&str>) -> bool {
-        matches!(&self.cure, Some(Cure::OtherVersion(version)) if version.as_deref() != offers)
+        matches!(&self.cure, Some(RetryWhen::OtherVersion(version)) if version.as_deref() != offers)
     }
 }

@@ -41,11 +41,13 @@ pub fn progress_of(operation: &Operation) -> String {
             at
         ),
         Phase::Sent => format!("waiting for broker {broker} to answer"),
-        Phase::Polling(_) | Phase::Probing(_) => format!("broker {broker} is working on it"),
+        Phase::Polling(_) | Phase::PollingAfterConflict(_) => {
+            format!("broker {broker} is working on it")
+        }
         Phase::AwaitingCreate(_) => {
             format!("broker {broker} must finish the create before it takes the DELETE")
         }
-        Phase::Fetching(_) | Phase::Recovering(_) => {
+        Phase::Fetching(_) | Phase::RefetchingCredentials(_) => {
             format!("fetching the credentials from broker {broker}")
         }
         Phase::CheckingInstance | Phase::CheckingBroker | Phase::CheckingAbsence => {
@@ -71,8 +73,8 @@ pub fn way_out(deletion: &Operation) -> &'static str {
 }
 
 /// `message`, and what the broker said when the operation succeeded.
-pub fn with_last_words(message: String, last_words: Option<&str>) -> String {
-    match last_words {
+pub fn with_last_message(message: String, last_message: Option<&str>) -> String {
+    match last_message {
         Some(words) => format!("{message}; it says: {words}"),
         None => message,
     }

@@ -78,7 +78,7 @@ impl Managed for Orphan {
         Vec::from_iter(record.operation_mut())
     }
 
-    fn backing_off_at<'a>(&'a self, record: &'a OrphanRecord) -> Option<&'a str> {
+    fn backoff_broker<'a>(&'a self, record: &'a OrphanRecord) -> Option<&'a str> {
         record
             .operation()?
             .is_backing_off()
@@ -99,10 +99,10 @@ impl Managed for Orphan {
         {
             *record = OrphanRecord::Confirmed;
         }
-        let ending = record
+        let completion = record
             .operation_mut()
             .and_then(|operation| engine::apply_reply(operation, &exchange.reply, context));
-        if ending.is_some() {
+        if completion.is_some() {
             *record = context
                 .repeats
                 .pop()

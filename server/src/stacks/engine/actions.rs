@@ -62,7 +62,7 @@ pub async fn cancel(writer: &Writer, key: &ObjectKey) -> Result<Outcome<Stack>> 
         server.save(Stored::clone(&stored)).await?
     } else {
         let inputs = Inputs::load(writer, stored).await?;
-        let stack = report::reported(&inputs, &record, None);
+        let stack = report::with_status(&inputs, &record, None);
         let events = report::events(inputs.stack(), &stack);
         save(&server, stack, record, &events).await?
     };

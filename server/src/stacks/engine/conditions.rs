@@ -3,7 +3,7 @@
 use sutler_api::{BlueprintPlan, StackReason};
 
 use super::{
-    decide::shortened,
+    decide::truncated,
     inputs::Inputs,
     lag::{APPLY_IT, worst_lag},
     teardown::Teardown,
@@ -37,7 +37,7 @@ pub fn summary(
                 && !inputs.stack().metadata.is_deleting();
             let mut summary = most_pressing(inputs, record, lag);
             summary.ready = readiness == ChildrenReady;
-            summary.message = shortened(summary.message);
+            summary.message = truncated(summary.message);
             planted_bug!(StaysReadyOnceDeployed => summary.ready = record.is_deployed);
             planted_bug!(TakesFailedPlanForDone => return summary.up_to_date(record.running().is_none()));
             (summary.up_to_date(is_up_to_date)).ready_because(readiness, about_children)

@@ -69,7 +69,7 @@ pub fn decide(inputs: &Inputs, settings: &Settings) -> Decision {
         .next_queued()
         .filter(|_| may_start)
         .map(str::to_owned);
-    let stack = report::reported(inputs, &record, teardown.as_ref());
+    let stack = report::with_status(inputs, &record, teardown.as_ref());
     Decision {
         events: report::events(inputs.stack(), &stack),
         record,
@@ -79,7 +79,7 @@ pub fn decide(inputs: &Inputs, settings: &Settings) -> Decision {
 }
 
 /// A message can quote a child's, which can quote its own children's.
-pub fn shortened(mut message: String) -> String {
+pub fn truncated(mut message: String) -> String {
     if message.len() > LONGEST_MESSAGE {
         message.truncate(message.floor_char_boundary(LONGEST_MESSAGE));
         message.push('…');

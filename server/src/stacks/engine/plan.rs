@@ -5,7 +5,7 @@ use std::{collections::HashMap, time::Duration};
 use sutler_api::{BlueprintPlan, PlanStep, Strategy, Timestamp};
 
 use super::{
-    decide::{NextActions, shortened},
+    decide::{NextActions, truncated},
     dependencies::{Dependencies, RunningTask},
     inputs::Inputs,
     progress::TaskPosition,
@@ -163,16 +163,16 @@ fn advance_steps<'a>(
             }
             Ok(StepProgress::Waiting(waiting)) if renderer.inputs.now < deadline => {
                 next.wake_by(deadline);
-                *message = shortened(waiting);
+                *message = truncated(waiting);
                 continue;
             }
             Ok(StepProgress::Waiting(waiting)) => {
                 let timeout = timeout.map_or("24h".to_owned(), ToString::to_string);
-                StepState::Failed(shortened(format!(
+                StepState::Failed(truncated(format!(
                     "it passed its timeout of {timeout}; {waiting}"
                 )))
             }
-            Err(fatal) => StepState::Failed(shortened(fatal)),
+            Err(fatal) => StepState::Failed(truncated(fatal)),
         };
         is_stale = true;
     }
@@ -197,7 +197,7 @@ fn contradiction(tasks: &[RunningTask<'_, '_>], inputs: &Inputs) -> Option<(Task
             "task {} would delete {child} while task {applier} applies it; the Blueprint must run them in serial steps, or leave one out",
             task.name
         );
-        Some((task.position, shortened(why)))
+        Some((task.position, truncated(why)))
     })
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sutler_api::Timestamp;
 
-use super::decide::shortened;
+use super::decide::truncated;
 use crate::{
     core::controller::Settings,
     stacks::record::{ChildId, Member, StackRecord, StepState},
@@ -64,7 +64,7 @@ pub enum Progress {
 impl Progress {
     /// Admission has refused a task's change to children. A conflict may pass; nothing else will.
     pub fn refused(refusal: &Refusal) -> Self {
-        let message = shortened(refusal.message.clone());
+        let message = truncated(refusal.message.clone());
         match refusal.how {
             Refused::Conflict | Refused::AlreadyExists | Refused::TooManyRequests => {
                 Self::Failed(message, None)

@@ -9,7 +9,7 @@ use serde_json::json;
 use sutler_api::{ChildKind, Timestamp};
 
 use super::{
-    decide::{NextActions, shortened},
+    decide::{NextActions, truncated},
     inputs::Inputs,
     render::{Rendered, Renderer},
 };
@@ -126,7 +126,7 @@ pub fn advance(inputs: &Inputs, record: &mut StackRecord, next: &mut NextActions
 pub fn note_refusal(member: &mut Member, message: String, settings: &Settings, now: Timestamp) {
     let attempts = member.refused_refresh.as_ref().map_or(0, |it| it.attempts);
     member.refused_refresh = Some(RefusedRefresh {
-        message: shortened(message),
+        message: truncated(message),
         attempts: attempts.saturating_add(1),
         retry_at: after(now, settings.retry.delay(attempts)),
     });

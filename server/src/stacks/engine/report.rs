@@ -15,7 +15,7 @@ pub struct RunEvent {
 }
 
 /// The Stack with the status that goes with `record`. Once the teardown is done, it is free to go.
-pub fn reported(inputs: &Inputs, record: &StackRecord, teardown: Option<&Teardown>) -> Stack {
+pub fn with_status(inputs: &Inputs, record: &StackRecord, teardown: Option<&Teardown>) -> Stack {
     let mut stack = inputs.stack().clone();
     let status = &mut stack.status;
     status.plan_status = record

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use sutler_api::Stack;
 
 use super::{
-    decide::{NextActions, shortened},
+    decide::{NextActions, truncated},
     inputs::Inputs,
 };
 use crate::{
@@ -48,9 +48,9 @@ pub fn advance(
                 .min(settings.poll.max)
                 .max(settings.retry.plain(0));
             next.wake_by(after(inputs.now, wait));
-            Teardown::Blocked(shortened(why))
+            Teardown::Blocked(truncated(why))
         }
-        (None, Some(message)) => Teardown::Waiting(shortened(message)),
+        (None, Some(message)) => Teardown::Waiting(truncated(message)),
         (None, None) => Teardown::Done,
     })
 }

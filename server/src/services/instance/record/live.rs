@@ -32,7 +32,7 @@ pub struct Live {
     pub may_be_busy: bool,
     /// What the broker said when the last create or update succeeded.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub last_words: Option<String>,
+    pub last_message: Option<String>,
     /// The broker said `instance_usable: false`, and no update has succeeded since.
     pub is_broken: bool,
     /// `None` if it was adopted.

@@ -18,7 +18,7 @@ use crate::{
     secrets::record::readers,
     services::operation::{
         attempts::Creation,
-        record::{Action, Doubt, Failure, Operation, Origin, id_holder, retrying_at},
+        record::{Action, Failure, Operation, Origin, Uncertainty, id_holder, retrying_at},
     },
 };
 
@@ -194,7 +194,7 @@ impl InstanceRecord {
                     Some(update) => update.operation.deletion(origin, now)?,
                     None => delete(live.target.clone(), live.sensitive_values()),
                 };
-                deletion.doubt = Doubt::of_late_create(live.late_create_until, now);
+                deletion.doubt = Uncertainty::of_late_create(live.late_create_until, now);
                 Some(deletion)
             }
             InstanceState::Deleting(deletion) => deletion.operation.deletion(origin, now),

@@ -9,7 +9,7 @@ use sutler_api::{LifecycleReason, Timestamp};
 
 use super::{
     context::{Context, Decision, Schedule, Step},
-    record::{Action, Doubt, Operation, PendingOperation, Phase},
+    record::{Action, Operation, PendingOperation, Phase, Uncertainty},
     report,
 };
 use crate::{
@@ -22,7 +22,7 @@ const MOST_RECOVERY_FETCHES: u32 = 3;
 
 /// How an operation ended. Unless it succeeded, `Operation::failure` has the words. A delete only succeeds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
+pub enum Completion {
     Succeeded,
     Refused,
     Unreadable,
@@ -31,7 +31,7 @@ pub enum Ending {
     Expired,
 }
 
-impl Ending {
+impl Completion {
     pub fn reason(self) -> LifecycleReason {
         match self {
             Self::Refused => LifecycleReason::BrokerRefused,
@@ -43,7 +43,7 @@ impl Ending {
     }
 }
 
-/// Squares a stored operation with what this process knows of it. A restart and a wake-up differ only here.
+/// Reconciles a stored operation with what this process knows of it. A restart and a wake-up differ only here.
 pub fn resume(operation: &mut Operation, context: &Context<'_>) {
     let id = operation.target.id();
     let is_unsent = (context.transient.unsent.as_ref())
@@ -54,11 +54,11 @@ pub fn resume(operation: &mut Operation, context: &Context<'_>) {
             operation.attempts = operation.attempts.saturating_sub(1);
         }
         Phase::Sent if operation.action != Action::Delete => {
-            operation.doubt = Doubt::MayStillArrive
+            operation.doubt = Uncertainty::MayStillArrive
         }
         // An earlier process may have been shown the credentials, once.
         Phase::Fetching(_) if !context.transient.polls.contains_key(id) => {
-            raise_doubt(operation, Doubt::MayHaveActed)
+            raise_doubt(operation, Uncertainty::MayHaveActed)
         }
         _ => {}
     }
@@ -84,11 +84,11 @@ pub fn advance(operation: &mut Operation, context: &mut Context<'_>) -> Step {
         {
             return Step::WaitUntil(schedule.at);
         }
-        Phase::Polling(pending) | Phase::Probing(pending) | Phase::AwaitingCreate(pending) => {
-            RequestKind::Poll(pending.token.clone())
-        }
+        Phase::Polling(pending)
+        | Phase::PollingAfterConflict(pending)
+        | Phase::AwaitingCreate(pending) => RequestKind::Poll(pending.token.clone()),
         Phase::Fetching(_)
-        | Phase::Recovering(_)
+        | Phase::RefetchingCredentials(_)
         | Phase::CheckingInstance
         | Phase::CheckingAbsence => RequestKind::Fetch,
         Phase::CheckingBroker => RequestKind::Catalog,
@@ -115,7 +115,7 @@ pub fn work_on(operation: &mut Operation, context: &mut Context<'_>) -> Decision
 /// For a create that a replay has just completed: until when the unanswered original may still land,
 /// and bring back what has been deleted by then.
 pub fn late_create_until(create: &Operation, context: &Context<'_>) -> Option<Timestamp> {
-    (create.doubt == Doubt::MayStillArrive).then(|| context.after_calls_have_landed())
+    (create.doubt == Uncertainty::MayStillArrive).then(|| context.after_calls_have_landed())
 }
 
 /// Takes the reply to what `advance` asked.
@@ -123,37 +123,37 @@ pub fn apply_reply(
     operation: &mut Operation,
     reply: &Reply,
     context: &mut Context<'_>,
-) -> Option<Ending> {
+) -> Option<Completion> {
     if operation.phase == Phase::Sent && may_be_about_catalog(operation, reply) {
         context.stale_catalog = Some(operation.target.broker.clone());
     }
     if reply.meaning == Meaning::Done && !reply.words.is_empty() {
-        operation.last_words = Some(reply.words.clone());
+        operation.last_message = Some(reply.words.clone());
     }
     let mut engine = Engine {
         operation,
         reply,
         context,
     };
-    let ending = match (engine.operation.phase.clone(), engine.operation.action) {
+    let completion = match (engine.operation.phase.clone(), engine.operation.action) {
         (Phase::Due(_), _) => None,
         (Phase::Sent, Action::Create) => engine.create_answered(),
         (Phase::Sent, Action::Update) => engine.update_answered(),
         (Phase::Sent, Action::Delete) => engine.delete_answered(),
         (Phase::Polling(pending), Action::Delete) => engine.delete_polled(&pending),
         (Phase::Polling(pending), _) => engine.polled(&pending),
-        (Phase::Probing(pending), _) => engine.probed(&pending),
+        (Phase::PollingAfterConflict(pending), _) => engine.probed(&pending),
         (Phase::AwaitingCreate(pending), _) => engine.interrupted_create_polled(&pending),
         (Phase::Fetching(pending), _) => engine.fetched(&pending),
-        (Phase::Recovering(failures), _) => engine.recovered(failures),
+        (Phase::RefetchingCredentials(failures), _) => engine.recovered(failures),
         (Phase::CheckingInstance, _) => engine.instance_checked(),
         (Phase::CheckingBroker, _) => engine.broker_checked(),
         (Phase::CheckingAbsence, _) => engine.absence_checked(),
     };
-    if ending.is_some() || operation.is_due() {
+    if completion.is_some() || operation.is_due() {
         context.transient.polls.remove(operation.target.id());
     }
-    ending
+    completion
 }
 
 /// A plan or version that the broker no longer offers has no status of its own: brokers answer 400, 422 or 500.
@@ -163,7 +163,7 @@ fn may_be_about_catalog(operation: &Operation, reply: &Reply) -> bool {
         || operation.attempts == 1 && (is_refused || reply.status == Some(500))
 }
 
-fn raise_doubt(operation: &mut Operation, doubt: Doubt) {
+fn raise_doubt(operation: &mut Operation, doubt: Uncertainty) {
     operation.doubt = operation.doubt.max(doubt);
 }
 
@@ -174,41 +174,45 @@ struct Engine<'a, 'context> {
 }
 
 impl Engine<'_, '_> {
-    fn create_answered(&mut self) -> Option<Ending> {
-        let is_replay = self.operation.doubt != Doubt::None;
+    fn create_answered(&mut self) -> Option<Completion> {
+        let is_replay = self.operation.doubt != Uncertainty::None;
         match self.reply.meaning {
             Meaning::Done if self.lacks_credentials() => self.recover(),
-            Meaning::Done => Some(Ending::Succeeded),
+            Meaning::Done => Some(Completion::Succeeded),
             Meaning::Working => self.accepted(),
             Meaning::TryLater => self.retry_until_deadline(),
-            Meaning::Taken if is_replay => self.poll_at_once(Phase::Probing(PendingOperation {
-                token: None,
-                since: self.context.now,
-            })),
-            Meaning::Taken | Meaning::Refused => self.end(Ending::Refused, Doubt::None),
-            Meaning::Unreadable => self.end(Ending::Unreadable, Doubt::MayHaveActed),
-            Meaning::Unanswered => self.end(Ending::Unknown, Doubt::MayStillArrive),
-            _ => self.end(Ending::Unknown, Doubt::MayHaveActed),
+            Meaning::Conflict if is_replay => {
+                self.poll_at_once(Phase::PollingAfterConflict(PendingOperation {
+                    token: None,
+                    since: self.context.now,
+                }))
+            }
+            Meaning::Conflict | Meaning::Refused => {
+                self.end(Completion::Refused, Uncertainty::None)
+            }
+            Meaning::Unreadable => self.end(Completion::Unreadable, Uncertainty::MayHaveActed),
+            Meaning::Unanswered => self.end(Completion::Unknown, Uncertainty::MayStillArrive),
+            _ => self.end(Completion::Unknown, Uncertainty::MayHaveActed),
         }
     }
 
-    fn update_answered(&mut self) -> Option<Ending> {
+    fn update_answered(&mut self) -> Option<Completion> {
         let doubt = match self.reply.meaning {
-            Meaning::Done => return Some(Ending::Succeeded),
+            Meaning::Done => return Some(Completion::Succeeded),
             Meaning::Working => return self.accepted(),
-            Meaning::Refused => return self.end(Ending::Refused, Doubt::None),
-            Meaning::TryLater => Doubt::None,
-            _ => Doubt::MayHaveActed,
+            Meaning::Refused => return self.end(Completion::Refused, Uncertainty::None),
+            Meaning::TryLater => Uncertainty::None,
+            _ => Uncertainty::MayHaveActed,
         };
         if self.reply.says_unrepeatable() {
-            return self.end(Ending::Failed, doubt);
+            return self.end(Completion::Failed, doubt);
         }
         raise_doubt(self.operation, doubt);
         self.retry_until_deadline()
     }
 
     /// A poll of a create or an update.
-    fn polled(&mut self, pending: &PendingOperation) -> Option<Ending> {
+    fn polled(&mut self, pending: &PendingOperation) -> Option<Completion> {
         let is_create = self.operation.action == Action::Create;
         match self.reply.meaning {
             Meaning::Done if self.operation.target.is_binding() => {
@@ -217,24 +221,26 @@ impl Engine<'_, '_> {
                     since: self.context.now,
                 }))
             }
-            Meaning::Done => Some(Ending::Succeeded),
+            Meaning::Done => Some(Completion::Succeeded),
             Meaning::Failed => {
                 let doubt = if is_create {
-                    Doubt::MayHaveActed
+                    Uncertainty::MayHaveActed
                 } else {
-                    Doubt::None
+                    Uncertainty::None
                 };
-                self.end_with(Ending::Failed, doubt, self.reported_failure())
+                self.end_with(Completion::Failed, doubt, self.reported_failure())
             }
             // The broker may be working on it still, and finish after the clean-up.
-            _ if self.is_past_limit(pending) => {
-                self.end_with(Ending::Expired, Doubt::MayStillFinish, self.limit_passed())
-            }
+            _ if self.is_past_limit(pending) => self.end_with(
+                Completion::Expired,
+                Uncertainty::MayStillFinish,
+                self.limit_passed(),
+            ),
             _ => self.poll_again(pending),
         }
     }
 
-    fn probed(&mut self, pending: &PendingOperation) -> Option<Ending> {
+    fn probed(&mut self, pending: &PendingOperation) -> Option<Completion> {
         match self.reply.meaning {
             Meaning::TryLater => self.polled(pending),
             // The first bind may have been synchronous, so the broker owes no fetch.
@@ -248,21 +254,23 @@ impl Engine<'_, '_> {
                     "the broker answered 409 to a replay, and to a poll {}",
                     self.reply.words
                 );
-                self.end_with(Ending::Unknown, Doubt::MayHaveActed, words)
+                self.end_with(Completion::Unknown, Uncertainty::MayHaveActed, words)
             }
         }
     }
 
-    fn fetched(&mut self, pending: &PendingOperation) -> Option<Ending> {
+    fn fetched(&mut self, pending: &PendingOperation) -> Option<Completion> {
         match self.reply.meaning {
             Meaning::Done if self.lacks_credentials() => self.credentials_lost(),
-            Meaning::Done => Some(Ending::Succeeded),
-            _ if self.is_past_limit(pending) => {
-                self.end_with(Ending::Expired, Doubt::MayHaveActed, self.limit_passed())
-            }
+            Meaning::Done => Some(Completion::Succeeded),
+            _ if self.is_past_limit(pending) => self.end_with(
+                Completion::Expired,
+                Uncertainty::MayHaveActed,
+                self.limit_passed(),
+            ),
             Meaning::Unanswered | Meaning::Unclear => {
                 // That may have been the one time that the credentials were shown.
-                raise_doubt(self.operation, Doubt::MayHaveActed);
+                raise_doubt(self.operation, Uncertainty::MayHaveActed);
                 self.poll_again(pending)
             }
             _ => self.poll_again(pending),
@@ -270,28 +278,28 @@ impl Engine<'_, '_> {
     }
 
     /// The binding exists, but its credentials did not come.
-    fn recover(&mut self) -> Option<Ending> {
+    fn recover(&mut self) -> Option<Completion> {
         if self.operation.bind_terms.can_fetch {
-            self.poll_at_once(Phase::Recovering(0))
+            self.poll_at_once(Phase::RefetchingCredentials(0))
         } else {
             self.credentials_lost()
         }
     }
 
-    fn recovered(&mut self, failures: u32) -> Option<Ending> {
+    fn recovered(&mut self, failures: u32) -> Option<Completion> {
         match self.reply.meaning {
-            Meaning::Done if self.reply.has_binding() => Some(Ending::Succeeded),
+            Meaning::Done if self.reply.has_binding() => Some(Completion::Succeeded),
             Meaning::TryLater | Meaning::Unclear | Meaning::Unanswered
                 if failures + 1 < MOST_RECOVERY_FETCHES =>
             {
-                self.operation.phase = Phase::Recovering(failures + 1);
+                self.operation.phase = Phase::RefetchingCredentials(failures + 1);
                 self.schedule(Timestamp::MAX)
             }
             _ => self.credentials_lost(),
         }
     }
 
-    fn accepted(&mut self) -> Option<Ending> {
+    fn accepted(&mut self) -> Option<Completion> {
         let pending = PendingOperation {
             token: self.reply.token(),
             since: self.context.now,
@@ -311,7 +319,7 @@ impl Engine<'_, '_> {
         self.schedule(limit)
     }
 
-    fn poll_at_once(&mut self, phase: Phase) -> Option<Ending> {
+    fn poll_at_once(&mut self, phase: Phase) -> Option<Completion> {
         self.operation.phase = phase;
         self.context.transient.polls.insert(
             self.operation.target.id().to_owned(),
@@ -320,7 +328,7 @@ impl Engine<'_, '_> {
         None
     }
 
-    fn poll_again(&mut self, pending: &PendingOperation) -> Option<Ending> {
+    fn poll_again(&mut self, pending: &PendingOperation) -> Option<Completion> {
         self.operation.progress = Some(self.reply.words.clone()).filter(|words| !words.is_empty());
         self.schedule(self.limit_of(pending))
     }
@@ -331,7 +339,7 @@ impl Engine<'_, '_> {
             .or_insert(Schedule::first(self.context.now))
     }
 
-    fn schedule(&mut self, limit: Timestamp) -> Option<Ending> {
+    fn schedule(&mut self, limit: Timestamp) -> Option<Completion> {
         let (now, backoff) = (self.context.now, self.context.settings.poll);
         let retry_after = self.reply.retry_after;
         let schedule = self.poll_schedule();
@@ -344,7 +352,7 @@ impl Engine<'_, '_> {
         None
     }
 
-    fn retry_until_deadline(&mut self) -> Option<Ending> {
+    fn retry_until_deadline(&mut self) -> Option<Completion> {
         let length = self.context.settings.operation_deadline;
         let deadline = clock::after(self.operation.started_at, length);
         if self.context.now >= deadline {
@@ -352,12 +360,12 @@ impl Engine<'_, '_> {
                 "gave up after retrying for {length:?}; {}",
                 self.reply.words
             );
-            return self.end_with(Ending::Expired, Doubt::None, words);
+            return self.end_with(Completion::Expired, Uncertainty::None, words);
         }
         self.retry(self.reply.words.clone(), deadline)
     }
 
-    fn retry(&mut self, failure: String, latest: Timestamp) -> Option<Ending> {
+    fn retry(&mut self, failure: String, latest: Timestamp) -> Option<Completion> {
         let backoff = self
             .context
             .settings
@@ -379,25 +387,35 @@ impl Engine<'_, '_> {
     /// Some services have no credentials, but a broker may also have shown them once already.
     fn lacks_credentials(&self) -> bool {
         let operation = &self.operation;
-        let expects_them = operation.doubt != Doubt::None || operation.bind_terms.needs_credentials;
+        let expects_them =
+            operation.doubt != Uncertainty::None || operation.bind_terms.needs_credentials;
         operation.target.is_binding() && expects_them && !self.reply.has_binding()
     }
 
-    fn credentials_lost(&mut self) -> Option<Ending> {
+    fn credentials_lost(&mut self) -> Option<Completion> {
         let words = "the broker has made the binding, but does not show its credentials";
-        self.end_with(Ending::Unknown, Doubt::MayHaveActed, words.to_owned())
+        self.end_with(
+            Completion::Unknown,
+            Uncertainty::MayHaveActed,
+            words.to_owned(),
+        )
     }
 
-    fn end(&mut self, ending: Ending, doubt: Doubt) -> Option<Ending> {
-        self.end_with(ending, doubt, self.reply.words.clone())
+    fn end(&mut self, completion: Completion, doubt: Uncertainty) -> Option<Completion> {
+        self.end_with(completion, doubt, self.reply.words.clone())
     }
 
-    /// Leaves the operation off the wire, so that its doubt alone says whether clean-up is owed.
-    fn end_with(&mut self, ending: Ending, doubt: Doubt, failure: String) -> Option<Ending> {
+    /// Leaves the operation not in flight, so that its doubt alone says whether clean-up is owed.
+    fn end_with(
+        &mut self,
+        completion: Completion,
+        doubt: Uncertainty,
+        failure: String,
+    ) -> Option<Completion> {
         raise_doubt(self.operation, doubt);
         self.operation.phase = Phase::Due(self.context.now);
         self.operation.failure = Some(failure);
-        Some(ending)
+        Some(completion)
     }
 
     fn limit_of(&self, pending: &PendingOperation) -> Timestamp {

@@ -26,7 +26,7 @@ use crate::{
         engine::{
             call::Call,
             children,
-            decide::shortened,
+            decide::truncated,
             inputs::Inputs,
             progress::{Progress, TaskPosition},
             render::Renderer,
@@ -365,7 +365,7 @@ impl DryRun {
         let cause = Cause {
             field: String::new(),
             reason: reason.to_owned(),
-            message: shortened(message.to_owned()),
+            message: truncated(message.to_owned()),
         };
         if self.refusals.len() < MOST_REFUSALS && !self.refusals.contains(&cause) {
             self.refusals.push(cause);
@@ -378,7 +378,7 @@ impl DryRun {
             name: id.key_in(inputs.stack()).name,
             action,
             patch: Vec::new(),
-            message: shortened(message),
+            message: truncated(message),
         });
     }
 
