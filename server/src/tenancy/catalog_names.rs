@@ -38,7 +38,7 @@ impl CatalogNames {
 
 fn unknown(field: &str, what: &str, name: &str, known: Vec<&str>) -> Option<String> {
     (!known.contains(&name)).then(|| {
-        let cure = nearest(name, known.into_iter()).map(|it| format!("; did you mean {it:?}?"));
+        let cure = nearest(name, known).map(|it| format!("; did you mean {it:?}?"));
         format!(
             "{field}: no broker offers the {what} {name:?}, so this has no effect for now{}",
             cure.unwrap_or_default()

@@ -43,10 +43,10 @@ pub async fn preview(writer: &Writer, desired: Submitted<Stack>) -> Result<Stack
 
 /// Refuses a dry run of a write to a Stack if the run that it starts would fail or be held up.
 pub async fn check_dry_run(writer: &Writer, stack: Arc<Stored<Stack>>) -> Result<()> {
-    if !stack
+    if stack
         .record
         .running()
-        .is_some_and(|(_, run)| !run.has_started())
+        .is_none_or(|(_, run)| run.has_started())
         || stack.object.metadata.is_deleting()
     {
         return Ok(());
