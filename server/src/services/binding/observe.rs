@@ -51,7 +51,9 @@ pub fn apply_reply(
             let follows_credentials = !is_adopted || spec.credentials_from.is_none();
             found(issued, reply, follows_credentials, last, context);
         }
-        Meaning::NotFound | Meaning::Gone if may_not_show_yet || may_be_hidden => {}
+        Meaning::NotFound | Meaning::Gone if may_not_show_yet => {}
+        // Asked again with backoff, so that a true 404 is believed soon after the update ends.
+        Meaning::NotFound | Meaning::Gone if may_be_hidden => fetch_early(last, u32::MAX, context),
         Meaning::NotFound | Meaning::Gone => {
             if !std::mem::replace(&mut issued.is_revoked, true) {
                 let message = format!("{} ({REVOKED})", reply.words);
