@@ -157,8 +157,9 @@ async fn whatever_is_not_carried_over_is_reported() {
         catalog_object("ServiceClass", json!({"defaultProvisionParameters": {"a": 1}}), Value::Null),
         {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}},
     ]);
-    let printed = offline("convert -").input(input.to_string()).exits(0).await;
+    let printed = offline("convert -").input(input.to_string()).exits(1).await;
     let findings = [
+        "settings left out: 5",
         "insecureSkipTLSVerify",
         "spec.invented",
         "Secret shop/login is not in the input",

@@ -38,7 +38,7 @@ pub fn convert(
         encoded => Some(decode_text(&encoded).context("spec.caBundle is not Base64 of PEM text")?),
     };
     if conversion.take("insecureSkipTLSVerify") == true {
-        entry.report("spec.insecureSkipTLSVerify is not carried over; put the broker's certificate in spec.caBundle");
+        entry.report_lost("spec.insecureSkipTLSVerify is not carried over; put the broker's certificate in spec.caBundle");
     }
     let relist_duration = conversion.take("relistDuration");
     let is_manual = conversion.take("relistBehavior") == "Manual";

@@ -50,7 +50,7 @@ impl<'a> Conversion<'a> {
         copy_labels(self.entry, &mut object);
         for field in self.rest.keys() {
             self.entry
-                .report(format!("spec.{field} is not carried over"));
+                .report_lost(format!("spec.{field} is not carried over"));
         }
         let metadata = &self.entry.value["metadata"];
         for finalizer in items(&metadata["finalizers"])

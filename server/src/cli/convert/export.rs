@@ -1,6 +1,9 @@
 //! The input, indexed so that one object can find the class, plan or Secret that it names.
 
-use std::collections::{BTreeMap, btree_map};
+use std::{
+    cell::Cell,
+    collections::{BTreeMap, btree_map},
+};
 
 use serde_json::Value;
 use sutler_api::ObjectKey;
@@ -28,6 +31,7 @@ pub struct Entry {
     pub key: ObjectKey,
     pub value: Value,
     place: String,
+    lost_settings: Cell<usize>,
 }
 
 impl Entry {
@@ -35,6 +39,12 @@ impl Entry {
     pub fn report(&self, finding: impl AsRef<str>) {
         let (place, kind, key) = (&self.place, text(&self.value["kind"]), &self.key);
         output::warn(format!("{place}: {kind} {key}: {}", finding.as_ref()));
+    }
+
+    /// The same, for a part of its spec, without which the output would behave otherwise.
+    pub fn report_lost(&self, finding: impl AsRef<str>) {
+        self.lost_settings.update(|count| count + 1);
+        self.report(finding);
     }
 
     pub fn is_cluster_wide(&self) -> bool {
@@ -93,9 +103,10 @@ impl Export {
                 key: key.clone(),
                 value,
                 place,
+                lost_settings: Cell::new(0),
             };
             if entry.value["spec"]["defaultProvisionParameters"].is_object() {
-                entry.report("spec.defaultProvisionParameters is not carried over; put it in a Policy's defaults");
+                entry.report_lost("spec.defaultProvisionParameters is not carried over; put it in a Policy's defaults");
             }
             match entries.entry((kind, key)) {
                 btree_map::Entry::Vacant(free) => drop(free.insert(entry)),
@@ -110,6 +121,13 @@ impl Export {
             }
         }
         Self { entries, left_out }
+    }
+
+    pub fn lost_settings(&self) -> usize {
+        self.entries
+            .values()
+            .map(|entry| entry.lost_settings.get())
+            .sum()
     }
 
     pub fn get(&self, kind: Kind, key: ObjectKey) -> Option<&Entry> {

@@ -89,6 +89,11 @@ impl Convert {
             lost_keys == 0,
             "Secret values left out: {lost_keys}; the output holds the rest"
         );
+        let lost_settings = export.lost_settings();
+        ensure!(
+            lost_settings == 0,
+            "settings left out: {lost_settings}; the output holds the rest"
+        );
         ensure!(
             input.partial_lists.is_empty(),
             "the export is not complete; make it again with kubectl get, which reads every page"

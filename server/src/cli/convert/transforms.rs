@@ -30,7 +30,7 @@ pub fn convert(
                 }
                 ours.push(transform);
             }
-            Err(why) => binding.report(format!(
+            Err(why) => binding.report_lost(format!(
                 "spec.secretTransforms[{index}] is not carried over: {why}"
             )),
         }
