@@ -52,16 +52,16 @@ pub enum Meaning {
 
 /// The table. `is_sound` is whether the body is a JSON object whose known fields have the right types.
 fn meaning_of(kind: &RequestKind, status: u16, is_sound: bool, body: &JsonObject) -> Meaning {
-    use RequestKind::{Catalog, Create, Delete, Fetch, Poll, Update};
+    use RequestKind::{Catalog, Create, Delete, Fetch, FetchInstance, Poll, Update};
     let says = |field, word| text(body, field) == Some(word);
     match (kind, status) {
-        (Delete | Catalog, 200) => Meaning::Done,
+        (Delete | Catalog | FetchInstance, 200) => Meaning::Done,
         (Delete, 202) => Meaning::Working,
         (Delete, 422) => Meaning::Blocked,
-        (Delete | Poll(_) | Fetch, 410) => Meaning::Gone,
+        (Delete | Poll(_) | Fetch | FetchInstance, 410) => Meaning::Gone,
         (_, 401 | 403 | 408 | 412 | 429) => Meaning::TryLater,
         (_, 400..=499) if says("error", "ConcurrencyError") => Meaning::TryLater,
-        (Delete | Poll(_) | Fetch, 404) => Meaning::NotFound,
+        (Delete | Poll(_) | Fetch | FetchInstance, 404) => Meaning::NotFound,
         (Create(_), 409) => Meaning::Conflict,
         (_, 400..=499) => Meaning::Refused,
         // A gateway that gives up on the broker speaks only for itself.
@@ -128,7 +128,7 @@ fn sound_body(request: &BrokerRequest, answer: &Answer) -> Result<JsonObject, St
     let known = match request.kind {
         RequestKind::Poll(_) => POLL_FIELDS,
         RequestKind::Delete => &[OPERATION],
-        RequestKind::Catalog => &[],
+        RequestKind::Catalog | RequestKind::FetchInstance => &[],
         _ if request.target.is_binding() => BINDING_FIELDS,
         RequestKind::Fetch => FETCHED_INSTANCE_FIELDS,
         RequestKind::Create(_) | RequestKind::Update(_) => INSTANCE_FIELDS,

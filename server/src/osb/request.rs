@@ -24,6 +24,8 @@ pub enum RequestKind {
     Fetch,
     /// Asked only to learn that it is the broker that answers.
     Catalog,
+    /// Asked only to learn whether a binding's instance is gone.
+    FetchInstance,
 }
 
 /// One request about one instance or binding.
@@ -56,7 +58,9 @@ impl BrokerRequest {
     pub fn to_call(&self) -> Call {
         let target = &self.target;
         let mut path = format!("/v2/service_instances/{}", encode(&target.instance_id));
-        if let Some(binding_id) = &target.binding_id {
+        if let Some(binding_id) = &target.binding_id
+            && self.kind != RequestKind::FetchInstance
+        {
             path = format!("{path}/service_bindings/{}", encode(binding_id));
         }
         let ids = || {
@@ -102,7 +106,7 @@ impl BrokerRequest {
                 )
             }
             // The plan is only a hint, and some brokers answer 404 to one that is out of date.
-            RequestKind::Fetch => {
+            RequestKind::Fetch | RequestKind::FetchInstance => {
                 let query = format!("?service_id={}", encode(&target.service_id));
                 ("fetch", Method::GET, query, None)
             }

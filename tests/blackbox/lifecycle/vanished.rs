@@ -101,7 +101,7 @@ async fn an_unbind_that_gets_422_goes_on_while_its_instance_is_there() {
     scene.delete(path).await.expect(202);
     scene.broker.received(Kind::Unbind, 7).await;
 
-    scene.broker.always(Kind::Unbind, Script::normal());
+    scene.broker.behave(Kind::Unbind);
     scene.gone(path).await;
     assert_eq!(scene.broker.binding_ids(), [""; 0]);
 }

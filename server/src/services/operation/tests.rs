@@ -32,7 +32,7 @@ fn after_cleanup<K: Managed>(harness: &mut Harness<K>) -> &'static str {
             RequestKind::Update(_) => "PATCH",
             RequestKind::Delete => "DELETE",
             RequestKind::Poll(_) => "poll",
-            RequestKind::Fetch => "fetch",
+            RequestKind::Fetch | RequestKind::FetchInstance => "fetch",
             RequestKind::Catalog => "catalog",
         },
     }

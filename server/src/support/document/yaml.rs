@@ -2,7 +2,7 @@
 //!
 //! Values are read with their places, since a few can be judged only by how they are written: see `scalar`.
 
-use std::{fmt, thread};
+use std::{fmt, ops::Range, thread};
 
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
@@ -33,7 +33,7 @@ pub(super) fn read(
         serde_saphyr::from_str_multiple_with_options(text, options(dialect, max_bytes))
             .map_err(|error| explain(&error))
     };
-    let roots: Vec<Spanned<Node>> = thread::scope(|scope| {
+    let roots: Vec<Placed> = thread::scope(|scope| {
         let reader = thread::Builder::new().stack_size(STACK_BYTES);
         let read = reader.spawn_scoped(scope, parse).ok()?;
         read.join().ok()
@@ -44,8 +44,8 @@ pub(super) fn read(
         ))
     })?;
     let source = Source { text, dialect };
-    let document = |root: Spanned<Node>| {
-        let line = root.defined.line() as usize;
+    let document = |root: Placed| {
+        let line = root.defined.0 as usize;
         source.value(root).map(|value| Document { line, value })
     };
     roots.into_iter().map(document).collect()
@@ -81,12 +81,37 @@ fn options(dialect: Dialect, max_bytes: usize) -> serde_saphyr::Options {
     }
 }
 
+/// A line and a column.
+type Position = (u32, u32);
+
+/// A fraction of the size of a `Spanned`, which matters when aliases make half a million of them.
+struct Placed {
+    value: Node,
+    bytes: Range<usize>,
+    defined: Position,
+    referenced: Position,
+}
+
+impl<'de> Deserialize<'de> for Placed {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let node = Spanned::<Node>::deserialize(deserializer)?;
+        let span = node.defined.span();
+        let start = span.byte_offset().unwrap_or_default() as usize;
+        Ok(Self {
+            value: node.value,
+            bytes: start..start + span.byte_len().unwrap_or_default() as usize,
+            defined: position(node.defined),
+            referenced: position(node.referenced),
+        })
+    }
+}
+
 enum Node {
     /// Null, a boolean or text.
     Scalar(Value),
     Number,
-    Sequence(Vec<Spanned<Node>>),
-    Mapping(Vec<(Spanned<Node>, Spanned<Node>)>),
+    Sequence(Box<[Placed]>),
+    Mapping(Box<[(Placed, Placed)]>),
 }
 
 impl<'de> Deserialize<'de> for Node {
@@ -140,11 +165,12 @@ struct Source<'a> {
 }
 
 impl Source<'_> {
-    fn value(&self, node: Spanned<Node>) -> Result<Value, ParseError> {
-        let (written, is_last) = self.written(&node.defined);
+    fn value(&self, node: Placed) -> Result<Value, ParseError> {
+        let (written, is_last) = self.written(&node.bytes);
         match node.value {
-            Node::Number => scalar::number(written, self.dialect)
-                .map_err(|error| place(error, Some(node.defined))),
+            Node::Number => {
+                scalar::number(written, self.dialect).map_err(|error| place(error, node.defined))
+            }
             // The crate takes `1_000` for a number, but not `1_000.5` or `1__0`.
             Node::Scalar(Value::String(text))
                 if self.dialect == Dialect::Kubernetes
@@ -166,7 +192,7 @@ impl Source<'_> {
             Node::Mapping(entries) => {
                 let mut fields = Map::new();
                 for (key, value) in entries {
-                    let at = Some(key.referenced);
+                    let at = key.referenced;
                     let name = self.key(key)?;
                     check_key(&name).map_err(|error| place(error, at))?;
                     if fields.contains_key(&name) {
@@ -180,14 +206,14 @@ impl Source<'_> {
     }
 
     /// A key is the text as written. Kubernetes gives it a type first, so that `on` becomes `"true"`.
-    fn key(&self, key: Spanned<Node>) -> Result<String, ParseError> {
+    fn key(&self, key: Placed) -> Result<String, ParseError> {
         match key.value {
             Node::Scalar(Value::String(name)) => Ok(name),
             Node::Sequence(_) | Node::Mapping(_) => {
                 let words = "a key must be text; put a value that starts with {{ in quotes";
-                Err(place(ParseError::syntax(words), Some(key.defined)))
+                Err(place(ParseError::syntax(words), key.defined))
             }
-            _ if self.dialect == Dialect::Core => Ok(self.written(&key.defined).0.to_owned()),
+            _ if self.dialect == Dialect::Core => Ok(self.written(&key.bytes).0.to_owned()),
             _ => Ok(match self.value(key)? {
                 Value::String(name) => name,
                 typed => typed.to_string(),
@@ -196,10 +222,8 @@ impl Source<'_> {
     }
 
     /// A scalar's text in the source, and whether the source ends with it.
-    fn written(&self, location: &Location) -> (&str, bool) {
-        let span = location.span();
-        let start = span.byte_offset().unwrap_or_default() as usize;
-        let end = start + span.byte_len().unwrap_or_default() as usize;
+    fn written(&self, bytes: &Range<usize>) -> (&str, bool) {
+        let Range { start, end } = *bytes;
         (
             self.text.get(start..end).unwrap_or_default(),
             end == self.text.len(),
@@ -207,8 +231,11 @@ impl Source<'_> {
     }
 }
 
-fn place(error: ParseError, location: Option<Location>) -> ParseError {
-    let (line, column) = location.map_or((1, 1), |it| (it.line(), it.column()));
+fn position(location: Location) -> Position {
+    (location.line() as u32, location.column() as u32)
+}
+
+fn place(error: ParseError, (line, column): Position) -> ParseError {
     error.at(line as usize, column as usize)
 }
 
@@ -250,5 +277,5 @@ fn explain(error: &Error) -> ParseError {
         }
         _ => ParseError::syntax("this is not valid YAML"),
     };
-    place(reason, error.location())
+    place(reason, error.location().map_or((1, 1), position))
 }

@@ -87,17 +87,15 @@ pub fn advance(operation: &mut Operation, context: &mut Context<'_>) -> Step {
         Phase::Polling(pending)
         | Phase::PollingAfterConflict(pending)
         | Phase::AwaitingCreate(pending) => RequestKind::Poll(pending.token.clone()),
-        Phase::Fetching(_)
-        | Phase::RefetchingCredentials(_)
-        | Phase::CheckingInstance
-        | Phase::CheckingAbsence => RequestKind::Fetch,
+        Phase::Fetching(_) | Phase::RefetchingCredentials(_) | Phase::CheckingAbsence => {
+            RequestKind::Fetch
+        }
+        Phase::CheckingInstance => RequestKind::FetchInstance,
         Phase::CheckingBroker => RequestKind::Catalog,
     };
-    let mut target = operation.target.clone();
-    (target.binding_id).take_if(|_| operation.phase == Phase::CheckingInstance);
     Step::call(BrokerRequest {
         kind,
-        target,
+        target: operation.target.clone(),
         author: Some(operation.origin.author.clone()),
         sensitive_values: operation.sensitive_values.clone(),
     })
