@@ -32,6 +32,7 @@ pub struct Param {
     pub name: &'static str,
     pub form: Form,
     pub description: &'static str,
+    pub is_published: bool,
 }
 
 impl Param {
@@ -40,7 +41,15 @@ impl Param {
             name,
             form,
             description,
+            is_published: true,
         }
+    }
+
+    /// Keeps it out of the OpenAPI document. Some generated clients take parameters by position, so a new one
+    /// on a released route would break their callers.
+    pub const fn for_kubernetes_clients(mut self) -> Self {
+        self.is_published = false;
+        self
     }
 
     pub fn refuse(&self, message: impl Into<String>) -> Error {

@@ -195,7 +195,13 @@ fn parameters(route: &Route) -> Value {
         json!({ "name": name, "in": "header", "description": description, "schema": { "type": "string" } })
     });
     in_path
-        .chain(route.params.iter().map(in_query))
+        .chain(
+            route
+                .params
+                .iter()
+                .filter(|it| it.is_published)
+                .map(in_query),
+        )
         .chain(in_headers)
         .collect()
 }

@@ -55,7 +55,7 @@ const VERSION_MATCH: Param = Param::new(
     "resourceVersionMatch",
     Form::Choice(&["Exact", "NotOlderThan"]),
     "`Exact` lists the objects as they were at `resourceVersion`, or answers 410. Any other list is of the newest.",
-);
+).for_kubernetes_clients();
 pub const PARAMS: &[Param] = &[
     LABELS,
     FIELDS,

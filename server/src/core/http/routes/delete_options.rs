@@ -18,12 +18,13 @@ pub(super) const PROPAGATION_POLICY: Param = Param::new(
     "propagationPolicy",
     Form::Choice(&["Background", "Foreground", "Orphan"]),
     "For Kubernetes clients. The first two change nothing. `Orphan` answers 422 for a kind that has a status.",
-);
+).for_kubernetes_clients();
 pub(super) const ORPHAN_DEPENDENTS: Param = Param::new(
     "orphanDependents",
     Form::Flag,
     "The older form of `propagationPolicy=Orphan`.",
-);
+)
+.for_kubernetes_clients();
 
 const OPTIONS: [&str; 4] = [
     "dryRun",

@@ -34,7 +34,7 @@ pub(super) const BOOKMARKS: Param = Param::new(
     "allowWatchBookmarks",
     Form::Flag,
     "Add a `BOOKMARK` line after 30 quiet seconds and at the end. Its object has only a `resourceVersion` to resume from.",
-);
+).for_kubernetes_clients();
 
 const BOOKMARK_AFTER: Duration = Duration::from_secs(30);
 
