@@ -56,6 +56,8 @@ pub struct History {
     /// The owners that the user deleted, and those that it has paused.
     pub deleted: BTreeSet<String>,
     pub paused: BTreeMap<String, Instant>,
+    /// The owners that were adopted on trust with a spec that was untrue by then, which no server could know.
+    pub misdescribed: BTreeSet<String>,
     /// Set once everything has settled.
     pub expects_quiet: bool,
     /// The owners whose operation a restart found recorded. The server cannot know if it was sent.

@@ -6,7 +6,7 @@ use serde_json::Value;
 use sutler_api::names::PAUSED_ANNOTATION;
 
 use super::{
-    broker::{Broker, password_for},
+    broker::{Broker, Resource, password_for},
     check::{Check, Violation, require},
     history::History,
 };
@@ -115,6 +115,19 @@ pub fn check_adoption(object: &Value, broker: &Broker) -> Result<(), Violation> 
     )
 }
 
+/// Whether an instance is adopted, cannot be fetched, and is not as its spec says.
+pub fn is_misdescribed(object: &Value, broker: &Broker) -> bool {
+    let held = broker.resources.get(text(&object["spec"]["externalID"]));
+    object["kind"] == INSTANCE
+        && is(object, "Ready")
+        && !broker.habits.is_retrievable
+        && held.is_some_and(|held| !is_as_specified(&object["spec"], held))
+}
+
+fn is_as_specified(spec: &Value, resource: &Resource) -> bool {
+    resource.plan_id == spec["plan"] && resource.parameters["size"] == spec["parameters"]["size"]
+}
+
 /// By kind and name.
 #[derive(Default)]
 pub struct Objects(pub BTreeMap<(&'static str, String), Value>);
@@ -198,10 +211,15 @@ impl Objects {
         }
         self.managed()
             .filter(|it| is(it, "Ready"))
-            .try_for_each(|object| self.check_ready(object, broker))
+            .try_for_each(|object| self.check_ready(object, broker, history))
     }
 
-    fn check_ready(&self, object: &Value, broker: &Broker) -> Result<(), Violation> {
+    fn check_ready(
+        &self,
+        object: &Value,
+        broker: &Broker,
+        history: &History,
+    ) -> Result<(), Violation> {
         let (id, spec) = (text(&object["status"]["externalID"]), &object["spec"]);
         let Some(resource) = broker.resources.get(id).filter(|it| it.is_usable) else {
             return Err((Check::ReadyIsTrue, summary(object)));
@@ -214,8 +232,8 @@ impl Objects {
                 format!("{} has {secret:?}", summary(object))
             });
         }
-        let matches = resource.plan_id == spec["plan"]
-            && resource.parameters["size"] == spec["parameters"]["size"];
+        let matches =
+            is_as_specified(spec, resource) || history.misdescribed.contains(owner(object));
         require(
             matches || !is(object, "UpToDate"),
             Check::UpToDateIsTrue,

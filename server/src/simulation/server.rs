@@ -120,6 +120,10 @@ fn see(world: &mut World, codec: &Codec, change: &Change) {
             world.record(objects::check_conditions(new));
             world.record(objects::check_adoption(new, &world.broker));
             world.record(world.objects.check_ids_are_distinct(new));
+            let was_ready = old.as_ref().is_some_and(|old| objects::is(old, "Ready"));
+            if !was_ready && objects::is_misdescribed(new, &world.broker) {
+                (world.history.misdescribed).insert(objects::owner(new).to_owned());
+            }
             if objects::is(new, "Ready") {
                 (world.history).shown_ready(objects::owner(new), objects::external_id(new));
             }

@@ -98,7 +98,10 @@ async fn these_fetches_change_nothing() {
 async fn credentials_and_an_expiry_that_the_broker_changed_are_followed() {
     let scene = Scene::with(watchful()).await;
     let id = observed(&scene).await;
-    let uri = scene.read(&scene.credentials).await["uri"].take();
+    let issued = scene.read(&scene.credentials).await;
+    let (uri, unmasked) = (issued["uri"].clone(), json!({"credentials": issued}));
+    (scene.broker).always(Kind::FetchBinding, Script::json(200, unmasked));
+    scene.fetched_again(Kind::FetchBinding).await;
     let expiry = "2099-01-01T00:00:00Z";
     let shown = json!({"credentials": {"password": "reset"}, "metadata": {"expires_at": expiry}});
     scene
