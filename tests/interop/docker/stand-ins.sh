@@ -38,7 +38,7 @@ make_database_image() {
   home=$(printf '%s\n' /usr/lib/postgresql/* | sort -V | tail -n 1)
   version=${home##*/}
   stage /bin/sh "$home"/bin/{initdb,postgres,pg_ctl,psql} "$home"/lib/{plpgsql,dict_snowball}.so
-  stage "/usr/share/postgresql/$version"/{*.*,timezonesets,extension/plpgsql*} /usr/share/zoneinfo/UTC
+  stage "/usr/share/postgresql/$version"/{*.*,timezonesets,extension} /usr/share/zoneinfo/UTC
   stage_libraries_of /bin/sh "$home"/bin/{initdb,postgres,pg_ctl,psql}
   mkdir -p "$STAGE"/{etc,tmp,var/lib/postgresql/data}
   echo 'postgres:x:999:999::/var/lib/postgresql:/bin/sh' >"$STAGE/etc/passwd"
