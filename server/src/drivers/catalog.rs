@@ -36,7 +36,7 @@ fn plan_of(plan: &DriverPlan, offered: &PlanOffering, offering: &Offering) -> Va
     json!({
         "id": plan.name,
         "name": plan.name,
-        "description": plan.description.clone().unwrap_or_else(|| offered.bullets.join("; ")),
+        "description": plan.description.as_deref().unwrap_or(offering.display_name),
         "free": plan.monthly_cost.values().all(|amount| amount.as_f64() == Some(0.0)),
         "metadata": metadata,
         "schemas": {

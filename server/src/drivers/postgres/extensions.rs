@@ -10,22 +10,23 @@ use crate::drivers::driver::Failure;
 pub const PARAMETER: &str = "extensions";
 
 pub fn schema(allowed: &[String]) -> Value {
-    let mut extensions = json!({
-        "type": "array",
-        "uniqueItems": true,
-        "description": "Extensions to install. Taking one out of the list drops it.",
-        "items": {"type": "string", "enum": allowed},
-    });
-    if allowed.is_empty() {
-        extensions =
-            json!({"type": "array", "const": [], "description": "This plan has no extensions."});
-    }
-    json!({
+    let mut schema = json!({
         "$schema": "http://json-schema.org/draft-07/schema#",
         "type": "object",
         "additionalProperties": false,
-        "properties": {PARAMETER: extensions},
-    })
+    });
+    if allowed.is_empty() {
+        // An instance may come from another plan with an emptied list, but no form should ask for one.
+        schema["patternProperties"] = json!({format!("^{PARAMETER}$"): {"const": []}});
+    } else {
+        schema["properties"] = json!({PARAMETER: {
+            "type": "array",
+            "uniqueItems": true,
+            "description": "Extensions to install. Taking one out of the list drops it.",
+            "items": {"type": "string", "enum": allowed},
+        }});
+    }
+    schema
 }
 
 /// Those that `parameters` ask for, if they speak of any.

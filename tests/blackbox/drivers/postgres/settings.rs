@@ -65,6 +65,12 @@ async fn extensions_follow_the_parameters_and_never_cascade() {
         &messages(&setup.sutler.stalled(&instance).await),
         &["small does not offer"],
     );
+
+    writer.ok("DROP TABLE people").await;
+    let emptied = json!({"parameters": {"extensions": []}});
+    setup.sutler.edit(&instance, emptied).await;
+    setup.sutler.until_true(&instance, "UpToDate").await;
+    assert_eq!(writer.ok(INSTALLED).await, ["pg_trgm"]);
 }
 
 #[tokio::test]
