@@ -108,11 +108,14 @@ pub fn check_patterns(field: &str, patterns: &[String], faults: &mut Faults) {
 
 /// Whether any pattern matches `namespace`. None matches the system namespace.
 pub fn matches_namespace(patterns: &[String], namespace: &str) -> bool {
-    namespace != SYSTEM_NAMESPACE
-        && patterns.iter().any(|pattern| {
-            pattern == namespace
-                || pattern.contains('*') && WildMatch::new(pattern).matches(namespace)
-        })
+    namespace != SYSTEM_NAMESPACE && matches_name(patterns, namespace)
+}
+
+/// Whether any pattern matches `name`.
+pub fn matches_name(patterns: &[String], name: &str) -> bool {
+    patterns.iter().any(|pattern| {
+        pattern == name || pattern.contains('*') && WildMatch::new(pattern).matches(name)
+    })
 }
 
 /// Whether some namespace could match both patterns.

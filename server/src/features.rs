@@ -43,6 +43,7 @@ mod tests {
         account.spec.grants = vec![Grant {
             role: Some(Role::Developer),
             namespaces: vec!["*".to_owned()],
+            ..Grant::default()
         }];
         let (developer, admin) = (Actor::account(&account), Actor::first_admin());
         let features = Features(vec![Feature::default().kind(kind)]);

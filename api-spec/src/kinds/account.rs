@@ -39,7 +39,7 @@ impl AccountSpec {
             match grant.role {
                 None => faults.required(
                     format!("spec.grants[{index}].role"),
-                    "give admin, developer or viewer",
+                    "give admin, developer, orderer, operator, viewer or consumer",
                 ),
                 Some(Role::Admin) if grant.namespaces.iter().any(|pattern| pattern != "*") => {
                     faults.invalid(
@@ -47,11 +47,12 @@ impl AccountSpec {
                         "an admin reaches every namespace; remove this, or use the developer role",
                     );
                 }
-                Some(Role::Developer | Role::Viewer) if grant.namespaces.is_empty() => {
+                Some(role) if role != Role::Admin && grant.namespaces.is_empty() => {
                     faults.required(field, r#"list the namespaces, or give ["*"] for all"#);
                 }
                 Some(_) => {}
             }
+            grant.check_bindings(&format!("spec.grants[{index}].bindings"), faults);
         }
     }
 }
@@ -65,13 +66,42 @@ pub struct Grant {
     /// `*` stands for any run of characters. An admin needs none.
     #[serde(skip_serializing_if = "is_default")]
     pub namespaces: Vec<String>,
+    /// For a consumer: the bindings whose credentials it reads. `*` stands for any run of characters.
+    #[serde(skip_serializing_if = "is_default")]
+    pub bindings: Vec<String>,
 }
 
-/// A viewer reads, a developer also writes and reads Secrets, and an admin does everything.
+impl Grant {
+    /// Checks `bindings`, whose path is `field`.
+    pub fn check_bindings(&self, field: &str, faults: &mut Faults) {
+        match (self.role == Some(Role::Consumer), self.bindings.is_empty()) {
+            (true, true) => faults.required(field, r#"list the bindings, or give ["*"] for all"#),
+            (false, false) => faults.invalid(
+                field,
+                "only a consumer is limited to some bindings; remove this, or use that role",
+            ),
+            _ => {}
+        }
+        for (index, pattern) in self.bindings.iter().enumerate() {
+            if !names::is_name(&pattern.replace('*', "x")) {
+                faults.invalid(
+                    format!("{field}[{index}]"),
+                    "must be a binding's name, or a pattern such as web-*",
+                );
+            }
+        }
+    }
+}
+
+/// A consumer reads some bindings' credentials and nothing else. Each other role adds to the one before it: a viewer
+/// reads, an operator retries, pauses and rotates, an orderer writes, a developer reads Secrets, and an admin does everything.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
+    Consumer,
     Viewer,
+    Operator,
+    Orderer,
     Developer,
     Admin,
 }

@@ -105,8 +105,12 @@ pub async fn whoami(context: &Context) -> Result<()> {
         .await?;
     let account = text(&identity["account"]);
     let row = |grant: &Value| {
-        let namespaces: Vec<_> = items(&grant["namespaces"]).iter().map(text).collect();
-        vec![account.clone(), text(&grant["role"]), namespaces.join(",")]
+        let list = |field: &str| Vec::from_iter(items(&grant[field]).iter().map(text)).join(",");
+        let places = match list("bindings") {
+            bindings if bindings.is_empty() => list("namespaces"),
+            bindings => format!("{} (bindings {bindings})", list("namespaces")),
+        };
+        vec![account.clone(), text(&grant["role"]), places]
     };
     let mut rows: Vec<_> = items(&identity["grants"]).iter().map(row).collect();
     if rows.is_empty() {

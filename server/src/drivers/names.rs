@@ -3,6 +3,8 @@
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
+use crate::osb::HOLDER_MARK;
+
 const DIGEST_BYTES: usize = 6;
 
 /// Twelve hexadecimal digits that stand for these ids on this Sutler. Stored names depend on it.
@@ -17,11 +19,7 @@ pub fn digest(server_id: Uuid, ids: &[&str]) -> String {
 
 /// `shop_orders`, cut so that `_` and a [`digest`] still fit in a name of `longest` bytes.
 pub fn label(namespace: &str, name: &str, longest: usize) -> String {
-    let plain = |letter: char| match letter {
-        'a'..='z' | '0'..='9' => letter,
-        _ => '_',
-    };
-    let room = longest.saturating_sub(2 * DIGEST_BYTES + 1);
+    let room = room_in(longest);
     // A long namespace must not crowd out the name.
     let namespace_room = room.saturating_sub(name.len() + 1).max(room / 2);
     (namespace.chars().take(namespace_room))
@@ -30,6 +28,28 @@ pub fn label(namespace: &str, name: &str, longest: usize) -> String {
         .map(plain)
         .take(room)
         .collect()
+}
+
+/// What a login's name has before its digest: the instance's [`label`], and for a personal binding, before that
+/// whose it is, as in `u_alice_shop_orders`.
+pub fn login_label(instance_label: &str, binding_id: &str, longest: usize) -> String {
+    let Some((_, holder)) = binding_id.split_once(HOLDER_MARK) else {
+        return instance_label.to_owned();
+    };
+    // The prefix keeps a person's name clear of those that a server reserves, such as `pg_…`.
+    let label = format!("u_{holder}_{instance_label}");
+    label.chars().map(plain).take(room_in(longest)).collect()
+}
+
+fn room_in(longest: usize) -> usize {
+    longest.saturating_sub(2 * DIGEST_BYTES + 1)
+}
+
+fn plain(letter: char) -> char {
+    match letter {
+        'a'..='z' | '0'..='9' => letter,
+        _ => '_',
+    }
 }
 
 #[cfg(test)]
@@ -47,6 +67,14 @@ mod tests {
         ] {
             assert_eq!(label(namespace, name, 32), expected);
         }
+    }
+
+    #[test]
+    fn a_personal_login_starts_with_its_holder() {
+        let of = |id: &str, longest| login_label("shop_orders", id, longest);
+        assert_eq!(of("7", 63), "shop_orders");
+        assert_eq!(of("7--for--al.i'ce", 63), "u_al_i_ce_shop_orders");
+        assert_eq!(of("7--for--alice-example-com", 32), "u_alice_example_com");
     }
 
     #[test]

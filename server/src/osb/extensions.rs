@@ -6,3 +6,7 @@ pub const CATALOG_WARNINGS: &str = "x-sutler-warnings";
 pub const PLAN_SETTINGS: &str = "x-sutler-settings";
 /// In a fetched instance: the names of settings that are not as its plan has them. An update corrects them.
 pub const DRIFTED_SETTINGS: &str = "x-sutler-drifted-settings";
+
+/// In the id that a driver is given for a personal binding, it parts the UUID from the person's name. A driver keeps
+/// no state, and the id is all that every call about a binding has.
+pub const HOLDER_MARK: &str = "--for--";

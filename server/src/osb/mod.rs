@@ -12,7 +12,7 @@ mod target;
 mod transport;
 
 pub use call::{Call, CallMetrics, class_of, encode};
-pub use extensions::{CATALOG_WARNINGS, DRIFTED_SETTINGS, PLAN_SETTINGS};
+pub use extensions::{CATALOG_WARNINGS, DRIFTED_SETTINGS, HOLDER_MARK, PLAN_SETTINGS};
 pub use http::HttpTransport;
 pub use redact::{Redactor, secrets_among};
 pub use reply::{Meaning, Observed, Reply};

@@ -27,14 +27,15 @@ use crate::{
 
 pub fn routes() -> Vec<Route> {
     let (info, write) = (Stack::INFO, Permission::Write(Stack::INFO));
+    let operate = Permission::Operate(info);
     vec![
-        Route::on_object(Method::POST, info, "/trigger", "triggerStack", write, trigger)
+        Route::on_object(Method::POST, info, "/trigger", "triggerStack", operate, trigger)
             .described("Run one of a Stack's plans", "Gives `spec.planExecution` the plan and a new `uid`. If that plan is running, it starts over.")
             .params(CHANGE)
             .takes::<TriggerRequest>()
             .gives::<Stack>(200, "The plan was asked for.")
             .gives::<Stack>(202, UNSETTLED),
-        Route::on_object(Method::POST, info, "/cancel", "cancelStack", write, cancel)
+        Route::on_object(Method::POST, info, "/cancel", "cancelStack", operate, cancel)
             .described("Cancel a Stack's running plan", "No further step starts. What has been written stays. With no plan running, it dismisses the failures of plans that no change called for.")
             .params(CHANGE)
             .gives::<Stack>(200, "No plan is running now.")

@@ -3,6 +3,7 @@
 mod accounting;
 mod accounts;
 mod catalog_names;
+mod orderers;
 mod policy;
 mod quota;
 mod record;
@@ -28,6 +29,14 @@ pub fn feature() -> Feature {
                 .filtered_by(quota::of_own_namespaces)
                 .indexes(&[record::QUOTAS])
                 .controller(|| quota::controller::QuotaController),
+        )
+        .hook(
+            Stage::Authorize,
+            Hook::on_every_kind(|write| Box::pin(orderers::check(write))),
+        )
+        .hook(
+            Stage::Consequences,
+            Hook::on(|write| Box::pin(orderers::note_author(write))),
         )
         .hook(
             Stage::Defaults,

@@ -20,12 +20,18 @@ impl ServerBuilder {
 impl Api {
     /// Makes an Account with one grant, and gives a client that holds a token of it.
     pub async fn account(&self, name: &str, role: &str, namespaces: &[&str]) -> Api {
+        self.granted(name, json!([{"role": role, "namespaces": namespaces}]))
+            .await
+    }
+
+    pub async fn consumer(&self, name: &str, namespaces: &[&str], bindings: &[&str]) -> Api {
+        let grant = json!({"role": "consumer", "namespaces": namespaces, "bindings": bindings});
+        self.granted(name, json!([grant])).await
+    }
+
+    pub async fn granted(&self, name: &str, grants: Value) -> Api {
         let path = format!("accounts/{name}");
-        self.create(
-            &path,
-            json!({"grants": [{"role": role, "namespaces": namespaces}]}),
-        )
-        .await;
+        self.create(&path, json!({"grants": grants})).await;
         self.token_under(&path, json!({})).await.0
     }
 

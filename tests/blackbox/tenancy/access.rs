@@ -100,6 +100,9 @@ async fn every_operation_answers_each_caller_as_the_table_says() {
         server.account("eye", "viewer", &[NAMESPACE]).await,
         server.account("other", "developer", &["billing"]).await,
         server.token_under(&path::binding(NAME), json!({})).await.0,
+        server.account("pipeline", "orderer", &[NAMESPACE]).await,
+        server.account("on-call", "operator", &[NAMESPACE]).await,
+        server.consumer("workload", &[NAMESPACE], &["ex*"]).await,
     ];
     let document = server.get("/openapi.json").await.expect(200);
     let mut rows = BTreeMap::new();

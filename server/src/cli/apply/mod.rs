@@ -7,8 +7,9 @@ mod report;
 use std::{collections::HashSet, path::PathBuf, time::Duration};
 
 use anyhow::{Context as _, Result, ensure};
+use reqwest::Method;
 use serde_json::{Value, json};
-use sutler_api::{Broker, ServiceBinding};
+use sutler_api::{Broker, Secret, ServiceBinding};
 
 use super::{
     client::{Client, Query, optional, status_code},
@@ -127,8 +128,16 @@ async fn write(client: &Client, manifest: &Manifest, query: &Query<'_>) -> Resul
             Ok(())
         })
     };
-    if let Some(edited) = optional(edit().await)? {
-        return Ok(edited);
+    match optional(edit().await) {
+        Ok(Some(edited)) => return Ok(edited),
+        Ok(None) => {}
+        Err(error) if target.is::<Secret>() && status_code(&error) == Some(403) => {
+            return match client.get(&target.path()).await {
+                Ok(_) => Err(error),
+                Err(_) => put_unread(client, manifest, query).await,
+            };
+        }
+        Err(error) => return Err(error),
     }
     match client
         .post(
@@ -145,4 +154,16 @@ async fn write(client: &Client, manifest: &Manifest, query: &Query<'_>) -> Resul
             after,
         }),
     }
+}
+
+/// Replaces a Secret whole, for an orderer, which cannot read what is there to merge with it.
+async fn put_unread(client: &Client, manifest: &Manifest, query: &Query<'_>) -> Result<Edited> {
+    let (target, after) = (&manifest.target, desired(manifest, &Value::Null));
+    let request = client.request(Method::PUT, &target.path());
+    let reply = client.send(request.query(query).json(&after)).await?;
+    let before = match reply.status().as_u16() {
+        201 => Value::Null,
+        _ => target.blank(),
+    };
+    Ok(Edited { before, after })
 }

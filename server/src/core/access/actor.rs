@@ -19,6 +19,8 @@ enum Privileges {
 pub struct Actor {
     pub author: Author,
     privileges: Privileges,
+    /// What it writes was worded by a Blueprint, and so by an admin.
+    follows_blueprint: bool,
 }
 
 impl Actor {
@@ -31,7 +33,7 @@ impl Actor {
     pub fn first_admin() -> Self {
         let grant = Grant {
             role: Some(Role::Admin),
-            namespaces: Vec::new(),
+            ..Grant::default()
         };
         Self::new(FIRST_ADMIN_NAME, "", Privileges::Grants(vec![grant]))
     }
@@ -62,7 +64,20 @@ impl Actor {
         Self {
             author: self.author.clone(),
             privileges: Privileges::Server,
+            follows_blueprint: false,
         }
+    }
+
+    /// This actor, as it writes the children of a Stack whose plan it has started.
+    pub fn following_blueprint(&self) -> Self {
+        Self {
+            follows_blueprint: true,
+            ..self.clone()
+        }
+    }
+
+    pub fn follows_blueprint(&self) -> bool {
+        self.follows_blueprint
     }
 
     fn new(name: &str, uid: &str, privileges: Privileges) -> Self {
@@ -73,6 +88,7 @@ impl Actor {
                 request_id: String::new(),
             },
             privileges,
+            follows_blueprint: false,
         }
     }
 
@@ -115,9 +131,31 @@ impl Actor {
         self.is_admin() || self.grants().iter().any(covers)
     }
 
-    /// Whether it has a role in some namespace that one of `patterns` matches.
+    /// Whether it may write in `namespace` but must not learn what the Secrets there hold.
+    pub fn is_orderer_in(&self, namespace: &str) -> bool {
+        self.has_role(Role::Orderer, namespace) && !self.has_role(Role::Developer, namespace)
+    }
+
+    /// Whether a consumer's grant names this binding.
+    pub fn consumes(&self, binding: &ObjectKey) -> bool {
+        self.grants().iter().any(|grant| {
+            grant.role == Some(Role::Consumer)
+                && names::matches_namespace(&grant.namespaces, &binding.namespace)
+                && names::matches_name(&grant.bindings, &binding.name)
+        })
+    }
+
+    /// Whether it has grants, and none but a consumer's.
+    pub fn only_consumes(&self) -> bool {
+        let grants = self.grants();
+        !grants.is_empty() && grants.iter().all(|it| it.role == Some(Role::Consumer))
+    }
+
+    /// Whether it may view some namespace that one of `patterns` matches.
     pub fn reaches_any(&self, patterns: &[String]) -> bool {
-        let mut own = self.grants().iter().flat_map(|grant| &grant.namespaces);
+        let mut own = (self.grants().iter())
+            .filter(|grant| grant.role >= Some(Role::Viewer))
+            .flat_map(|grant| &grant.namespaces);
         self.is_admin()
             || own.any(|own| {
                 patterns

@@ -21,12 +21,16 @@ impl Readers {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Permission {
     AnyToken,
-    /// Any Account's token. An application's will not do.
+    /// Any Account's token. An application's or a mere consumer's will not do.
     AnyAccount,
     Admin,
     /// Without a namespace this allows asking, and each object found is then judged on its own.
     Read(&'static KindInfo, Readers),
     Write(&'static KindInfo),
+    /// A write that gives access to secret values, in its reply or later.
+    WriteAndReveal(&'static KindInfo),
+    /// Retrying, pausing, rotating, triggering or cancelling. Admission holds an operator to those.
+    Operate(&'static KindInfo),
     ReadCredentials,
 }
 
@@ -36,7 +40,11 @@ impl Permission {
         if let Some(binding) = actor.binding() {
             return self == Self::AnyToken || self == Self::ReadCredentials && binding == key;
         }
+        if actor.only_consumes() {
+            return self == Self::AnyToken || self == Self::ReadCredentials && actor.consumes(key);
+        }
         let has = |role| actor.has_role(role, &key.namespace);
+        let writes = |kind: &KindInfo, role| kind.writers == Writers::Users && has(role);
         actor.is_admin()
             || match self {
                 Self::AnyToken | Self::AnyAccount => true,
@@ -45,8 +53,12 @@ impl Permission {
                     actor.grants().iter().any(|grant| grant.role >= Some(role))
                 }
                 Self::Read(_, Readers::Role(role)) => key.namespace.is_empty() || has(role),
-                Self::Write(kind) => kind.writers == Writers::Users && has(Role::Developer),
-                Self::ReadCredentials => has(Role::Developer),
+                // Whoever may trigger a plan may have it carried out.
+                Self::Write(kind) if actor.follows_blueprint() => writes(kind, Role::Operator),
+                Self::Write(kind) => writes(kind, Role::Orderer),
+                Self::WriteAndReveal(kind) => writes(kind, Role::Developer),
+                Self::Operate(kind) => writes(kind, Role::Operator),
+                Self::ReadCredentials => has(Role::Developer) || actor.consumes(key),
             }
     }
 
@@ -57,7 +69,12 @@ impl Permission {
         let deed = match self {
             Self::AnyToken | Self::AnyAccount | Self::Admin => "do this".to_owned(),
             Self::Read(kind, _) => format!("read {}", kind.plural),
-            Self::Write(kind) => format!("write {}", kind.plural),
+            Self::WriteAndReveal(_) if actor.is_orderer_in(&key.namespace) => {
+                "do what would reveal secret values".to_owned()
+            }
+            Self::Write(kind) | Self::WriteAndReveal(kind) | Self::Operate(kind) => {
+                format!("write {}", kind.plural)
+            }
             Self::ReadCredentials => "read these credentials".to_owned(),
         };
         let place = match key.namespace.as_str() {

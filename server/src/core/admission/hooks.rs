@@ -19,6 +19,8 @@ use crate::{
 /// Where in admission a hook runs.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stage {
+    /// On every write that a role other than admin allows, before any other object has been looked at.
+    Authorize,
     /// Where the kind's own `apply_defaults` asks for it.
     Defaults,
     /// On each DELETE, after the kind's own `check_deletion`.

@@ -70,6 +70,11 @@ pub fn is_bookkeeping(fields: SpecFields, name: &str) -> bool {
     name == RESOLVED || matches!(role_of(fields, name), Some(Counter | Trigger))
 }
 
+/// Whether the specs differ in nothing that says what is wanted.
+pub(super) fn only_asks_for_work<K: Rules>(old: &K, new: &K) -> bool {
+    (changed(old, new).iter()).all(|field| is_bookkeeping(K::SPEC_FIELDS, field))
+}
+
 /// Whether more changed than a counter or a trigger.
 pub(super) fn deserves_revision<K: Rules>(old: &K, new: &K) -> bool {
     (changed(old, new).iter())

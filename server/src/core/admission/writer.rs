@@ -49,6 +49,11 @@ impl Writer {
         Self::new(write.txn.clone(), Arc::new(write.actor.as_server()))
     }
 
+    /// Writes in the same transaction what a Blueprint says.
+    pub fn following_blueprint(&self) -> Self {
+        Self::new(self.txn.clone(), Arc::new(self.actor.following_blueprint()))
+    }
+
     pub fn actor(&self) -> &Actor {
         &self.actor
     }

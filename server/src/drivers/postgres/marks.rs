@@ -78,6 +78,7 @@ impl<'a> Marks<'a> {
 
     pub fn login_name(&self, label: &str, binding_id: &str) -> String {
         let digest = names::digest(self.server_id, &[self.instance_id, binding_id]);
+        let label = names::login_label(label, binding_id, LONGEST_NAME);
         format!("{label}_{digest}")
     }
 

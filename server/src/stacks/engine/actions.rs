@@ -38,7 +38,7 @@ pub async fn trigger(writer: &Writer, key: &ObjectKey, plan: &str) -> Result<Out
 ///
 /// Status is written here too, so the reply shows it and the next write need not wait.
 pub async fn cancel(writer: &Writer, key: &ObjectKey) -> Result<Outcome<Stack>> {
-    Permission::Write(Stack::INFO).require(writer.actor(), key)?;
+    Permission::Operate(Stack::INFO).require(writer.actor(), key)?;
     let stored = writer.require::<Stack>(key).await?;
     let server = Writer::new(Txn::clone(writer), Arc::new(writer.actor().as_server()));
     let mut record = stored.record.clone();

@@ -28,14 +28,14 @@ pub struct Written {
 }
 
 pub async fn write(writer: &Writer, stack: &Stored<Stack>, child: &Rendered) -> Result<Written> {
-    let id = &child.member.id;
+    let (writer, id) = (&writer.following_blueprint(), &child.member.id);
     let written = with_kind!(id.kind, K => write_as::<K>(writer, stack, child).await);
     written.map_err(|error| about(id, &stack.object, error))
 }
 
 /// Has an instance or binding read its Secrets again, if its broker has older values.
 pub async fn reread_secrets(writer: &Writer, stack: &Stack, id: &ChildId) -> Result<()> {
-    let key = id.key_in(stack);
+    let (writer, key) = (&writer.following_blueprint(), id.key_in(stack));
     let child = writer.child(id.kind, &key).await?;
     if child.is_some_and(|it| stack.owns(&it.metadata) && it.sources.delivery == Delivery::Stale) {
         (raise_counter(writer, id.kind, &key).await).map_err(|error| about(id, stack, error))?;
@@ -44,6 +44,7 @@ pub async fn reread_secrets(writer: &Writer, stack: &Stack, id: &ChildId) -> Res
 }
 
 pub async fn delete(writer: &Writer, stack: &Stack, id: &ChildId) -> Result<()> {
+    let writer = &writer.following_blueprint();
     let deleted = with_kind!(id.kind, K => delete_as::<K>(writer, stack, &id.key_in(stack)).await);
     deleted.map_err(|error| about(id, stack, error))
 }

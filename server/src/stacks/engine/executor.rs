@@ -219,7 +219,7 @@ impl Target {
 /// namespace, since a rotation must not fail for that.
 async fn with_write_access(writer: &Writer, author: &Author, stack: &ObjectKey) -> Result<Writer> {
     let own = writer.on_behalf_of(author).await?;
-    if own.actor().has_role(Role::Developer, &stack.namespace) {
+    if own.actor().has_role(Role::Operator, &stack.namespace) {
         return Ok(own);
     }
     let mut account = Account::default();
@@ -227,6 +227,7 @@ async fn with_write_access(writer: &Writer, author: &Author, stack: &ObjectKey) 
     account.spec.grants = vec![Grant {
         role: Some(Role::Developer),
         namespaces: vec![stack.namespace.clone()],
+        ..Grant::default()
     }];
     let actor = Actor::resume(author, Some(&account));
     Ok(Writer::new(Txn::clone(writer), Arc::new(actor)))

@@ -4,6 +4,7 @@
 //! and it keeps the name of whoever asked for it. Status is left to the plan engine.
 
 mod deletion;
+mod orderers;
 pub(super) mod parameters;
 mod table;
 #[cfg(test)]
@@ -70,6 +71,20 @@ impl Rules for Stack {
             }
             Err(error) => return Err(error),
         };
+        if write
+            .actor
+            .is_orderer_in(&write.new.object.metadata.namespace)
+        {
+            let present = old.as_ref().map(|(blueprint, old)| Version {
+                spec: &old.object.spec,
+                blueprint: &blueprint.object.spec,
+            });
+            let wanted = Version {
+                spec: &admitted.spec,
+                blueprint: &blueprint.object.spec,
+            };
+            orderers::check(present, wanted)?;
+        }
         write.new.object.spec = admitted.spec;
         if let Some(start) = admitted.start {
             start_run(write, &blueprint.object.spec)?;

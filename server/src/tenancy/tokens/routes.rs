@@ -61,7 +61,7 @@ fn under<K: Persist>(description: &'static str) -> [Route; 3] {
             info,
             "/tokens",
             &format!("create{kind}Token"),
-            write,
+            Permission::WriteAndReveal(info),
             create::<K>,
         )
         .described(format!("Make a token for one {kind}"), description)

@@ -1,13 +1,18 @@
 //! Whether the actor may make this write: the kind, the verb, and the fields that are for admins alone.
 
-use sutler_api::{Cause, CauseReason, Writers, names::CLEANUP_FINALIZER};
+use sutler_api::{
+    Cause, CauseReason, Writers,
+    names::{CLEANUP_FINALIZER, PAUSED_ANNOTATION},
+};
 
 use super::step::Step;
 use crate::{
     core::{
         access::Permission,
         admission::{
+            hooks::Stage,
             kind_rules::Rules,
+            spec_fields,
             write::{Verb, Write},
         },
     },
@@ -22,18 +27,37 @@ impl Step for Authorize {
         if write.actor.is_server() {
             return Ok(());
         }
+        let (plain, key) = (Permission::Write(K::INFO), write.new.object.key());
         let permission = match write.verb {
             Verb::Reconcile => return Err(Error::internal("only the server reconciles")),
             Verb::UpdateStatus => Permission::Admin,
-            _ => Permission::Write(K::INFO),
+            Verb::Update if !plain.allows(&write.actor, &key) && only_operates(write) => {
+                Permission::Operate(K::INFO)
+            }
+            _ => plain,
         };
-        permission.require(&write.actor, &write.new.object.key())?;
+        permission.require(&write.actor, &key)?;
         if write.actor.is_admin() {
             leave_to_the_server(write)
         } else {
-            leave_to_admins(write)
+            leave_to_admins(write)?;
+            write.run_hooks(Stage::Authorize).await
         }
     }
+}
+
+/// Whether it changes no more than counters, triggers and `sutler/paused`.
+fn only_operates<K: Rules>(write: &Write<K>) -> bool {
+    let without_pause = |object: &K| {
+        let mut metadata = object.metadata().clone();
+        metadata.annotations.remove(PAUSED_ANNOTATION);
+        metadata
+    };
+    let new = &write.new.object;
+    K::INFO.has_status
+        && write.old_object().is_some_and(|old| {
+            without_pause(old) == without_pause(new) && spec_fields::only_asks_for_work(old, new)
+        })
 }
 
 /// On what the server writes, an admin may still change labels, annotations and status.

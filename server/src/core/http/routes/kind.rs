@@ -97,6 +97,11 @@ fn list<K: Rules>(read: Permission, path: String, id: &str, summary: String) -> 
 fn on_object<K: Rules>(read: Permission) -> [Route; 4] {
     let (info, kind) = (K::INFO, K::INFO.kind);
     let write = Permission::Write(info);
+    // A patch can test, copy and keep values that its sender has not given.
+    let patch = match K::SEALED {
+        true => Permission::WriteAndReveal(info),
+        false => Permission::Operate(info),
+    };
     [
         Route::on_object(Method::GET, info, "", &format!("get{kind}"), read, object::get::<K>)
             .described(format!("Read one {kind}"), "With `wait`, answers once the object has settled.")
@@ -113,7 +118,7 @@ fn on_object<K: Rules>(read: Permission) -> [Route; 4] {
             .gives::<K>(200, "Replaced.")
             .gives::<K>(201, "Created.")
             .gives::<K>(202, UNSETTLED),
-        patching::<K>(Route::on_object(Method::PATCH, info, "", &format!("patch{kind}"), write, object::patch::<K>))
+        patching::<K>(Route::on_object(Method::PATCH, info, "", &format!("patch{kind}"), patch, object::patch::<K>))
             .described(format!("Patch one {kind}"), "Applied to the newest version, so concurrent patches never conflict."),
         Route::on_object(Method::DELETE, info, "", &format!("delete{kind}"), write, object::delete::<K>)
             .described(format!("Delete one {kind}"), "The object goes when its last finalizer does. Answers 409 while it is in use or protected.")

@@ -6,6 +6,7 @@ use sutler_api::{Cause, Kind, KindInfo, ObjectKey, ObjectMeta, RollbackRequest, 
 use super::{delete_options::KubernetesOptions, presentation::Presentation};
 use crate::{
     core::{
+        access::Permission,
         admission::{DeleteOptions, Effect, Rules, Submitted},
         http::{
             call::Call,
@@ -109,13 +110,28 @@ async fn edit<K: Rules>(call: &Call, edit: Edit<K>, options: EditOptions) -> Res
     } else {
         Goal::Settled
     };
-    let applied = call
+    let mut applied = call
         .app
         .registry
         .apply(call.actor(), &call.key, options, |writer| {
             edit.stage(writer, &call.key)
         })
         .await?;
+    if K::SEALED && !Permission::WriteAndReveal(K::INFO).allows(call.actor(), &call.key) {
+        // Even the generation would tell whether the values were guessed.
+        let mut blank = K::default();
+        *blank.metadata_mut() = ObjectMeta::named(&call.key);
+        applied.object = PublicJson {
+            json: blank.to_json().into(),
+            revision: None,
+        };
+        // Nor is there a wait, which would read the object again.
+        let options = EditOptions {
+            dry_run: true,
+            ..options
+        };
+        return answer_write(call, K::INFO, goal, applied, options).await;
+    }
     answer_write(call, K::INFO, goal, applied, options).await
 }
 

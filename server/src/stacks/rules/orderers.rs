@@ -1,0 +1,220 @@
+//! The parameters that an orderer may not choose: those that could decide where a Blueprint sends secret values.
+
+use serde_json::{Value, json};
+use sutler_api::{
+    BlueprintParameter, BlueprintResource, BlueprintSpec, Cause, CauseReason, ChildKind, HttpTask,
+};
+
+use super::parameters::Version;
+use crate::{
+    stacks::blueprint::analysis::{content_of, includes, reads_in},
+    support::{
+        error::{Error, Refused, Result},
+        expression::{Piece, Read, Template},
+    },
+};
+
+pub fn check(old: Option<Version<'_>>, new: Version<'_>) -> Result<()> {
+    let reads = reads_beside_secrets(new.blueprint);
+    let cause = |field, what| {
+        let message = format!(
+            "Blueprint {} sends {what} together with secret values, so an orderer may not choose it; have a developer make this change",
+            new.spec.blueprint
+        );
+        Cause::new(field, CauseReason::Forbidden, message)
+    };
+    let earlier = old.map(|old| (old, reads_beside_secrets(old.blueprint)));
+    let is_chosen = |parameter: &&BlueprintParameter| {
+        let (name, value) = (&parameter.name, new.spec.effective(parameter));
+        // A value that another version let it choose freely does not count as a developer's.
+        let is_kept = earlier.as_ref().is_some_and(|(old, reads)| {
+            old.blueprint.parameter(name).is_some_and(|before| {
+                is_steering(before, reads) && old.spec.effective(before) == value
+            })
+        });
+        is_steering(parameter, &reads) && value != parameter.default.as_ref() && !is_kept
+    };
+    let mut causes: Vec<_> = (new.blueprint.parameters.iter().filter(is_chosen))
+        .map(|it| cause(format!("spec.parameters.{}", it.name), "this parameter"))
+        .collect();
+    // An orderer can edit a child, and so choose what is read from it.
+    if reads.iter().any(|read| read.variable == "resources") {
+        causes.push(cause("spec.blueprint".to_owned(), "a value from a child"));
+    }
+    if causes.is_empty() {
+        Ok(())
+    } else {
+        Err(Error::with_causes(Refused::Forbidden, causes))
+    }
+}
+
+/// Among an admin's own choices there is no wrong one.
+fn is_steering(parameter: &BlueprintParameter, reads: &[Read]) -> bool {
+    let schema = &parameter.schema;
+    let is_closed = schema.contains_key("enum")
+        || schema.contains_key("const")
+        || schema.get("type").is_some_and(|it| it == "boolean");
+    !is_closed && includes(reads, "params", &parameter.name)
+}
+
+/// What is read by the templates whose results leave the server together with secret values.
+fn reads_beside_secrets(blueprint: &BlueprintSpec) -> Vec<Read> {
+    let calls = (blueprint.tasks.values())
+        .filter_map(|task| task.http.as_ref())
+        .filter(|http| reads_credentials(&json!(http)) && !goes_to_the_service(http))
+        .map(|http| json!(http));
+    let children = (blueprint.resources.values()).flat_map(|it| sent_with_secrets(blueprint, it));
+    reads_in(&calls.chain(children).collect())
+}
+
+fn reads_credentials(template: &Value) -> bool {
+    (reads_in(template).iter()).any(|read| read.variable == "credentials")
+}
+
+/// Whether its URL is one from a binding's credentials, with at most a path after it.
+fn goes_to_the_service(http: &HttpTask) -> bool {
+    let Ok(url) = Template::compile(&http.url, BlueprintSpec::SECRET_VARIABLES) else {
+        return false;
+    };
+    let [Piece::Expression(address), rest @ ..] = url.pieces() else {
+        return false;
+    };
+    let reads = address.reads();
+    !reads.is_empty()
+        && reads.iter().all(|read| read.variable == "credentials")
+        && (rest.first()).is_none_or(|it| matches!(it, Piece::Text(text) if text.starts_with('/')))
+}
+
+/// If a child takes secret values: its templates for what goes with them, and those of the siblings that give them.
+fn sent_with_secrets(blueprint: &BlueprintSpec, resource: &BlueprintResource) -> Vec<Value> {
+    let field = |name: &str| resource.spec.get(name).cloned().unwrap_or_default();
+    let mut sources = Vec::new();
+    collect_secret_names(&field("parametersFrom"), "/secretRef/name", &mut sources);
+    collect_secret_names(
+        &field("secretTransforms"),
+        "/addKeysFrom/secretRef/name",
+        &mut sources,
+    );
+    let siblings: Vec<_> = (sources.iter().map(|it| sibling_named(blueprint, it))).collect();
+    // Such a Secret holds only what a viewer can read in the Stack and its Blueprint.
+    let is_plain = |sibling: &Option<&BlueprintResource>| {
+        sibling.is_some_and(|it| {
+            it.kind == Some(ChildKind::Secret) && !reads_credentials(&content_of(it).1)
+        })
+    };
+    if siblings.iter().all(is_plain) {
+        return Vec::new();
+    }
+    let own = [
+        "class",
+        "broker",
+        "instanceRef",
+        "parameters",
+        "parametersFrom",
+        "secretTransforms",
+    ];
+    let given = siblings.into_iter().flatten().map(|it| match it.kind {
+        Some(ChildKind::Secret) => content_of(it).1,
+        _ => json!(it.spec.get("secretTransforms")),
+    });
+    own.map(field).into_iter().chain(given).collect()
+}
+
+/// Where an expression stands for a list or an item, it may name any Secret, and is taken as the name.
+fn collect_secret_names(list: &Value, pointer: &str, names: &mut Vec<Value>) {
+    let items = list
+        .as_array()
+        .map_or(std::slice::from_ref(list), Vec::as_slice);
+    for item in items {
+        let mut keys = pointer.split('/').skip(1);
+        let mut found = item;
+        while let (Value::Object(fields), Some(key)) = (found, keys.next()) {
+            found = fields.get(key).unwrap_or(&Value::Null);
+        }
+        names.extend((!found.is_null()).then(|| found.clone()));
+    }
+}
+
+/// The resource whose name `template` is, as in `${names.env}`.
+fn sibling_named<'a>(
+    blueprint: &'a BlueprintSpec,
+    template: &Value,
+) -> Option<&'a BlueprintResource> {
+    let source: String = template.as_str()?.split_whitespace().collect();
+    let spellings = |key: &str| {
+        [
+            format!("${{names.{key}}}"),
+            format!("${{names[\"{key}\"]}}"),
+            format!("${{names['{key}']}}"),
+        ]
+    };
+    (blueprint.resources.iter())
+        .find(|(key, _)| spellings(key).contains(&source))
+        .map(|(_, resource)| resource)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::from_value;
+    use sutler_api::StackSpec;
+
+    use super::*;
+
+    /// Whether an orderer may make a Stack that gives `x`, whose schema is `schema`, of a Blueprint with `part`.
+    fn allows(schema: Value, mut part: Value) -> bool {
+        part["parameters"] = json!([{"name": "x", "schema": schema}]);
+        part["resources"]["plain"] = json!({"kind": "Secret", "values": {"a": "${params.x}"}});
+        part["resources"]["env"] =
+            json!({"kind": "Secret", "values": {"a": "${credentials.app.token}"}});
+        let spec: StackSpec = from_value(json!({"parameters": {"x": "mine"}})).unwrap();
+        let blueprint = &from_value(part).unwrap();
+        check(
+            None,
+            Version {
+                spec: &spec,
+                blueprint,
+            },
+        )
+        .is_ok()
+    }
+
+    #[test]
+    fn a_free_parameter_may_not_travel_with_secret_values() {
+        let call =
+            |url: &str, body: &str| json!({"tasks": {"t": {"http": {"url": url, "body": body}}}});
+        let child = |from: Value| {
+            let spec = json!({"parameters": {"to": "${params.x}"}, "parametersFrom": from});
+            json!({"resources": {"db": {"kind": "ServiceInstance", "spec": spec}}})
+        };
+        let named = |name: &str| child(json!([{"secretRef": {"name": name}}]));
+        let token = "${credentials.app.token}";
+        for (part, is_allowed) in [
+            (call("https://${params.x}/", "hello"), true),
+            (call("${credentials.app.uri}/${params.x}", token), true),
+            (call("https://vault.test/${stack.name}", token), true),
+            (call("https://${params.x}/", token), false),
+            (call("https://hooks.test/${params.x}", token), false),
+            (call("${credentials.app.uri}.${params.x}/", token), false),
+            (
+                call("${params.?x.orValue(credentials.app.uri)}", token),
+                false,
+            ),
+            (
+                call("https://mail.test/", "${[params, credentials]}"),
+                false,
+            ),
+            (child(Value::Null), true),
+            (named("${ names.plain }"), true),
+            (named("${names.env}"), false),
+            (named("someone-elses"), false),
+            (named("${params.x}"), false),
+            (child(json!("${params.x}")), false),
+            (child(json!([{"secretRef": "${params.x}"}])), false),
+        ] {
+            assert_eq!(allows(json!({}), part.clone()), is_allowed, "{part}");
+            assert!(allows(json!({"enum": ["mine"]}), part.clone()), "{part}");
+        }
+        let from_child = call("${resources.db.spec.parameters.url}", token);
+        assert!(!allows(json!({"enum": ["mine"]}), from_child));
+    }
+}
