@@ -12,6 +12,8 @@ pub const CLEANUP_FINALIZER: &str = "sutler/cleanup";
 pub const PROTECTED_ANNOTATION: &str = "sutler/protected";
 /// Set to `"true"`, stops all broker calls for the object.
 pub const PAUSED_ANNOTATION: &str = "sutler/paused";
+/// On a binding that is for one person: the name of whoever made it. A driver puts it into the login's name.
+pub const HOLDER_ANNOTATION: &str = "sutler/holder";
 pub const BROKER_LABEL: &str = "sutler/broker";
 pub const CLASS_LABEL: &str = "sutler/class";
 pub const PLAN_LABEL: &str = "sutler/plan";

@@ -110,7 +110,7 @@ pub enum Role {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct TokenRequest {
-    /// How long it works. Without it, until it is revoked.
+    /// How long it works. Without it, for the server's `--max-token-ttl`, or else until it is revoked.
     #[serde(skip_serializing_if = "is_default")]
     pub ttl: Option<Duration>,
 }
@@ -129,9 +129,18 @@ pub struct Token {
     pub created_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "is_default")]
     pub expires_at: Option<Timestamp>,
+    /// Whom it speaks for, as `whoami` would say: an Account's name, or `binding:NAMESPACE/NAME`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub owner: String,
+    /// Who asked for it. Unknown for a token from an earlier release.
+    #[serde(skip_serializing_if = "is_default")]
+    pub created_by: String,
+    /// If it was asked for with another token: who made that one, and so on back.
+    #[serde(skip_serializing_if = "is_default")]
+    pub descends_from: Vec<String>,
 }
 
-/// The tokens of an Account or a binding.
+/// Some tokens.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct TokenList {

@@ -6,9 +6,9 @@ use utoipa::ToSchema;
 
 use crate::{
     CauseReason, CleanupStatus, Column, CurrentOperation, Duration, Faults, JsonObject, KindInfo,
-    LifecycleReason, MOST_SECRET_SOURCES, ManagementPolicy, NameRef, ParametersSource, Scope,
-    SecretSource, Timestamp, Writers, check_external_id, check_parameters_from, check_policies,
-    is_default, names,
+    LifecycleReason, MOST_SECRET_SOURCES, ManagementPolicy, NameRef, ObjectKey, ParametersSource,
+    Scope, SecretSource, Timestamp, Writers, check_external_id, check_parameters_from,
+    check_policies, is_default, names,
 };
 
 kind! {
@@ -30,11 +30,31 @@ kind! {
     }
 }
 
+impl ServiceBinding {
+    pub fn instance_key(&self) -> ObjectKey {
+        let NameRef { name, namespace } = &self.spec.instance_ref;
+        ObjectKey::new(
+            if namespace.is_empty() {
+                &self.metadata.namespace
+            } else {
+                namespace
+            },
+            name,
+        )
+    }
+
+    /// Whether its instance is another namespace's.
+    pub fn uses_share(&self) -> bool {
+        let namespace = &self.spec.instance_ref.namespace;
+        !namespace.is_empty() && *namespace != self.metadata.namespace
+    }
+}
+
 /// The credentials that are wanted.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ServiceBindingSpec {
-    /// An instance in the same namespace. Fixed.
+    /// An instance in the same namespace, or with `namespace`, one that is shared with this one. Fixed.
     #[schema(required = true)]
     pub instance_ref: NameRef,
     /// Passed to the broker. Fixed, and not sealed.
@@ -66,6 +86,12 @@ pub struct ServiceBindingSpec {
     /// With `externalID`: where the credentials are, if the broker cannot be asked.
     #[serde(skip_serializing_if = "is_default")]
     pub credentials_from: Option<SecretSource>,
+    /// When the server deletes it. May be moved or removed until then.
+    #[serde(skip_serializing_if = "is_default")]
+    pub expires_at: Option<Timestamp>,
+    /// Credentials from before `rotationRequests` reached this are unbound at once. `revoke` raises both.
+    #[serde(skip_serializing_if = "is_default")]
+    pub revoked_below: u64,
 }
 
 impl Default for ServiceBindingSpec {
@@ -82,6 +108,8 @@ impl Default for ServiceBindingSpec {
             management_policies: Vec::new(),
             external_id: None,
             credentials_from: None,
+            expires_at: None,
+            revoked_below: 0,
         }
     }
 }
@@ -89,6 +117,19 @@ impl Default for ServiceBindingSpec {
 impl ServiceBindingSpec {
     fn check(&self, faults: &mut Faults) {
         names::check_name("spec.instanceRef.name", &self.instance_ref.name, faults);
+        if !self.instance_ref.namespace.is_empty() {
+            names::check_namespace(
+                "spec.instanceRef.namespace",
+                &self.instance_ref.namespace,
+                faults,
+            );
+        }
+        if self.revoked_below > self.rotation_requests {
+            faults.invalid(
+                "spec.revokedBelow",
+                "must not be above spec.rotationRequests; raise both, as revoke does",
+            );
+        }
         if !self.secret_name.is_empty() {
             names::check_name("spec.secretName", &self.secret_name, faults);
         }
@@ -264,6 +305,15 @@ pub struct RetiringBinding {
     pub unbind_at: Option<Timestamp>,
 }
 
+/// All that a namespace learns of an instance that is shared with it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SharedInstance {
+    pub class: String,
+    pub plan: String,
+    pub ready: bool,
+}
+
 status! {
     /// Where a binding stands at its broker.
     ServiceBindingStatus {
@@ -282,5 +332,8 @@ status! {
         pub endpoints: Vec<Value>,
         #[serde(skip_serializing_if = "is_default")]
         pub current_operation: Option<CurrentOperation>,
+        /// Only where the instance is another namespace's.
+        #[serde(skip_serializing_if = "is_default")]
+        pub shared_instance: Option<SharedInstance>,
     }
 }

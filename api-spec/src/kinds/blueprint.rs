@@ -61,9 +61,16 @@ pub struct BlueprintSpec {
 
 impl BlueprintSpec {
     /// What every expression may read.
-    pub const VARIABLES: &[&str] = &["params", "names", "stack", "resources"];
+    pub const VARIABLES: &[&str] = &["params", "names", "stack", "resources", "now"];
     /// What the expressions in a Secret's values and in an `http` task may read.
-    pub const SECRET_VARIABLES: &[&str] = &["params", "names", "stack", "resources", "credentials"];
+    pub const SECRET_VARIABLES: &[&str] = &[
+        "params",
+        "names",
+        "stack",
+        "resources",
+        "now",
+        "credentials",
+    ];
     /// The fields of the variable `stack`.
     pub const STACK_FIELDS: [&str; 6] =
         ["name", "namespace", "uid", "blueprint", "version", "plan"];

@@ -4,10 +4,12 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    CleanupStatus, Column, CurrentOperation, Faults, JsonObject, KindInfo, LifecycleReason,
-    ManagementPolicy, ParametersSource, Scope, Writers, check_external_id, check_parameters_from,
-    check_policies, is_default,
+    CauseReason, CleanupStatus, Column, CurrentOperation, Faults, JsonObject, KindInfo,
+    LifecycleReason, ManagementPolicy, ParametersSource, Scope, Timestamp, Writers,
+    check_external_id, check_parameters_from, check_policies, is_default, names,
 };
+
+const MOST_SHARES: usize = 64;
 
 kind! {
     /// A service at a broker: one database, cache or bucket.
@@ -63,6 +65,12 @@ pub struct ServiceInstanceSpec {
     pub external_id: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub resolved: ResolvedInstance,
+    /// When the server deletes it, with its bindings. May be moved or removed until then.
+    #[serde(skip_serializing_if = "is_default")]
+    pub expires_at: Option<Timestamp>,
+    /// The other namespaces that may bind to it. The first entry that matches one applies.
+    #[serde(skip_serializing_if = "is_default")]
+    pub shared_with: Vec<Share>,
 }
 
 impl ServiceInstanceSpec {
@@ -73,7 +81,47 @@ impl ServiceInstanceSpec {
         check_parameters_from(&self.parameters_from, faults);
         check_policies(&self.management_policies, faults);
         check_external_id(self.external_id.as_deref(), faults);
+        if self.shared_with.len() > MOST_SHARES {
+            let message = format!(
+                "must have at most {MOST_SHARES} entries; merge those with the same parameters"
+            );
+            faults.add("spec.sharedWith", CauseReason::LimitExceeded, message);
+        }
+        for (index, share) in self.shared_with.iter().enumerate() {
+            let field = format!("spec.sharedWith[{index}].namespaces");
+            names::check_patterns(&field, &share.namespaces, faults);
+            if share.namespaces.is_empty() {
+                faults.required(field, r#"list the namespaces, or give ["*"] for all"#);
+            }
+        }
     }
+
+    /// The share under which another namespace may bind.
+    pub fn share_for(&self, namespace: &str) -> Option<&Share> {
+        (self.shared_with.iter())
+            .find(|share| names::matches_namespace(&share.namespaces, namespace))
+    }
+}
+
+/// Lets other namespaces bind to an instance.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Share {
+    /// `*` stands for any run of characters.
+    #[schema(required = true)]
+    pub namespaces: Vec<String>,
+    /// Forced on each of their bindings, such as `{role: reader}`.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schema(value_type = Object)]
+    pub parameters: JsonObject,
+}
+
+/// A binding in another namespace.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SharedBinding {
+    pub namespace: String,
+    pub name: String,
 }
 
 /// What admission worked out. Read-only.
@@ -138,5 +186,8 @@ status! {
         #[serde(skip_serializing_if = "is_default")]
         #[schema(value_type = Object)]
         pub attributes: JsonObject,
+        /// The first 1,000 bindings that other namespaces have to it.
+        #[serde(skip_serializing_if = "is_default")]
+        pub shared_bindings: Vec<SharedBinding>,
     }
 }

@@ -89,12 +89,20 @@ reasons! {
         CredentialsUnavailable,
         /// `secretTransforms` cannot be applied to the credentials.
         TransformFailed,
-        /// The credentials are past the broker's `expires_at`.
+        /// The credentials are past the broker's `expires_at`. In Events also: it is being deleted, since `spec.expiresAt` has passed.
         Expired,
         /// The object was deleted without a DELETE to the broker. Only in Events.
         LeftAtBroker,
         /// An Orphan took over a DELETE. Only in Events.
         Orphaned,
+        /// `spec.expiresAt` is less than a day away. Only in Events.
+        Expiring,
+        /// `spec.expiresAt` has passed, but it or one of its bindings is protected, or it is shared.
+        ExpiryBlocked,
+        /// The credentials in the Secret were revoked, and new ones have yet to replace them.
+        Revoked,
+        /// Bindings of other namespaces are being deleted, since their share has gone or changed. Only in Events.
+        ShareWithdrawn,
     }
 }
 

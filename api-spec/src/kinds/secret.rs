@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Column, Faults, JsonObject, KindInfo, Scope, Writers, names};
+use crate::{Column, Faults, JsonObject, KindInfo, Scope, Writers, is_default, names};
 
 object! {
     /// Passwords, tokens and credentials. Sealed whole before it is stored.
@@ -39,6 +39,9 @@ object! {
 pub struct NameRef {
     #[schema(required = true)]
     pub name: String,
+    /// Only in a binding's `instanceRef`: the namespace of an instance that is shared with the binding's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub namespace: String,
 }
 
 /// Takes values from a Secret.
@@ -57,5 +60,12 @@ impl SecretSource {
             &self.secret_ref.name,
             faults,
         );
+        if !self.secret_ref.namespace.is_empty() {
+            faults.add(
+                format!("{field}.secretRef.namespace"),
+                crate::CauseReason::UnknownField,
+                "a Secret of another namespace cannot be used; remove this",
+            );
+        }
     }
 }

@@ -80,6 +80,12 @@ reasons! {
         ChildOutdated,
         /// A child cannot follow the credentials or the Secret that it is made from.
         RefreshFailed,
+        /// `spec.expiresAt` is less than a day away. Only in Events.
+        Expiring,
+        /// It is being deleted, since `spec.expiresAt` has passed. Only in Events.
+        Expired,
+        /// `spec.expiresAt` has passed, but it or a child is protected or shared.
+        ExpiryBlocked,
     }
 }
 
@@ -98,6 +104,9 @@ pub struct StackSpec {
     pub plan_execution: PlanExecution,
     #[serde(skip_serializing_if = "is_default")]
     pub resolved: ResolvedStack,
+    /// When the server deletes it, with its children. May be moved or removed until then.
+    #[serde(skip_serializing_if = "is_default")]
+    pub expires_at: Option<Timestamp>,
 }
 
 impl StackSpec {

@@ -1,23 +1,68 @@
 //! The commands of a binding's life: `bind`, `rotate` and `unbind`.
 
+use std::{convert::Infallible, str::FromStr};
+
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 use sutler_api::{Duration, SchemaUse, ServiceBinding, ServiceInstance};
 
 use super::{
     client::optional,
     context::Context,
     delete::{DeleteFlags, Deletion},
+    expiry::TtlFlag,
     labels::LabelFlags,
     parameters::ParameterFlags,
     patch,
     wait::WaitFlags,
 };
 
+/// `NAME`, or `NAMESPACE/NAME`.
+#[derive(Clone)]
+pub struct InstanceName {
+    namespace: Option<String>,
+    pub name: String,
+}
+
+impl FromStr for InstanceName {
+    type Err = Infallible;
+
+    fn from_str(word: &str) -> Result<Self, Infallible> {
+        let (namespace, name) = word.split_once('/').unzip();
+        Ok(Self {
+            namespace: namespace.map(str::to_owned),
+            name: name.unwrap_or(word).to_owned(),
+        })
+    }
+}
+
+impl InstanceName {
+    pub fn is_own(&self, context: &Context) -> bool {
+        self.namespace
+            .as_ref()
+            .is_none_or(|it| *it == context.namespace)
+    }
+
+    /// For `spec.instanceRef`.
+    pub fn reference(&self) -> Value {
+        json!({"name": self.name, "namespace": self.namespace})
+    }
+
+    /// The instance's spec. If it is missing or another namespace's, one that no plan matches, so that no schema applies.
+    pub async fn spec(&self, context: &Context) -> Result<Value> {
+        let target = context.target::<ServiceInstance>(&self.name)?;
+        let instance = match self.is_own(context) {
+            true => optional(context.client()?.get(&target.path()).await)?,
+            false => None,
+        };
+        Ok(instance.map_or_else(|| json!({"class": ""}), |mut it| it["spec"].take()))
+    }
+}
+
 #[derive(clap::Args)]
 pub struct Bind {
-    /// The instance's name
-    instance: String,
+    /// The instance's name, or NAMESPACE/NAME for one that is shared with this namespace
+    instance: InstanceName,
     /// The binding's name [default: the instance's]
     #[arg(long)]
     name: Option<String>,
@@ -31,6 +76,8 @@ pub struct Bind {
     #[arg(long, value_name = "DURATION")]
     rotation_overlap: Option<Duration>,
     #[command(flatten)]
+    ttl: TtlFlag,
+    #[command(flatten)]
     labels: LabelFlags,
     #[command(flatten)]
     parameters: ParameterFlags,
@@ -40,15 +87,12 @@ pub struct Bind {
 
 impl Bind {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let instance = context.target::<ServiceInstance>(&self.instance)?;
         let target =
-            context.target::<ServiceBinding>(self.name.as_ref().unwrap_or(&self.instance))?;
+            context.target::<ServiceBinding>(self.name.as_ref().unwrap_or(&self.instance.name))?;
         let client = context.client()?;
-        // A binding may come before its instance. No plan then matches, and no schema applies.
-        let instance_spec = optional(client.get(&instance.path()).await)?
-            .map_or_else(|| json!({"class": ""}), |mut it| it["spec"].take());
+        let instance_spec = self.instance.spec(context).await?;
         let spec = json!({
-            "instanceRef": {"name": self.instance},
+            "instanceRef": self.instance.reference(),
             "secretName": self.secret_name,
             "rotationInterval": self.rotation_interval,
             "rotationOverlap": self.rotation_overlap,
@@ -57,6 +101,7 @@ impl Bind {
         });
         let mut object = target.with_spec(spec);
         self.labels.set_on(&mut object)?;
+        self.ttl.set_on(&mut object);
         let created = client.post(&target.collection(), &[], &object).await?;
         self.wait.finish(context, &target, "created", created).await
     }
@@ -66,6 +111,9 @@ impl Bind {
 pub struct Rotate {
     /// The binding's name
     binding: String,
+    /// End the old credentials at once, with no overlap, as after a leak
+    #[arg(long)]
+    now: bool,
     #[command(flatten)]
     wait: WaitFlags,
 }
@@ -73,10 +121,20 @@ pub struct Rotate {
 impl Rotate {
     pub async fn run(self, context: &Context) -> Result<()> {
         let target = context.target::<ServiceBinding>(&self.binding)?;
-        let object = patch::increment(context.client()?, &target, "rotationRequests").await?;
-        self.wait
-            .finish(context, &target, "rotation requested", object)
-            .await
+        let client = context.client()?;
+        let (done, object) = if self.now {
+            let path = target.subpath("revoke");
+            (
+                "revocation requested",
+                client.post(&path, &[], &json!({})).await?,
+            )
+        } else {
+            (
+                "rotation requested",
+                patch::increment(client, &target, "rotationRequests").await?,
+            )
+        };
+        self.wait.finish(context, &target, done, object).await
     }
 }
 

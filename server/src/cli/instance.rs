@@ -7,6 +7,7 @@ use sutler_api::{SchemaUse, ServiceBinding, ServiceInstance};
 use super::{
     context::Context,
     delete::{DeleteFlags, Deletion},
+    expiry::TtlFlag,
     follow::ObjectState,
     labels::LabelFlags,
     output::items,
@@ -32,6 +33,8 @@ pub struct Provision {
     /// Admins: adopt the instance that the broker has under this id
     #[arg(long, value_name = "ID")]
     external_id: Option<String>,
+    #[command(flatten)]
+    ttl: TtlFlag,
     #[command(flatten)]
     labels: LabelFlags,
     #[command(flatten)]
@@ -60,6 +63,7 @@ impl Provision {
             .into();
         let mut object = target.with_spec(spec);
         self.labels.set_on(&mut object)?;
+        self.ttl.set_on(&mut object);
         let created = client.post(&target.collection(), &[], &object).await?;
         self.wait.finish(context, &target, "created", created).await
     }
@@ -78,6 +82,8 @@ pub struct Update {
     /// Stop sending a parameter; the broker keeps its last value
     #[arg(long, value_name = "KEY")]
     unset: Vec<String>,
+    #[command(flatten)]
+    ttl: TtlFlag,
     #[command(flatten)]
     labels: LabelFlags,
     #[command(flatten)]
@@ -104,12 +110,14 @@ impl Update {
                 || self.maintenance_version.is_some()
                 || !self.unset.is_empty()
                 || !self.labels.is_empty()
+                || self.ttl.is_given()
                 || !values.is_empty()
                 || !sources.is_empty(),
-            "give a --plan, --param, --label or --maintenance-version to change; `sutler retry` sends the same spec again"
+            "give a --plan, --param, --label, --ttl or --maintenance-version to change; `sutler retry` sends the same spec again"
         );
         let edit = patch::edit(client, &target, &[], |object| {
             self.labels.set_on(object)?;
+            self.ttl.set_on(object);
             let spec = &mut object["spec"];
             self.set_plan_and_version(spec);
             let mut parameters = spec["parameters"].as_object().cloned().unwrap_or_default();

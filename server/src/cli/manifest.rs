@@ -162,7 +162,12 @@ impl Manifest {
             ),
             (
                 ServiceInstance::INFO.kind,
-                key.sibling(text(&spec["instanceRef"]["name"])),
+                ObjectKey::new(
+                    spec["instanceRef"]["namespace"]
+                        .as_str()
+                        .unwrap_or(&key.namespace),
+                    text(&spec["instanceRef"]["name"]),
+                ),
             ),
             (
                 Blueprint::INFO.kind,

@@ -8,6 +8,7 @@ mod binding;
 mod broker;
 mod client;
 mod client_variables;
+mod connect;
 mod connection;
 mod context;
 mod convert;
@@ -15,6 +16,7 @@ mod credentials;
 mod delete;
 mod describe;
 mod exit;
+mod expiry;
 mod follow;
 mod get;
 mod history;
@@ -31,6 +33,7 @@ mod plan;
 mod project;
 mod run;
 mod schema;
+mod share;
 mod suggestions;
 mod target;
 mod token;
@@ -61,6 +64,14 @@ pub enum Command {
     Retry(instance::Retry),
     /// Delete an instance
     Deprovision(instance::Deprovision),
+    /// Let other namespaces bind to an instance, with the given parameters forced on them
+    Share(share::Share),
+    /// Withdraw a share, which unbinds its bindings
+    Unshare(share::Parties),
+    /// Set, move or remove the time at which objects are deleted
+    Expire(expiry::Expire),
+    /// Open an instance's usual client, with a login of your own that ends with it
+    Connect(connect::Connect),
     /// Get credentials for an instance
     Bind(binding::Bind),
     /// Revoke a binding's credentials and delete it
@@ -145,6 +156,10 @@ async fn dispatch(
         Command::Update(it) => it.run(context).await,
         Command::Retry(it) => it.run(context).await,
         Command::Deprovision(it) => it.run(context).await,
+        Command::Share(it) => it.run(context).await,
+        Command::Unshare(it) => it.unshare(context).await,
+        Command::Expire(it) => it.run(context).await,
+        Command::Connect(it) => it.run(context).await,
         Command::Bind(it) => it.run(context).await,
         Command::Unbind(it) => it.run(context).await,
         Command::Rotate(it) => it.run(context).await,

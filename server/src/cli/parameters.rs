@@ -86,7 +86,7 @@ fn split_pair(pair: &str) -> Result<(&str, &str)> {
 }
 
 /// The schemas that may type a parameter, best first. Admission judges the plan, so none is no error.
-async fn schemas(client: &Client, spec: &Value, purpose: SchemaUse) -> Result<Vec<Value>> {
+pub async fn schemas(client: &Client, spec: &Value, purpose: SchemaUse) -> Result<Vec<Value>> {
     let plans = client
         .list(&ServicePlan::INFO.collection_path(None), &[])
         .await?;

@@ -119,7 +119,11 @@ impl Project {
 async fn instance_spec(context: &Context, binding: &Target) -> Result<Value> {
     let client = context.client()?;
     let spec = async {
-        let name = text(&client.get(&binding.path()).await?["spec"]["instanceRef"]["name"]);
+        let mut binding = client.get(&binding.path()).await?;
+        if binding["spec"]["instanceRef"]["namespace"].is_string() {
+            return Ok(binding["status"]["sharedInstance"].take());
+        }
+        let name = text(&binding["spec"]["instanceRef"]["name"]);
         let instance = context.target::<ServiceInstance>(&name)?;
         Ok(client.get(&instance.path()).await?["spec"].take())
     };

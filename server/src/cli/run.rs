@@ -31,6 +31,7 @@ use super::{
     credentials::{Credentials, Encoding, StartTimeout},
     exit::ExitError,
     output,
+    target::Target,
 };
 
 /// Our own secrets, which would give the command far more than one binding.
@@ -64,7 +65,7 @@ const OTHER_SIGNALS: [Signal; 3] = [Signal::HUP, Signal::USR1, Signal::USR2];
 
 type Environment = BTreeMap<String, String>;
 
-#[derive(clap::Args)]
+#[derive(clap::Parser)]
 pub struct Run {
     /// Whose credentials to pass; may be repeated
     #[arg(long = "binding", required = true, value_name = "[PREFIX=]NAME")]
@@ -90,6 +91,27 @@ struct BindingEnv<'a> {
 
 impl Run {
     pub async fn run(self, context: &Context) -> Result<()> {
+        let bindings = self.read_bindings(context).await?;
+        let environment = environment_of(&bindings)?;
+        if !self.restart_on_change {
+            return Err(self.not_started(self.command(&environment).exec()).into());
+        }
+        Err(exit_of(self.supervise(bindings, environment).await?).into())
+    }
+
+    /// Starts `command` as a child, as `sutler run` would with this one binding.
+    pub async fn start(
+        context: &Context,
+        binding: &Target,
+        command: Vec<OsString>,
+    ) -> Result<Child> {
+        let flags = ["run", "--binding", &binding.key.name, "--"].map(OsString::from);
+        let run = <Self as clap::Parser>::try_parse_from(flags.into_iter().chain(command))?;
+        let environment = environment_of(&run.read_bindings(context).await?)?;
+        Ok(run.spawn(&environment)?)
+    }
+
+    async fn read_bindings<'a>(&'a self, context: &'a Context) -> Result<Vec<BindingEnv<'a>>> {
         let startup = self.start_timeout.begin();
         let mut bindings = Vec::new();
         for word in &self.bindings {
@@ -102,15 +124,7 @@ impl Run {
                 credentials,
             });
         }
-        let environment = environment_of(&bindings)?;
-        if !self.restart_on_change {
-            return Err(self.not_started(self.command(&environment).exec()).into());
-        }
-        let status = self.supervise(bindings, environment).await?;
-        let code = status
-            .code()
-            .or_else(|| status.signal().map(|number| 128 + number));
-        Err(ExitError::Child(code.and_then(|code| code.try_into().ok()).unwrap_or(1)).into())
+        Ok(bindings)
     }
 
     fn command(&self, environment: &Environment) -> Command {
@@ -181,6 +195,14 @@ impl Run {
     }
 }
 
+/// Has this process end as its child did.
+pub fn exit_of(status: ExitStatus) -> ExitError {
+    let code = status
+        .code()
+        .or_else(|| status.signal().map(|number| 128 + number));
+    ExitError::Child(code.and_then(|code| code.try_into().ok()).unwrap_or(1))
+}
+
 async fn any_change(bindings: &mut [BindingEnv<'_>]) {
     select_all(
         bindings
@@ -190,7 +212,7 @@ async fn any_change(bindings: &mut [BindingEnv<'_>]) {
     .await;
 }
 
-fn listen_for_signals() -> io::Result<impl Stream<Item = Signal> + Unpin> {
+pub fn listen_for_signals() -> io::Result<impl Stream<Item = Signal> + Unpin> {
     let mut streams = Vec::new();
     for which in TERMINATING_SIGNALS.into_iter().chain(OTHER_SIGNALS) {
         let mut listener = signal(SignalKind::from_raw(which.as_raw()))?;
@@ -201,7 +223,7 @@ fn listen_for_signals() -> io::Result<impl Stream<Item = Signal> + Unpin> {
     Ok(stream::select_all(streams))
 }
 
-fn send(child: &Child, signal: Signal) {
+pub fn send(child: &Child, signal: Signal) {
     if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
         // It fails only if the child has just ended, which the next wait reports.
         let _ = kill_process(pid, signal);

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use sutler_api::{API_PREFIX, Account, Duration, ServiceBinding};
 
 use super::{
+    client::Client,
     context::Context,
     output::{self, items, text},
     target::Target,
@@ -17,18 +18,29 @@ pub enum Command {
     Create {
         #[command(flatten)]
         owner: Owner,
-        /// How long it works, such as 24h [default: until it is revoked]
+        /// How long it works, such as 24h [default: the server's --max-token-ttl, or until it is revoked]
         #[arg(long, value_name = "DURATION")]
         ttl: Option<Duration>,
     },
-    /// List the ids of the tokens that work
-    List(Owner),
-    /// Stop a token from working, at once
+    /// List the tokens that work: an owner's, or as an admin, those of all owners
+    List {
+        /// An Account's name, or binding/NAME
+        owner: Option<String>,
+        /// Admins: the tokens that NAME made under any owner, and those made with them
+        #[arg(long, value_name = "NAME", conflicts_with = "owner")]
+        created_by: Option<String>,
+    },
+    /// Stop a token from working, at once, or all that someone made
     Revoke {
-        #[command(flatten)]
-        owner: Owner,
+        /// An Account's name, or binding/NAME
+        #[arg(required_unless_present = "created_by")]
+        owner: Option<String>,
         /// The token's id, from `token list`
-        id: String,
+        #[arg(required_unless_present = "created_by")]
+        id: Option<String>,
+        /// Admins: the tokens that NAME made under any owner, and those made with them
+        #[arg(long, value_name = "NAME", conflicts_with_all = ["owner", "id"])]
+        created_by: Option<String>,
     },
 }
 
@@ -64,19 +76,32 @@ impl Command {
                 ));
                 context.show(&token, || format!("{}\n", text(&token["token"])))
             }
-            Self::List(owner) => {
-                let list = client.get(&owner.tokens(context)?).await?;
-                let row = |token: &Value| {
-                    vec![text(&token["id"]), text(&token["createdAt"]), expiry(token)]
-                };
-                context.show(&list, || {
-                    output::table(
-                        &["id", "created", "expires"],
-                        items(&list["items"]).iter().map(row),
-                    )
-                })
+            Self::List {
+                owner: Some(owner), ..
+            } => show_list(
+                context,
+                &client.get(&Owner { owner }.tokens(context)?).await?,
+            ),
+            Self::List { created_by, .. } => show_list(
+                context,
+                &of_any_owner(client, Method::GET, created_by).await?,
+            ),
+            Self::Revoke {
+                created_by: Some(name),
+                ..
+            } => {
+                let revoked = of_any_owner(client, Method::DELETE, Some(name.clone())).await?;
+                let count = items(&revoked["items"]).len();
+                output::note(format!("tokens that {name} made, now revoked: {count}"));
+                show_list(context, &revoked)
             }
-            Self::Revoke { owner, id } => {
+            Self::Revoke { owner, id, .. } => {
+                let (owner, id) = (
+                    Owner {
+                        owner: owner.unwrap_or_default(),
+                    },
+                    id.unwrap_or_default(),
+                );
                 // In a URL, an id such as `..` would name the owner itself.
                 let is_id = !id.is_empty()
                     && id
@@ -92,6 +117,44 @@ impl Command {
             }
         }
     }
+}
+
+async fn of_any_owner(
+    client: &Client,
+    method: Method,
+    created_by: Option<String>,
+) -> Result<Value> {
+    ensure!(
+        created_by.as_deref() != Some(""),
+        "--created-by needs a name, as `sutler whoami` gives it"
+    );
+    let request = client.request(method, &format!("{API_PREFIX}/tokens"));
+    let query = Vec::from_iter(created_by.map(|name| ("createdBy", name)));
+    client.json(request.query(&query)).await
+}
+
+fn show_list(context: &Context, list: &Value) -> Result<()> {
+    let row = |token: &Value| {
+        let earlier = items(&token["descendsFrom"]).iter();
+        let creators: Vec<_> = [&token["createdBy"]]
+            .into_iter()
+            .chain(earlier)
+            .map(text)
+            .collect();
+        vec![
+            text(&token["id"]),
+            text(&token["createdAt"]),
+            expiry(token),
+            text(&token["owner"]),
+            creators.join(" < "),
+        ]
+    };
+    context.show(list, || {
+        output::table(
+            &["id", "created", "expires", "owner", "creator"],
+            items(&list["items"]).iter().map(row),
+        )
+    })
 }
 
 fn expiry(token: &Value) -> String {
@@ -114,7 +177,12 @@ pub async fn whoami(context: &Context) -> Result<()> {
     };
     let mut rows: Vec<_> = items(&identity["grants"]).iter().map(row).collect();
     if rows.is_empty() {
-        rows.push(row(&Value::Null));
+        let binding = account
+            .strip_prefix("binding:")
+            .and_then(|it| it.split_once('/'));
+        rows.push(row(&binding.map_or(Value::Null, |(namespace, name)| {
+            json!({"role": "application", "namespaces": [namespace], "bindings": [name]})
+        })));
     }
     context.show(&identity, || {
         output::table(&["account", "role", "namespaces"], rows)

@@ -63,15 +63,19 @@
 /**
  * @typedef {Resource<
  *   {class: string, plan: string, broker: string, parameters?: JsonObject, updateRequests: number,
- *     parametersFrom?: {secretRef: {name: string}}[], resolved?: {classID: string, planID: string}},
- *   {externalID?: string, dashboardURL?: string, availableMaintenanceVersion?: string, attributes?: JsonObject,
+ *     parametersFrom?: {secretRef: {name: string}}[], resolved?: {classID: string, planID: string},
+ *     sharedWith?: {namespaces: string[], parameters?: JsonObject}[]},
+ *   {sharedBindings?: {namespace: string, name: string}[],
+ *     externalID?: string, dashboardURL?: string, availableMaintenanceVersion?: string, attributes?: JsonObject,
  *     externalProperties?: {plan: string, maintenanceVersion?: string}}>} Instance
  */
 /**
  * @typedef {Resource<
- *   {instanceRef: {name: string}, secretName: string, parameters?: JsonObject, rotationRequests: number,
+ *   {instanceRef: {name: string, namespace?: string},
+ *     secretName: string, parameters?: JsonObject, rotationRequests: number,
  *     rotationInterval?: string, rotationOverlap: string},
- *   {externalID?: string, expiresAt?: string, retiring?: {externalID: string, unbindAt?: string}[]}>} Binding
+ *   {sharedInstance?: {class: string, plan: string},
+ *     externalID?: string, expiresAt?: string, retiring?: {externalID: string, unbindAt?: string}[]}>} Binding
  */
 
 /**

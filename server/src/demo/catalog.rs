@@ -83,7 +83,7 @@ pub static CATALOG: LazyLock<Value> = LazyLock::new(|| {
         "plan_updateable": true,
         "instances_retrievable": true,
         "bindings_retrievable": true,
-        "metadata": {"displayName": "Key-value bucket", "providerDisplayName": "Sutler demo"},
+        "metadata": {"displayName": "Key-value bucket", "providerDisplayName": "Sutler demo", "shareable": true},
         "plans": [
             entry(Plan::Small, "Ready at once", 0),
             entry(Plan::Large, "Takes a moment to build", 36),

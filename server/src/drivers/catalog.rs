@@ -20,7 +20,7 @@ pub fn of(driver: &DriverType, spec: &DriverSpec, offering: Offering) -> Value {
             "plan_updateable": true,
             "instances_retrievable": true,
             "bindings_retrievable": true,
-            "metadata": {"displayName": offering.display_name},
+            "metadata": {"displayName": offering.display_name, "shareable": true},
             "plans": plans,
         }],
         CATALOG_WARNINGS: offering.warnings,

@@ -26,31 +26,26 @@ impl Writer {
         reason: impl Reason,
         message: &str,
     ) -> Result<()> {
-        let metadata = object.metadata();
-        let involved_object = InvolvedObject {
-            api_version: API_VERSION.to_owned(),
-            kind: K::INFO.kind.to_owned(),
-            namespace: metadata.namespace.clone(),
-            name: metadata.name.clone(),
-            uid: metadata.uid.clone(),
-        };
-        let message = message[..message.floor_char_boundary(LONGEST_MESSAGE)].to_owned();
-        self.count_event(Event {
-            involved_object,
-            type_,
-            reason: reason.as_str().to_owned(),
-            message,
-            ..Event::default()
-        })
-        .await
+        self.count_event(event_about(object, type_, reason, message))
+            .await
     }
 
-    async fn count_event(&self, mut event: Event) -> Result<()> {
-        event.metadata.name = name_of(&event);
-        event.metadata.namespace = match event.involved_object.namespace.as_str() {
-            "" => SYSTEM_NAMESPACE.to_owned(),
-            namespace => namespace.to_owned(),
-        };
+    /// Records it unless it is on record already.
+    pub async fn record_event_once<K: Kind>(
+        &self,
+        object: &K,
+        type_: EventType,
+        reason: impl Reason,
+        message: &str,
+    ) -> Result<()> {
+        let event = event_about(object, type_, reason, message);
+        match self.get::<Event>(&event.key()).await? {
+            Some(_) => Ok(()),
+            None => self.count_event(event).await,
+        }
+    }
+
+    async fn count_event(&self, event: Event) -> Result<()> {
         let server = Self::new(Txn::clone(self), Arc::new(self.actor().as_server()));
         let now = Some(self.now());
         match self.get_presuming_absence::<Event>(&event.key()).await? {
@@ -80,4 +75,27 @@ impl Writer {
         };
         Ok(())
     }
+}
+
+fn event_about<K: Kind>(object: &K, type_: EventType, reason: impl Reason, message: &str) -> Event {
+    let metadata = object.metadata();
+    let mut event = Event {
+        involved_object: InvolvedObject {
+            api_version: API_VERSION.to_owned(),
+            kind: K::INFO.kind.to_owned(),
+            namespace: metadata.namespace.clone(),
+            name: metadata.name.clone(),
+            uid: metadata.uid.clone(),
+        },
+        type_,
+        reason: reason.as_str().to_owned(),
+        message: message[..message.floor_char_boundary(LONGEST_MESSAGE)].to_owned(),
+        ..Event::default()
+    };
+    event.metadata.name = name_of(&event);
+    event.metadata.namespace = match metadata.namespace.as_str() {
+        "" => SYSTEM_NAMESPACE.to_owned(),
+        namespace => namespace.to_owned(),
+    };
+    event
 }

@@ -2,7 +2,7 @@
 
 use reqwest::Method;
 use serde_json::{Value, json};
-use sutler_api::{JsonObject, ObjectMeta};
+use sutler_api::{JsonObject, NameRef, ObjectMeta};
 use uuid::Uuid;
 
 use super::{
@@ -197,25 +197,37 @@ impl RequestBodies<'_> {
     pub fn bind(
         &self,
         instance: &Target,
-        instance_name: &str,
+        instance_ref: &NameRef,
         parameters: JsonObject,
         predecessor: Option<&str>,
     ) -> JsonObject {
+        let mut context = self.context(&instance_ref.name);
+        let mut resource = json!({"app_guid": self.metadata.uid});
+        // For a shared instance the context stays the instance's, and the resource says where the binding is.
+        if !instance_ref.namespace.is_empty() {
+            let owners = (
+                json!(instance_ref.namespace),
+                json!(self.space_of(&instance_ref.namespace)),
+            );
+            resource["namespace"] = std::mem::replace(&mut context["namespace"], owners.0);
+            resource["space_guid"] = std::mem::replace(&mut context["space_guid"], owners.1);
+        }
         present([
             ("service_id", Some(json!(instance.service_id))),
             ("plan_id", Some(json!(instance.plan_id))),
-            ("context", Some(self.context(instance_name))),
-            (
-                "bind_resource",
-                Some(json!({"app_guid": self.metadata.uid})),
-            ),
+            ("context", Some(context)),
+            ("bind_resource", Some(resource)),
             ("parameters", unless_empty(parameters)),
             ("predecessor_binding_id", predecessor.map(Value::from)),
         ])
     }
 
     fn space(&self) -> String {
-        Uuid::new_v5(&self.organization, self.metadata.namespace.as_bytes()).to_string()
+        self.space_of(&self.metadata.namespace)
+    }
+
+    fn space_of(&self, namespace: &str) -> String {
+        Uuid::new_v5(&self.organization, namespace.as_bytes()).to_string()
     }
 
     fn context(&self, instance_name: &str) -> Value {

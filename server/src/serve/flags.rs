@@ -73,6 +73,9 @@ pub struct Flags {
     /// The most watches that one account may have open
     #[arg(long, env = "SUTLER_MAX_WATCHES", default_value_t = 1024, value_parser = cap(), help_heading = "Clients")]
     pub(super) max_watches: usize,
+    /// The longest life of a new token, and its default [default: no limit]
+    #[arg(long, env = "SUTLER_MAX_TOKEN_TTL", value_parser = some_time, help_heading = "Clients")]
+    pub(super) max_token_ttl: Option<Duration>,
     /// Origins whose pages may call the API, such as https://portal.example.com [default: none]
     #[arg(long, env = "SUTLER_CORS_ORIGINS", value_delimiter = ',', value_parser = origin, help_heading = "Clients")]
     pub(super) cors_origins: Vec<HeaderValue>,

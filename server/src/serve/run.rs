@@ -84,6 +84,7 @@ pub async fn run(flags: Flags) -> Result<()> {
     let limits = Limits {
         body_timeout: flags.client_timeout,
         watches_per_account: flags.max_watches,
+        longest_token_ttl: flags.max_token_ttl,
     };
     let app = App::new(
         registry.clone(),

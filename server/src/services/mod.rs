@@ -1,10 +1,12 @@
 //! ServiceInstances, ServiceBindings and Orphans, and the operation engine that they share.
 
 pub mod binding;
+pub mod expiry;
 pub mod instance;
 pub mod operation;
 pub mod orphan;
 pub mod parameters;
+mod sharing;
 
 use sutler_api::{Orphan, ServiceBinding, ServiceInstance};
 
@@ -54,6 +56,7 @@ pub fn feature() -> Feature {
             Hook::on(|write| Box::pin(own_secret::refuse_other_writers(write))),
         )
         .routes(binding::credentials::routes())
+        .routes(binding::revoke::routes())
         .routes(operation::routes::routes())
         .examples(include_str!("examples.yaml"))
 }

@@ -134,6 +134,7 @@ impl Broker {
         };
         json!({"services": [{
             "id": "kv", "name": "kv", "description": "kv", "bindable": true, "plan_updateable": true,
+            "metadata": {"shareable": true},
             "instances_retrievable": self.habits.is_retrievable,
             "bindings_retrievable": self.habits.is_retrievable,
             "plans": [plan("small"), plan("large")],

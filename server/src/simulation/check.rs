@@ -2,7 +2,7 @@
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Check {
-    /// Once the faults stop, every object settles, and what was deleted goes.
+    /// Once the faults stop, every object settles, and what was deleted or has expired goes.
     EverythingSettles,
     /// What stalled becomes ready when its owner asks again.
     AskingAgainCures,
@@ -12,7 +12,7 @@ pub enum Check {
     ReadyIsTrue,
     /// An instance that is up to date has its spec's plan and parameters at the broker.
     UpToDateIsTrue,
-    /// Each DELETE is called for by a user, a rotation or a create in doubt.
+    /// Each DELETE is called for by a user, an expiry, a rotation or a create in doubt.
     NothingIsDestroyedUnasked,
     /// An instance is deprovisioned only after its bindings.
     BindingsGoFirst,
@@ -28,6 +28,9 @@ pub enum Check {
     ConditionsAgree,
     /// No pass fails, panics or spins.
     PassesAreSound,
+
+    /// No binding outlasts its share, and no id its revocation.
+    AccessEnds,
 
     /// No create, update or delete is sent for an object whose `managementPolicies` lack it.
     PoliciesHold,

@@ -22,6 +22,8 @@ use crate::{
 };
 
 const NAMESPACE: &str = "shop";
+/// The one binding in another namespace, which has the same name.
+pub const GUEST: &str = "guest";
 
 /// What to do to an object.
 #[derive(Debug)]
@@ -133,10 +135,10 @@ impl Client {
     }
 
     pub async fn write<K: Rules>(&self, name: &str, change: Change) -> bool {
-        let namespace = if K::INFO.is_namespaced() {
-            NAMESPACE
-        } else {
-            ""
+        let namespace = match name {
+            _ if !K::INFO.is_namespaced() => "",
+            GUEST => GUEST,
+            _ => NAMESPACE,
         };
         let key = &ObjectKey::new(namespace, name);
         let work = |writer| apply::<K>(writer, key, &change);

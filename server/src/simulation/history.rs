@@ -32,6 +32,10 @@ struct Id {
     is_adopted: bool,
     /// Whether its object went without the `Delete` policy, which leaves it at the broker on purpose.
     is_left: bool,
+    /// Whether the user has revoked its binding since it was sent.
+    is_revoked: bool,
+    /// Whether it had been handed out by then.
+    may_have_leaked: bool,
 }
 
 impl Id {
@@ -46,6 +50,8 @@ impl Id {
             is_known_gone: false,
             is_adopted: false,
             is_left: false,
+            is_revoked: false,
+            may_have_leaked: false,
         }
     }
 }
@@ -58,6 +64,10 @@ pub struct History {
     pub paused: BTreeMap<String, Instant>,
     /// The owners that were adopted on trust with a spec that was untrue by then, which no server could know.
     pub misdescribed: BTreeSet<String>,
+    /// When each owner is to expire.
+    pub expiries: BTreeMap<String, Instant>,
+    /// The owners that were revoked while a bind was recorded, which may have been sent only later.
+    revoked_while_binding: BTreeSet<String>,
     /// Set once everything has settled.
     pub expects_quiet: bool,
     /// The owners whose operation a restart found recorded. The server cannot know if it was sent.
@@ -88,6 +98,21 @@ impl History {
             ..Id::new(owner, Value::Null)
         };
         self.ids.insert(id.to_owned(), adopted);
+    }
+
+    pub fn revoked(&mut self, owner: &str, is_binding_now: bool) {
+        for id in self.ids.values_mut().filter(|id| id.owner == owner) {
+            id.is_revoked = true;
+            id.may_have_leaked |= id.was_ready;
+        }
+        (self.revoked_while_binding).extend(is_binding_now.then(|| owner.to_owned()));
+    }
+
+    pub fn must_be_revoked(&self, id: &str) -> bool {
+        self.ids.get(id).is_some_and(|id| {
+            let is_barred = self.barred.contains_key(&(id.owner.clone(), Verb::Delete));
+            id.may_have_leaked && !id.is_left && !is_barred
+        })
     }
 
     pub fn left_at_broker(&mut self, owner: &str) {
@@ -226,6 +251,7 @@ impl History {
             // Its create was recorded, and then never left.
             None => !self.interrupted.is_empty() || !self.deleted.is_empty(),
             Some(id) if self.deleted.contains(&id.owner) => true,
+            Some(id) if id.is_revoked || self.revoked_while_binding.contains(&id.owner) => true,
             Some(id) if id.was_ready || id.is_adopted => {
                 call.parent.is_some()
                     && id

@@ -6,6 +6,7 @@
 //!
 //! `SUTLER_SIMULATION_RUNS=1000` tries more seeds. `SUTLER_SIMULATION_SEED=7` replays one, and prints its trace.
 
+mod access;
 mod broker;
 mod check;
 mod client;
@@ -27,14 +28,15 @@ use std::{
 };
 
 use self::{
+    access::AccessUser,
     instances::InstanceUser,
     scenario::{Report, User},
     stacks::StackUser,
 };
 
 const DEFAULT_RUNS: u64 = 40;
-/// A run with a Stack takes longer, so there are fewer.
-const RUNS_PER_STACK_RUN: u64 = 4;
+/// A run with a Stack, or one that ends access, takes longer, so there are fewer.
+const RUNS_PER_LONG_RUN: u64 = 4;
 
 fn setting(name: &str) -> Option<u64> {
     let text = std::env::var(name).ok()?;
@@ -93,8 +95,13 @@ fn instances_and_bindings_keep_every_guarantee() {
 }
 
 #[test]
+fn expiry_shares_and_revocations_keep_every_guarantee() {
+    every_guarantee_holds::<AccessUser>(runs().div_ceil(RUNS_PER_LONG_RUN));
+}
+
+#[test]
 fn stacks_keep_every_guarantee() {
-    every_guarantee_holds::<StackUser>(runs().div_ceil(RUNS_PER_STACK_RUN));
+    every_guarantee_holds::<StackUser>(runs().div_ceil(RUNS_PER_LONG_RUN));
 }
 
 #[test]

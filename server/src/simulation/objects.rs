@@ -163,6 +163,7 @@ impl Objects {
         let is_unsettled = |object: &&Value| {
             !is_observed(object)
                 || is_deleting(object)
+                || object["spec"]["expiresAt"].is_string() && object["spec"]["sharedWith"].is_null()
                 || !list(&object["status"]["retiring"]).is_empty() && allows(object, "Delete")
                 || !object["status"]["currentOperation"].is_null() && !is(object, "Stalled")
                 || is(object, "Reconciling") && !self.waits_for_instance(object)

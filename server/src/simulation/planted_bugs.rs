@@ -1,6 +1,7 @@
 //! Shows that the checks can fail: each planted bug must be caught by the check that is there for it.
 
 use super::{
+    access::AccessUser,
     check::Check,
     instances::InstanceUser,
     scenario::{self, User},
@@ -42,6 +43,11 @@ caught! { InstanceUser:
     overlooks_drift: OverlooksDrift by DriftIsReported from 4,
     never_corrects_drift: NeverCorrectsDrift by DriftIsCorrected from 4,
     replaces_lost_instance: ReplacesLostInstance by InstancesAreNotReplaced from 3,
+}
+
+caught! { AccessUser:
+    expires_at_its_warning: ExpiresAtItsWarning by NothingIsDestroyedUnasked from 0,
+    keeps_withdrawn_bindings: KeepsWithdrawnBindings by AccessEnds from 0,
 }
 
 caught! { StackUser:

@@ -8,6 +8,7 @@ use tokio::time::{Instant, sleep};
 use tracing_subscriber::layer::SubscriberExt;
 
 use super::{
+    access,
     check::{Check, Violation, require},
     client::Client,
     objects::summary,
@@ -148,6 +149,7 @@ async fn settle(world: &Shared) -> Result<(), Violation> {
     let world = world.lock();
     world.drift.check_settled(&world.objects, &world.broker)?;
     world.objects.check_against(&world.broker, &world.history)?;
+    access::check_settled(&world)?;
     stacks::check_settled(&world)
 }
 

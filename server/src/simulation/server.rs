@@ -117,6 +117,7 @@ fn see(world: &mut World, codec: &Codec, change: &Change) {
     match (&old, &new) {
         (_, Some(new)) if kind.has_status => {
             world.log(format_args!("object  {}", objects::summary(new)));
+            super::access::see_expiry(world, new);
             world.record(objects::check_conditions(new));
             world.record(objects::check_adoption(new, &world.broker));
             world.record(world.objects.check_ids_are_distinct(new));

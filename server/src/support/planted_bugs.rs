@@ -31,6 +31,8 @@ pub enum Bug {
     OverlooksDrift,
     NeverCorrectsDrift,
     ReplacesLostInstance,
+    ExpiresAtItsWarning,
+    KeepsWithdrawnBindings,
     ToggleDecidesOnEveryPass,
     ToggleDoesNotWait,
     SkipsCleanup,

@@ -76,7 +76,8 @@ pub fn feature() -> Feature {
         )
         .routes(tokens::routes::routes())
         .routes(usage::routes::routes())
-        .index(tokens::index())
+        .index(tokens::owner_index())
+        .index(tokens::creator_index())
         .resident(record::RESIDENT)
         .examples(include_str!("examples.yaml"))
 }

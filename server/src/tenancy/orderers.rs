@@ -68,6 +68,11 @@ async fn check_instance(write: &Write<ServiceInstance>) -> Result<()> {
         write.old_object().map(|it| &it.spec),
         &write.new.object.spec,
     );
+    // It may be allowed to read credentials in another namespace. Dropping one share can uncover a wider one.
+    if !new.shared_with.is_empty() && old.is_none_or(|old| old.shared_with != new.shared_with) {
+        let message = "an orderer may only keep the shares or remove them all; have a developer make this change";
+        return Err(refusal("spec.sharedWith", message));
+    }
     if old.is_some_and(|old| {
         (&old.parameters, &old.parameters_from) == (&new.parameters, &new.parameters_from)
     }) {

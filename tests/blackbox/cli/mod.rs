@@ -1,5 +1,6 @@
 //! The command line, run as a user runs it, against a real server and a scripted broker.
 
+mod access;
 mod apply;
 mod connection;
 mod convert;

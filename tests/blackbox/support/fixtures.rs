@@ -53,7 +53,38 @@ pub fn external_id(object: &Value) -> String {
         .to_owned()
 }
 
+/// The time `seconds` from now.
+pub fn in_seconds(seconds: i64) -> String {
+    (jiff::Timestamp::now() + jiff::SignedDuration::from_secs(seconds)).to_string()
+}
+
+/// A plan with one step, which runs these tasks.
+pub fn plan_of(tasks: &[&str]) -> Value {
+    json!({"phases": [{"name": "main", "steps": [{"name": "all", "tasks": tasks}]}]})
+}
+
 impl Api {
+    /// Has the object expire as soon as it can. A time that has passed on arrival is refused, so it tries later ones.
+    pub async fn expire_soon(&self, path: &str) {
+        for seconds in [1, 4, 16] {
+            let reply = self
+                .patch(path, json!({"spec": {"expiresAt": in_seconds(seconds)}}))
+                .await;
+            if reply.status == 200 {
+                return;
+            }
+            reply.refused(422, &["has passed"]);
+        }
+        panic!("no request for {path} arrived in time");
+    }
+
+    /// Waits for an Event with this reason in `namespace`, and gives all such.
+    pub async fn events_for(&self, namespace: &str, reason: &str) -> Vec<Value> {
+        let path = format!("namespaces/{namespace}/events?fieldSelector=reason={reason}");
+        let list = self.until(&path, |list| list["items"][0].is_object()).await;
+        list["items"].as_array().unwrap().clone()
+    }
+
     /// Creates an object from its spec, without waiting for it.
     pub async fn create(&self, path: &str, spec: Value) -> Value {
         self.put(path, json!({"spec": spec})).await.expect(201)

@@ -16,7 +16,7 @@ pub use api::{Api, Reply, Request};
 pub use broker::{Broker, CREATE_ONLY, Call, Dialect, Gate, Kind, Mode, Script, default_catalog};
 pub use conditions::{condition, is_false, is_settled, is_true, message, reason};
 pub use database::{Database, psql};
-pub use fixtures::{NAMESPACE, external_id, path};
+pub use fixtures::{NAMESPACE, external_id, in_seconds, path, plan_of};
 pub use process::{Process, sutler};
 pub use server::{ADMIN_TOKEN, Server, ServerBuilder};
 pub use wait::{PATIENCE, eventually};

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     api::Api,
-    broker::Broker,
+    broker::{Broker, default_catalog},
     server::{Server, ServerBuilder},
 };
 
@@ -14,6 +14,15 @@ impl ServerBuilder {
         let (server, broker) = (self.start().await, Broker::start());
         server.register("acme", &broker).await;
         (server, broker)
+    }
+}
+
+impl Broker {
+    /// The usual scripted broker, with a class that may be shared.
+    pub fn shareable() -> Self {
+        let mut catalog = default_catalog();
+        catalog["services"][0]["metadata"]["shareable"] = json!(true);
+        Self::with_catalog(catalog)
     }
 }
 

@@ -70,7 +70,7 @@ async fn body_for(server: &Server, method: &str, path: &str, object_path: &str) 
         return json!({"items": []});
     }
     match (method, path.rsplit('/').next().unwrap()) {
-        ("GET" | "DELETE", _) | (_, "tokens" | "cancel") => Value::Null,
+        ("GET" | "DELETE", _) | (_, "tokens" | "cancel" | "revoke") => Value::Null,
         ("PATCH", _) => json!({"metadata": {"labels": {"probe": "yes"}}}),
         (_, "rollback") => json!({"generation": 1}),
         (_, "trigger") => json!({"plan": "deploy"}),

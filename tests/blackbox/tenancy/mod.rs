@@ -2,11 +2,15 @@
 
 mod access;
 mod audit;
+mod leavers;
+mod planted_password;
 mod policy;
 mod policy_warnings;
 mod policy_writes;
 mod previews;
 mod quota;
+mod roles;
 mod sealing;
+mod sharing;
 mod tokens;
 mod usage;

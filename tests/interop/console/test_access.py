@@ -32,7 +32,7 @@ def test_each_role_sees_only_what_it_can_use(console: Console, sutler: Sutler) -
     for address, words in {
         "marketplace/demo.kv": "$36",
         "instances/default/example": "Revision 1",
-        "bindings/default/example": "A viewer cannot read credentials",
+        "bindings/default/example": "Your role cannot read credentials",
         "brokers": "There is no such page",
     }.items():
         console.open(address)
@@ -47,6 +47,54 @@ def test_each_role_sees_only_what_it_can_use(console: Console, sutler: Sutler) -
     console.tolerate("status of 403")
     console.open("instances/default/example")
     expect(console.heading("You do not have access to this")).to_be_visible()
+
+
+def test_an_operator_revokes_and_pauses_and_an_orderer_cannot_reveal(console: Console, sutler: Sutler) -> None:
+    binding = "namespaces/default/servicebindings/example"
+    leaked = sutler.call("GET", f"{binding}?wait=60")["status"]["externalID"]
+    console.sign_in(sutler.token_for("on-call", "operator", "default"))
+    console.open("bindings/default/example")
+    expect(console.page.get_by_role("main").get_by_role("button")).to_have_text(["Rotate", "Revoke", "Pause"])
+    console.button("Revoke").click()
+    console.confirm("Revoke and replace")
+    assert sutler.call("GET", f"{binding}?wait=60")["status"]["externalID"] != leaked
+    console.button("Pause").click()
+    console.confirm("Pause")
+    expect(console.button("Resume")).to_be_visible()
+
+    console.sign_in(sutler.token_for("pipeline", "orderer", "default"))
+    console.open("bindings/default/example")
+    expect(console.card("Credentials")).to_contain_text("cannot read credentials")
+    console.button("Expiry").click()
+    console.field("Delete at").fill("2999-01-01T00:00")
+    console.confirm("Save")
+    expect(console.card("Details")).to_contain_text("Will be deleted")
+
+
+def test_an_instance_is_shared_bound_from_another_namespace_and_withdrawn(console: Console, sutler: Sutler) -> None:
+    console.sign_in()
+    console.open("instances/default/example")
+    console.button("Share").click()
+    console.field("Namespaces").fill("analytics")
+    console.field("role").select_option(label="reader")
+    console.confirm("Share")
+    expect(console.card("Shared with")).to_contain_text("role=reader")
+
+    console.sign_in(sutler.token_for("analyst", "developer", "analytics"))
+    console.open("bindings")
+    console.button("Bind to a shared instance").click()
+    console.field("Instance").fill("default/example")
+    console.field("Name").fill("report")
+    console.confirm("Create binding")
+    console.expect_state("report", "Ready")
+    expect(console.card("Details")).to_contain_text("Shared service")
+
+    console.sign_in()
+    console.open("instances/default/example")
+    expect(console.card("Shared with")).to_contain_text("analytics/report")
+    console.button("Withdraw").click()
+    console.confirm("Withdraw share")
+    expect(console.card("Shared with")).not_to_contain_text("analytics")
 
 
 def test_an_admin_finds_and_clears_what_is_stuck(

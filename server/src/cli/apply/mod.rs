@@ -14,6 +14,7 @@ use sutler_api::{Broker, Secret, ServiceBinding};
 use super::{
     client::{Client, Query, optional, status_code},
     context::Context,
+    expiry::{TtlFlag, can_expire},
     follow::ObjectState,
     manifest::{self, Manifest},
     patch::{self, Edited},
@@ -34,12 +35,19 @@ pub struct Apply {
     #[arg(long, conflicts_with = "wait")]
     dry_run: bool,
     #[command(flatten)]
+    ttl: TtlFlag,
+    #[command(flatten)]
     wait: WaitFlags,
 }
 
 impl Apply {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let manifests = manifest::load(context, &self.paths)?;
+        let mut manifests = manifest::load(context, &self.paths)?;
+        for Manifest { target, object, .. } in &mut manifests {
+            if can_expire(target) && object["spec"].is_object() {
+                self.ttl.set_on(object);
+            }
+        }
         let reports = if self.dry_run {
             dry_run::run(context, &manifests).await?
         } else {

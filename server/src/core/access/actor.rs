@@ -18,6 +18,8 @@ enum Privileges {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Actor {
     pub author: Author,
+    /// Where the token that it showed is stored, if it showed one of an Account.
+    pub token_key: Option<String>,
     privileges: Privileges,
     /// What it writes was worded by a Blueprint, and so by an admin.
     follows_blueprint: bool,
@@ -63,6 +65,7 @@ impl Actor {
     pub fn as_server(&self) -> Self {
         Self {
             author: self.author.clone(),
+            token_key: None,
             privileges: Privileges::Server,
             follows_blueprint: false,
         }
@@ -87,6 +90,7 @@ impl Actor {
                 uid: uid.to_owned(),
                 request_id: String::new(),
             },
+            token_key: None,
             privileges,
             follows_blueprint: false,
         }

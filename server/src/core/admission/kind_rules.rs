@@ -4,6 +4,7 @@
 //! error for any other refusal. It must cope with a spec that has faults already.
 
 use async_trait::async_trait;
+use sutler_api::Timestamp;
 
 use super::{
     spec_fields::SpecFields,
@@ -23,6 +24,11 @@ pub trait Rules: Persist {
     /// It runs before defaults, so a field that is left out is no change.
     fn admin_only_changes(&self, _old: Option<&Self>) -> Vec<&'static str> {
         Vec::new()
+    }
+
+    /// When the server is to delete it.
+    fn expires_at(&self) -> Option<Timestamp> {
+        None
     }
 
     /// Default: fills in the spec. Runs when the spec is new or changed, after left-out fields have been kept.

@@ -18,5 +18,5 @@ pub use hooks::{AnyWrite, Hook, Stage};
 pub use kind_rules::Rules;
 pub use spec_fields::{SpecField, SpecFields};
 pub use submitted::{Submitted, too_deep};
-pub use write::{DeleteOptions, Effect, Outcome, Verb, Write};
+pub use write::{DeleteOptions, DeletionCause, Effect, Outcome, Verb, Write};
 pub use writer::Writer;

@@ -11,7 +11,7 @@ pub const RESOLVED: &str = "resolved";
 
 pub type SpecFields = &'static [(&'static str, SpecField)];
 
-/// Each keeps its value when a write leaves it out.
+/// Each but `Standing` keeps its value when a write leaves it out.
 #[derive(Clone, Copy, PartialEq)]
 pub enum SpecField {
     /// No more than that.
@@ -24,9 +24,12 @@ pub enum SpecField {
     Control,
     /// Cannot be undone, so a rollback leaves it. It may change during a deletion.
     Irreversible,
+    /// Says how long, or for whom, the object stands, and asks nothing of its broker. An old value could destroy
+    /// or expose something, so a rollback leaves it.
+    Standing,
 }
 
-use SpecField::{Control, Counter, Irreversible, Kept, Trigger};
+use SpecField::{Control, Counter, Irreversible, Kept, Standing, Trigger};
 
 fn role_of(fields: SpecFields, name: &str) -> Option<SpecField> {
     let found = fields.iter().find(|(field, _)| *field == name);
@@ -36,7 +39,7 @@ fn role_of(fields: SpecFields, name: &str) -> Option<SpecField> {
 /// `new`, with the values of `old` for what it may not lower or lose.
 pub(super) fn keep_left_out<K: Rules>(old: &K, new: &K) -> Result<K> {
     let (old, mut spec) = (spec_of(old), spec_of(new));
-    for (field, role) in K::SPEC_FIELDS {
+    for (field, role) in K::SPEC_FIELDS.iter().filter(|(_, role)| *role != Standing) {
         let count = |spec: &JsonObject| spec.get(*field).and_then(Value::as_u64);
         if !spec.contains_key(*field) || *role == Counter && count(&spec) < count(&old) {
             copy(field, &old, &mut spec);
@@ -59,7 +62,7 @@ pub(super) fn rolled_back<K: Rules>(current: &K, mut saved: JsonObject) -> Resul
 pub(super) fn not_rolled_back<K: Rules>(current: &K, saved: &JsonObject) -> Vec<&'static str> {
     let now = spec_of(current);
     (K::SPEC_FIELDS.iter())
-        .filter(|(_, role)| matches!(role, Control | Irreversible))
+        .filter(|(_, role)| matches!(role, Control | Irreversible | Standing))
         .map(|(field, _)| *field)
         .filter(|field| now.get(*field) != saved.get(*field))
         .collect()
@@ -73,6 +76,11 @@ pub fn is_bookkeeping(fields: SpecFields, name: &str) -> bool {
 /// Whether the specs differ in nothing that says what is wanted.
 pub(super) fn only_asks_for_work<K: Rules>(old: &K, new: &K) -> bool {
     (changed(old, new).iter()).all(|field| is_bookkeeping(K::SPEC_FIELDS, field))
+}
+
+/// Whether the specs differ in nothing that concerns a broker.
+pub(super) fn only_changes_standing<K: Rules>(old: &K, new: &K) -> bool {
+    (changed(old, new).iter()).all(|field| role_of(K::SPEC_FIELDS, field) == Some(Standing))
 }
 
 /// Whether more changed than a counter or a trigger.
@@ -89,7 +97,11 @@ pub fn is_operational(fields: SpecFields, name: &str) -> bool {
 /// The paths of the changed fields that may not change while the object is being deleted.
 pub(super) fn frozen_while_deleting<K: Rules>(old: &K, new: &K) -> Vec<String> {
     let is_frozen = |field: &String| {
-        field != RESOLVED && matches!(role_of(K::SPEC_FIELDS, field), None | Some(Kept | Counter))
+        field != RESOLVED
+            && matches!(
+                role_of(K::SPEC_FIELDS, field),
+                None | Some(Kept | Counter | Standing)
+            )
     };
     changed(old, new)
         .into_iter()

@@ -21,6 +21,16 @@ pub(super) async fn stage<K: Rules>(mut write: Box<Write<K>>) -> Result<Outcome<
         .old_object()
         .is_none_or(|old| !old.same_spec(&write.new.object));
     if is_new_generation {
+        write.new.authors.work_generation = (write.old.as_deref())
+            .filter(|old| {
+                K::NEEDS_CLEANUP
+                    && spec_fields::only_changes_standing(&old.object, &write.new.object)
+            })
+            .map(|old| {
+                old.authors
+                    .work_generation
+                    .unwrap_or(old.object.metadata().generation)
+            });
         write.new.object.metadata_mut().generation += 1;
         write.new.authors.spec = write.actor.author.clone();
     }

@@ -18,6 +18,17 @@ pub struct DeleteOptions {
     pub force: bool,
     /// Delete a Stack without its `cleanup` plan.
     pub skip_cleanup: bool,
+    pub cause: DeletionCause,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum DeletionCause {
+    #[default]
+    Request,
+    /// Its time has come. Nobody is there to ask, so it spares more than a request does.
+    Expiry,
+    /// It has lost its right to what it stands for, which no protection of its own can keep.
+    Withdrawal,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -68,6 +68,15 @@ impl StatusSummary {
         }
     }
 
+    /// Stalls an object that has nothing else to do or report, and leaves `Ready` as it is.
+    pub fn stall_if_idle(&mut self, reason: impl Reason, message: &str) {
+        if self.activity == Activity::Idle {
+            let words = std::mem::replace(&mut self.message, message.to_owned());
+            self.readiness.get_or_insert((self.reason, words));
+            (self.activity, self.reason) = (Activity::Stalled, reason.as_str());
+        }
+    }
+
     /// Writes it into `status`. Conditions of other types stay, and a repeat changes nothing.
     pub fn apply(&self, status: &mut impl Reported, generation: u64, now: Timestamp) {
         let progress = status.progress_mut();

@@ -20,6 +20,8 @@ pub struct Limits {
     /// For a request's body to arrive.
     pub body_timeout: Duration,
     pub watches_per_account: usize,
+    /// The longest life of a new token, and its default.
+    pub longest_token_ttl: Option<Duration>,
 }
 
 pub struct App {

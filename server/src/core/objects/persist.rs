@@ -38,6 +38,9 @@ pub struct Authors {
     pub spec: Author,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deletion: Option<Author>,
+    /// The last generation that could concern a broker, if later ones have changed only such fields as `expiresAt`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub work_generation: Option<u64>,
 }
 
 /// An object with all that is kept beside it.

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use sutler_api::{
     Kind, ManagementPolicy, ObjectMeta, OwnerReference, RetiringBinding, Secret, ServiceBinding,
-    ServiceClass, ServiceInstance, ServicePlanSpec, Timestamp,
+    ServiceClass, ServiceInstance, ServicePlanSpec, SharedInstance, Timestamp,
 };
 
 use super::{
@@ -59,6 +59,15 @@ impl Managed for ServiceBinding {
         &self.spec.management_policies
     }
 
+    /// A pause cannot keep access to another namespace's instance.
+    fn is_held(&self) -> bool {
+        self.metadata.is_paused() && !(self.uses_share() && self.metadata.is_deleting())
+    }
+
+    fn may_know_instance_id(&self) -> bool {
+        !self.uses_share()
+    }
+
     fn polled_plan(inputs: &Inputs) -> Option<&ServicePlanSpec> {
         inputs.plan.as_ref().map(|plan| &plan.object.spec)
     }
@@ -98,11 +107,20 @@ impl Managed for ServiceBinding {
     fn mirror(
         &mut self,
         record: &BindingRecord,
-        _inputs: &Inputs,
+        inputs: &Inputs,
         summary: &StatusSummary,
         now: Timestamp,
     ) {
+        let shared = inputs.instance.as_ref().filter(|_| self.uses_share());
         let status = &mut self.status;
+        status.shared_instance = shared.map(|instance| {
+            let (spec, live) = (&instance.object.spec, inputs.live());
+            SharedInstance {
+                class: spec.class.clone(),
+                plan: live.map_or(&spec.plan, |it| &it.applied.plan).clone(),
+                ready: live.is_some_and(|it| it.is_ready()),
+            }
+        });
         summary.apply(status, self.metadata.generation, now);
         let issued = record.bound().map(|bound| &bound.issued);
         status.external_id = match record {

@@ -1,5 +1,7 @@
 //! A binding from its bind or adoption to its unbind. Its life in between is in `rotate`.
 
+use std::collections::BTreeSet;
+
 use sutler_api::{LifecycleReason, ManagementPolicy, ServiceBindingSpec};
 
 use super::{
@@ -131,6 +133,7 @@ pub fn apply_reply(
         }
         BindingRecord::Bound(bound)
             if request.kind == RequestKind::Fetch
+                && !bound.in_secret().is_cut_off
                 && request.target.id() == bound.in_secret().target.id() =>
         {
             observe::apply_reply(spec, bound.in_secret_mut(), inputs, reply, context)
@@ -154,6 +157,8 @@ fn bound_with(issued: Issued) -> BindingRecord {
         retiring: Vec::new(),
         last_automatic_rotation: None,
         failed_rotations: None,
+        revoked_below: 0,
+        revoked_ids: BTreeSet::new(),
     }))
 }
 

@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use sutler_api::{
-    JsonObject, Kind, LifecycleReason, Secret, ServiceBinding, ServiceBindingSpec, ServiceInstance,
-    ServicePlan,
+    Broker, JsonObject, Kind, LifecycleReason, ObjectKey, Secret, ServiceBinding,
+    ServiceBindingSpec, ServiceInstance, ServicePlan, names::HOLDER_ANNOTATION,
 };
 
 use super::record::credential_users;
@@ -12,7 +12,7 @@ use crate::{
     core::objects::{Stored, Txn},
     osb::Target,
     secrets::SecretValues,
-    services::{instance::record::Live, operation::context::Decision},
+    services::{instance::record::Live, operation::context::Decision, sharing},
     support::error::Result,
 };
 
@@ -28,6 +28,8 @@ pub struct Inputs {
     pub published: Option<JsonObject>,
     /// For each replaced id that something is still made from, what that is.
     pub credential_users: BTreeMap<String, String>,
+    /// Whom a personal binding is for, if its broker is a driver, which can name the login after them.
+    pub holder: Option<String>,
 }
 
 impl Inputs {
@@ -35,7 +37,7 @@ impl Inputs {
         let (key, spec) = (stored.object.key(), &stored.object.spec);
         let published = txn.get::<Secret>(&key.sibling(&spec.secret_name)).await?;
         let mut inputs = Self {
-            instance: txn.get(&key.sibling(&spec.instance_ref.name)).await?,
+            instance: sharing::instance_of(txn, &stored.object).await?,
             secrets: txn
                 .secret_values(&key.namespace, spec.source_secrets().collect())
                 .await?,
@@ -56,6 +58,13 @@ impl Inputs {
             .map(|live| &live.target)
             .or_else(|| stored.record.targets().pop());
         if let Some(target) = target.cloned() {
+            if let Some(holder) = stored.object.metadata.annotations.get(HOLDER_ANNOTATION) {
+                let broker = txn
+                    .get::<Broker>(&ObjectKey::server_wide(&target.broker))
+                    .await?;
+                let is_driver = broker.is_some_and(|it| it.object.spec.driver_scheme().is_some());
+                inputs.holder = is_driver.then(|| holder.clone());
+            }
             let class = txn.class_by_id(&target.broker, &target.service_id).await?;
             inputs.can_fetch = class.is_some_and(|class| class.object.spec.bindings_retrievable);
             inputs.plan = txn
@@ -85,6 +94,7 @@ impl Inputs {
             (None, _) => "does not exist; create it",
             (Some(instance), _) if instance.object.metadata.is_deleting() => "is being deleted",
             (_, Some(live)) if live.is_ready() => return Ok(live),
+            _ if !spec.instance_ref.namespace.is_empty() => "is not ready",
             _ => "is not ready; its status says why",
         };
         Err(Decision::waiting(

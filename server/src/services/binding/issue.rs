@@ -9,7 +9,7 @@ use super::{
     record::{Issued, Purpose, RotationCause},
 };
 use crate::{
-    osb::{Redactor, Reply, SensitiveValues, Target, secrets_among},
+    osb::{HOLDER_MARK, Redactor, Reply, SensitiveValues, Target, secrets_among},
     services::{
         operation::{
             Exchange,
@@ -23,6 +23,8 @@ use crate::{
         parameters::{Parameters, check_schema},
     },
 };
+
+const LONGEST_HOLDER: usize = 40;
 
 /// The bind to send, or why none can be. `replaced` is given for a rotation.
 pub fn create_request(
@@ -73,7 +75,7 @@ pub fn create_request(
     }
     let replaced_id = replaced.map(|issued| issued.target.id());
     let is_rotatable = plan.is_some_and(|plan| plan.binding_rotatable)
-        && replaced.is_some_and(|issued| !issued.has_expired(context.now) && !issued.is_revoked);
+        && replaced.is_some_and(|issued| issued.works(context.now));
     let mut sensitive_values =
         SensitiveValues::of(&parameters.secret).and(&instance.applied.parameters.secret);
     if let Some(issued) = replaced {
@@ -82,12 +84,12 @@ pub fn create_request(
     Ok(CreateRequest {
         body: context.bodies().bind(
             &instance.target,
-            &spec.instance_ref.name,
+            &spec.instance_ref,
             parameters.revealed(),
             replaced_id.filter(|_| is_rotatable),
         ),
         target: Target {
-            binding_id: Some(replaced_id.unwrap_or_default().to_owned()),
+            binding_id: (replaced_id.map(str::to_owned)).or_else(|| Some(holder_suffix(inputs))),
             ..instance.target.clone()
         },
         sensitive_values,
@@ -100,6 +102,23 @@ pub fn create_request(
             rotation_requests: spec.rotation_requests,
         },
     })
+}
+
+/// How the ids of a personal binding end. A short name at a server has no room for the identity provider's.
+fn holder_suffix(inputs: &Inputs) -> String {
+    let Some(holder) = &inputs.holder else {
+        return String::new();
+    };
+    let person = holder
+        .split_once(':')
+        .map_or(holder.as_str(), |(_, person)| person);
+    let plain = |letter: char| match letter.is_ascii_alphanumeric() {
+        true => letter.to_ascii_lowercase(),
+        false => '-',
+    };
+    (HOLDER_MARK.chars())
+        .chain(person.chars().take(LONGEST_HOLDER).map(plain))
+        .collect()
 }
 
 /// What a bind that has succeeded gave.

@@ -8,6 +8,7 @@ mod issue;
 mod observe;
 pub mod own_secret;
 pub mod record;
+pub mod revoke;
 mod rotate;
 mod rules;
 #[cfg(test)]

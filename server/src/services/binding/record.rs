@@ -72,6 +72,12 @@ pub struct Bound {
     /// How many automatic rotations have failed in a row, and why the last did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failed_rotations: Option<(u32, Failure)>,
+    /// The `spec.revokedBelow` that has been acted on.
+    #[serde(default)]
+    pub revoked_below: u64,
+    /// The ids among `retiring` whose unbind waits for nothing.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub revoked_ids: BTreeSet<String>,
 }
 
 /// One set of credentials.
@@ -94,6 +100,9 @@ pub struct Issued {
     /// The credentials that a fetch has shown as they were issued. It may show the others masked.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub unmasked_keys: BTreeSet<String>,
+    /// A revocation has put its DELETE among the retiring, without waiting for what is to replace it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_cut_off: bool,
 }
 
 impl Issued {
@@ -115,6 +124,7 @@ impl Issued {
             late_create_until: None,
             is_revoked: false,
             unmasked_keys: BTreeSet::new(),
+            is_cut_off: false,
         }
     }
 
@@ -135,6 +145,10 @@ impl Issued {
                 now,
             )
         }
+    }
+
+    pub fn works(&self, now: Timestamp) -> bool {
+        !self.has_expired(now) && !self.is_revoked && !self.is_cut_off
     }
 
     pub fn has_expired(&self, now: Timestamp) -> bool {
@@ -245,6 +259,7 @@ impl BindingRecord {
             }
             Self::Bound(bound) => bound
                 .in_use()
+                .filter(|issued| !issued.is_cut_off)
                 .map(|issued| issued.deletion(origin, now))
                 .collect(),
             _ => Vec::new(),
@@ -290,10 +305,11 @@ impl Persist for ServiceBinding {
 
     fn index_terms(&self, record: &BindingRecord) -> Vec<Term> {
         let (spec, key) = (&self.spec, self.metadata.key());
-        let mut terms = vec![
-            bindings_of(&key.sibling(&spec.instance_ref.name)),
-            owner_of(&key.sibling(&spec.secret_name)),
-        ];
+        let mut terms = vec![owner_of(&key.sibling(&spec.secret_name))];
+        // Another namespace's finalizer must not hold the instance.
+        if !(self.uses_share() && matches!(record, BindingRecord::Released { .. })) {
+            terms.push(bindings_of(&self.instance_key()));
+        }
         terms.extend(
             spec.source_secrets()
                 .map(|name| readers(&key.sibling(name))),

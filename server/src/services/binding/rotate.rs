@@ -1,6 +1,6 @@
 //! A binding that has credentials: keeping its Secret in step, rotating, and retiring the ids it replaced.
 //!
-//! An old id is not scheduled for its unbind until the Secret has stopped holding it.
+//! An old id is not scheduled for its unbind until the Secret has stopped holding it, unless it is revoked.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use super::{
     inputs::Inputs,
     issue, observe,
     record::{Bound, Issued, Purpose, RotationCause},
-    transform, unbind,
+    revoke, transform, unbind,
 };
 use crate::{
     core::controller::{Activity, StatusSummary},
@@ -38,6 +38,7 @@ pub fn decide(
     follow_adopted_credentials(spec, bound, inputs);
     // Saved now, since a forced deletion leaves no instance to ask.
     inputs.follow_plan(&mut bound.issued.target);
+    revoke::cut_off(spec, bound, context);
     let unpublishable = transform::apply(spec, &bound.issued.credentials, &inputs.secrets).err();
     if unpublishable.is_none() {
         begin_overlap(spec, bound, context);
@@ -53,7 +54,8 @@ pub fn decide(
             .iter_mut()
             .filter(|it| it.attempts == 0)
             .for_each(|it| inputs.follow_plan(&mut it.target));
-        let (step, unbinding) = unbind::advance_unused(&mut bound.retiring, inputs, context);
+        let (step, unbinding) =
+            unbind::advance_unused(&mut bound.retiring, &bound.revoked_ids, inputs, context);
         decision.step = decision.step.or_sooner(step);
         if let Some(unbinding) = unbinding.filter(|_| decision.summary.up_to_date) {
             decision.summary = unbinding.up_to_date(true);
@@ -65,8 +67,10 @@ pub fn decide(
         let ids = some_of(bound.retiring.iter().map(|it| it.target.id().to_owned()));
         decision.summary.message = barred(&format!("unbinding {ids}"), ManagementPolicy::Delete);
     }
-    let observing = observe::next_step(bound.in_secret_mut(), inputs, context);
-    decision.step = decision.step.or_sooner(observing);
+    if !bound.in_secret().is_cut_off {
+        let observing = observe::next_step(bound.in_secret_mut(), inputs, context);
+        decision.step = decision.step.or_sooner(observing);
+    }
     with_readiness(decision, spec, bound, has_secret, context)
 }
 
@@ -94,6 +98,7 @@ pub fn apply_reply(bound: &mut Bound, exchange: &Exchange, context: &mut Context
         bound.last_automatic_rotation = Some(context.now);
     }
     match bound.superseded {
+        Some(_) if replaced.is_cut_off => {}
         // The Secret never held these.
         Some(_) => bound
             .retiring
@@ -115,7 +120,9 @@ fn follow_adopted_credentials(spec: &ServiceBindingSpec, bound: &mut Bound, inpu
 }
 
 fn begin_overlap(spec: &ServiceBindingSpec, bound: &mut Bound, context: &Context<'_>) {
-    if let Some((replaced, cause)) = bound.superseded.take() {
+    if let Some((replaced, cause)) = bound.superseded.take()
+        && !replaced.is_cut_off
+    {
         let expiry = replaced
             .expires_at
             .filter(|_| cause == RotationCause::Expiry);
@@ -245,7 +252,7 @@ fn with_readiness(
         mut summary,
     } = decision;
     let in_secret = bound.in_secret();
-    summary.ready = has_secret && !in_secret.has_expired(context.now) && !in_secret.is_revoked;
+    summary.ready = has_secret && in_secret.works(context.now);
     match in_secret.expires_at {
         Some(expiry) if expiry <= context.now => {
             let message = format!("the credentials expired at {expiry:.0}");
@@ -278,6 +285,10 @@ fn with_readiness(
             summary = StatusSummary::stalled(false, reason, observe::REVOKED);
         }
         summary = summary.ready_because(reason, observe::REVOKED);
+    }
+    if in_secret.is_cut_off {
+        let message = "the credentials in the Secret were revoked, and have yet to be replaced";
+        summary = summary.ready_because(LifecycleReason::Revoked, message);
     }
     if summary.ready {
         summary = summary.ready_because(origin_of(spec, in_secret), "");

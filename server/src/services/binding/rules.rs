@@ -1,10 +1,11 @@
 //! The admission rules of a ServiceBinding.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 use sutler_api::{
     CauseReason, JsonObject, Kind, ObjectKey, SchemaUse, Secret, ServiceBinding, ServiceInstance,
+    Timestamp, names::HOLDER_ANNOTATION,
 };
 
 use super::record::{BindingRecord, owner_of};
@@ -19,8 +20,9 @@ use crate::{
         operation::rules::{ManagementFields, check_id_is_free},
         orphan::rules::{forced_by, take_over},
         parameters::{Parameters, check_schema, missing_secret},
+        sharing,
     },
-    support::error::{Error, Result},
+    support::error::{Error, Refused, Result},
 };
 
 #[async_trait]
@@ -31,7 +33,13 @@ impl Rules for ServiceBinding {
         ("externalID", SpecField::Kept),
         ("rotationRequests", SpecField::Counter),
         ("managementPolicies", SpecField::Control),
+        ("revokedBelow", SpecField::Counter),
+        ("expiresAt", SpecField::Standing),
     ];
+
+    fn expires_at(&self) -> Option<Timestamp> {
+        self.spec.expires_at
+    }
 
     fn admin_only_changes(&self, old: Option<&Self>) -> Vec<&'static str> {
         management_fields(self).changes_from(old.map(management_fields))
@@ -43,7 +51,7 @@ impl Rules for ServiceBinding {
         if binding.spec.secret_name.is_empty() {
             binding.spec.secret_name.clone_from(&binding.metadata.name);
         }
-        Ok(())
+        sharing::force_parameters(write).await
     }
 
     fn validate(write: &mut Write<Self>) {
@@ -73,6 +81,7 @@ impl Rules for ServiceBinding {
     }
 
     async fn stage_consequences(write: &mut Write<Self>) -> Result<()> {
+        check_holder(write)?;
         if write.abandons_cleanup() {
             let owed = write
                 .new
@@ -102,14 +111,27 @@ fn secret_key(binding: &ServiceBinding) -> ObjectKey {
     binding.key().sibling(&binding.spec.secret_name)
 }
 
-async fn instance_of(
-    write: &Write<ServiceBinding>,
-) -> Result<Option<Arc<Stored<ServiceInstance>>>> {
-    let binding = &write.new.object;
-    write
-        .txn
-        .get(&binding.key().sibling(&binding.spec.instance_ref.name))
-        .await
+/// A login is named after its holder, so nobody may name another.
+fn check_holder(write: &Write<ServiceBinding>) -> Result<()> {
+    let holder =
+        |binding: &ServiceBinding| binding.metadata.annotations.get(HOLDER_ANNOTATION).cloned();
+    let message = match (write.old_object().map(holder), holder(&write.new.object)) {
+        (None, Some(new)) if new != write.actor.name() => {
+            format!(
+                "must be your own name, {:?}, or be left out",
+                write.actor.name()
+            )
+        }
+        (Some(old), new) if old != new => "is fixed; create another binding".to_owned(),
+        _ => return Ok(()),
+    };
+    let field = format!("metadata.annotations.{HOLDER_ANNOTATION}");
+    Err(Error::because(
+        Refused::Invalid,
+        &field,
+        CauseReason::Invalid,
+        message,
+    ))
 }
 
 /// The class, and the plan that a bind would be sent for now.
@@ -123,7 +145,7 @@ async fn choice_of(txn: &Txn, instance: &Stored<ServiceInstance>) -> Result<Cata
 }
 
 async fn check_against_instance(write: &mut Write<ServiceBinding>) -> Result<()> {
-    let instance = instance_of(write).await?;
+    let instance = sharing::instance_of(&write.txn, &write.new.object).await?;
     let ServiceBinding { metadata, spec, .. } = &write.new.object;
     let secrets = write
         .txn
@@ -137,7 +159,20 @@ async fn check_against_instance(write: &mut Write<ServiceBinding>) -> Result<()>
     )
     .map_err(|causes| write.faults.extend(causes));
     let name = &spec.instance_ref.name;
+    let uses_share = write.new.object.uses_share();
     let Some(instance) = instance else {
+        if uses_share {
+            // The same words whether or not it exists.
+            let message = format!(
+                "no instance {} is shared with namespace {}; ask its owners to add that to its spec.sharedWith",
+                write.new.object.instance_key(),
+                metadata.namespace
+            );
+            write
+                .faults
+                .add("spec.instanceRef", CauseReason::NotFound, message);
+            return Ok(());
+        }
         write.warnings.push(format!(
             "instance {name:?} does not exist; the binding waits for it"
         ));
@@ -175,6 +210,12 @@ async fn check_against_instance(write: &mut Write<ServiceBinding>) -> Result<()>
             );
         }
         _ => {}
+    }
+    if uses_share && !sharing::is_shareable(class.as_deref()) {
+        let message = "its broker no longer lets instances of this class be shared";
+        write
+            .faults
+            .add("spec.instanceRef", CauseReason::NotBindable, message);
     }
     let can_fetch = class.is_some_and(|class| class.object.spec.bindings_retrievable);
     if spec.external_id.is_some() && spec.credentials_from.is_none() && !can_fetch {

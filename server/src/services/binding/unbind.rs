@@ -1,5 +1,7 @@
 //! The DELETEs of a binding's ids. Each keeps its own backoff, so one that fails holds up no other.
 
+use std::collections::BTreeSet;
+
 use sutler_api::LifecycleReason;
 
 use super::inputs::Inputs;
@@ -39,14 +41,16 @@ pub fn advance(
     )
 }
 
-/// As `advance`, but it holds back the first DELETE of an id that something is still made from.
+/// As `advance`, but it holds back the first DELETE of an id that something is still made from, unless it is `revoked`.
 pub fn advance_unused(
     deletions: &mut [Operation],
+    revoked: &BTreeSet<String>,
     inputs: &Inputs,
     context: &mut Context<'_>,
 ) -> (Step, Option<StatusSummary>) {
     let now = context.now;
     let held_by = |deletion: &Operation| match deletion.phase {
+        _ if revoked.contains(deletion.target.id()) => None,
         Phase::Due(due) if due <= now && deletion.attempts == 0 => {
             Some((due, inputs.credential_users.get(deletion.target.id())?))
         }

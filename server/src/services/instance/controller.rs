@@ -33,10 +33,18 @@ impl Managed for ServiceInstance {
     fn triggers() -> Vec<Trigger> {
         let own = [
             Trigger::on::<ServiceBinding>(|change| {
-                let removed = change.is_removal().then(|| change.before()).flatten();
-                Vec::from_iter(removed.map(|binding| {
-                    Wake::Key(change.key.sibling(&binding.object.spec.instance_ref.name))
-                }))
+                let binding = match change.is_removal() {
+                    true => change.before(),
+                    // The instance lists another namespace's, and may be past its expiry because of a protected one.
+                    false => change.after().filter(|it| {
+                        it.object.uses_share()
+                            || !change.is_echo()
+                                && change
+                                    .before()
+                                    .is_some_and(|old| old.object.metadata.is_protected())
+                    }),
+                };
+                Vec::from_iter(binding.map(|it| Wake::Key(it.object.instance_key())))
             }),
             Trigger::on::<ServicePlan>(|change| match change.before().zip(change.after()) {
                 Some((before, after))

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use sutler_api::{
     Cause, Kind, ManagementPolicy, ServiceInstance, ServiceInstanceSpec, ServicePlan,
-    ServicePlanSpec,
+    ServicePlanSpec, SharedBinding,
 };
 
 use super::record::{Properties, target_of};
@@ -14,6 +14,8 @@ use crate::{
     services::{binding::record::bindings_of, operation::context::MOST_NAMED},
     support::error::Result,
 };
+
+const MOST_SHARED_BINDINGS_SHOWN: usize = 1000;
 
 #[derive(Clone, Default)]
 pub struct Inputs {
@@ -25,6 +27,8 @@ pub struct Inputs {
     pub secrets: SecretValues,
     /// While it is being deleted: some of the bindings and Orphans that must go first.
     pub dependants: Vec<ObjectRef>,
+    /// The bindings that other namespaces have to it.
+    pub shared_bindings: Vec<SharedBinding>,
 }
 
 impl Inputs {
@@ -62,6 +66,18 @@ impl Inputs {
                     .plans
                     .extend(txn.plan_by_id(&spec.broker, class_id, plan_id).await?);
             }
+        }
+        // Those of a withdrawn share are listed until they have been unbound.
+        if !spec.shared_with.is_empty() || !object.status.shared_bindings.is_empty() {
+            let bindings = txn.lookup(&bindings_of(&object.key()), usize::MAX).await?;
+            inputs.shared_bindings = (bindings.into_iter().map(|it| it.key))
+                .filter(|key| key.namespace != object.metadata.namespace)
+                .map(|key| SharedBinding {
+                    namespace: key.namespace,
+                    name: key.name,
+                })
+                .take(MOST_SHARED_BINDINGS_SHOWN)
+                .collect();
         }
         if object.metadata.is_deleting() {
             inputs.dependants = txn

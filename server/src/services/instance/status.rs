@@ -34,6 +34,7 @@ pub fn mirror(instance: &mut ServiceInstance, record: &InstanceRecord, inputs: &
     status.external_properties = record.applied().map(shown);
     status.deprovision_status = report::cleanup_status(record.owes_delete(), was_deprovisioned);
     status.dashboard_url.clone_from(&record.dashboard_url);
+    status.shared_bindings.clone_from(&inputs.shared_bindings);
     status.attributes.clone_from(&record.attributes);
     status.available_maintenance_version = (record.applied())
         .and_then(|applied| inputs.available_version(applied))

@@ -13,7 +13,7 @@ use crate::{
         controller::{Settings, StatusSummary, jitter},
         objects::{Authors, ObjectRef},
     },
-    osb::{BrokerRequest, Reply, RequestBodies, Target},
+    osb::{BrokerRequest, HOLDER_MARK, Reply, RequestBodies, Target},
     support::{clock, planted_bugs::planted_bug},
 };
 
@@ -97,8 +97,9 @@ pub struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
+    /// Moving an expiry or a share is no reason to try a failed call again, so such generations do not count.
     pub fn generation(&self) -> u64 {
-        self.metadata.generation
+        (self.authors.work_generation).unwrap_or(self.metadata.generation)
     }
 
     /// Who and what an operation that starts now is for.
@@ -201,7 +202,13 @@ impl<'a> Context<'a> {
             self.generation(),
             target.id()
         );
-        target.with_id(Uuid::new_v5(&self.organization, seed.as_bytes()).to_string())
+        let mut id = Uuid::new_v5(&self.organization, seed.as_bytes()).to_string();
+        if let Some((_, holder)) =
+            (target.binding_id.as_ref()).and_then(|id| id.split_once(HOLDER_MARK))
+        {
+            id.extend([HOLDER_MARK, holder]);
+        }
+        target.with_id(id)
     }
 
     pub fn note(&mut self, reason: LifecycleReason, message: impl Into<String>) {

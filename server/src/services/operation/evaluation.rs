@@ -12,9 +12,12 @@ use super::{
     managed::{Exchange, Managed},
     record::{Operation, Phase},
 };
-use crate::core::{
-    controller::{Activity, Settings, held_by_finalizers},
-    objects::Stored,
+use crate::{
+    core::{
+        controller::{Activity, Settings, held_by_finalizers},
+        objects::Stored,
+    },
+    services::expiry::Expiry,
 };
 
 pub struct Environment<'a> {
@@ -23,6 +26,7 @@ pub struct Environment<'a> {
     pub organization: Uuid,
     /// The broker's address or credentials have changed, so a failed call is worth repeating now.
     pub skips_backoff: bool,
+    pub expiry: &'a Expiry,
 }
 
 pub struct Evaluation<K: Managed> {
@@ -78,7 +82,7 @@ pub fn evaluate<K: Managed>(
         next_fetch.at = now;
     }
 
-    let mut decision = if context.metadata.is_paused() {
+    let mut decision = if old.object.is_held() {
         hold(&old.object, stored.record.clone(), inputs, context.clone())
     } else {
         old.object.decide(&mut stored.record, inputs, &mut context)
@@ -88,6 +92,7 @@ pub fn evaluate<K: Managed>(
     {
         decision.summary.message += &format!("; {finalizers}");
     }
+    (environment.expiry).report(context.metadata, &mut decision.summary);
     stored
         .object
         .mirror(&stored.record, inputs, &decision.summary, now);

@@ -22,7 +22,7 @@ use crate::{
         objects::{Stored, Txn, keys},
     },
     osb::{BrokerRequest, Meaning, Reply, RequestKind},
-    services::orphan::record::OrphanRecord,
+    services::{expiry::Expiry, orphan::record::OrphanRecord},
     support::error::Result,
 };
 
@@ -81,6 +81,7 @@ struct CacheEntry<K: Managed> {
     /// The broker's address and credentials when a call last failed.
     access_version: Option<u64>,
     skips_backoff: bool,
+    expiry: Expiry,
 }
 
 /// A decision that is durable.
@@ -99,10 +100,12 @@ impl<K: Managed> Controller for Executor<K> {
     }
 
     async fn reconcile(&self, pass: &Pass) -> Result<Requeue> {
+        let expiry = Expiry::enforce::<K>(pass).await?;
         let mut entry = self.cache.lock().take(pass.key());
+        entry.expiry = expiry.clone();
         let next = entry.work(pass).await;
         self.cache.lock().put(pass.key(), entry);
-        next
+        Ok(expiry.requeue(next?))
     }
 }
 
@@ -205,6 +208,7 @@ impl<K: Managed> CacheEntry<K> {
                     decided_from: matches!(evaluation.step, Step::Call(_))
                         .then(|| Box::new(record.clone())),
                     access_version: entry.access_version,
+                    expiry: entry.expiry.clone(),
                     ..Self::default()
                 };
                 let saved = Saved {
@@ -248,6 +252,7 @@ impl<K: Managed> CacheEntry<K> {
             settings: pass.settings(),
             organization: pass.organization_guid(),
             skips_backoff: self.skips_backoff,
+            expiry: &self.expiry,
         };
         Ok(Some((
             evaluate(&old, &inputs, exchanges, transient, &environment),

@@ -153,6 +153,7 @@ impl<K: Managed> Harness<K> {
 
     fn evaluate(&mut self, exchanges: &[Exchange]) {
         let environment = Environment {
+            expiry: &Default::default(),
             now: self.now,
             settings: &self.settings,
             organization: Uuid::nil(),

@@ -36,6 +36,16 @@ pub trait Managed: Rules {
 
     fn policies(&self) -> &[ManagementPolicy];
 
+    /// Whether `sutler/paused` holds its calls back.
+    fn is_held(&self) -> bool {
+        self.metadata().is_paused()
+    }
+
+    /// Whether its replies may show the id of the instance that its calls are about.
+    fn may_know_instance_id(&self) -> bool {
+        true
+    }
+
     /// The plan whose polling limit applies.
     fn polled_plan(inputs: &Self::Inputs) -> Option<&ServicePlanSpec>;
 

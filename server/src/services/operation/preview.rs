@@ -16,8 +16,8 @@ use crate::{
         controller::Settings,
         objects::{Stored, Txn},
     },
-    osb::{Answer, BrokerRequest, Outcome, Redactor, Reply},
-    services::parameters::REDACTED,
+    osb::{Answer, BrokerRequest, Outcome, Redactor, Reply, encode},
+    services::{expiry::Expiry, parameters::REDACTED},
     support::error::Result,
 };
 
@@ -38,6 +38,7 @@ pub async fn calls_to_come<K: Managed>(
         settings: &settings,
         organization,
         skips_backoff: false,
+        expiry: &Expiry::default(),
     };
     let mut stored = stored.clone();
     let mut under_way: Vec<_> = (K::operations(&mut stored.record).into_iter())
@@ -66,7 +67,7 @@ pub async fn calls_to_come<K: Managed>(
                 {
                     under_way.remove(place);
                 } else if request.changes_something() {
-                    calls.push(redacted(&request));
+                    calls.push(redacted(&request, stored.object.may_know_instance_id()));
                 }
                 transient.unsent = None;
                 let answer = Answer {
@@ -93,8 +94,12 @@ pub async fn calls_to_come<K: Managed>(
     Ok(calls)
 }
 
-fn redacted(request: &BrokerRequest) -> PreviewCall {
+fn redacted(request: &BrokerRequest, shows_instance_id: bool) -> PreviewCall {
     let mut call = request.to_call();
+    if !shows_instance_id {
+        let own = format!("/service_instances/{}", encode(&request.target.instance_id));
+        call.path = (call.path).replacen(&own, &format!("/service_instances/{REDACTED}"), 1);
+    }
     let parameters = call
         .body
         .as_mut()
@@ -126,6 +131,7 @@ pub async fn stall_to_come<K: Managed>(
         settings: &Settings::default(),
         organization,
         skips_backoff: false,
+        expiry: &Expiry::default(),
     };
     let inputs = K::gather(txn, stored).await?;
     let object = evaluate(

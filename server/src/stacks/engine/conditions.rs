@@ -37,6 +37,7 @@ pub fn summary(
                 && !inputs.stack().metadata.is_deleting();
             let mut summary = most_pressing(inputs, record, lag);
             summary.ready = readiness == ChildrenReady;
+            (inputs.expiry).report(&inputs.stack().metadata, &mut summary);
             summary.message = truncated(summary.message);
             planted_bug!(StaysReadyOnceDeployed => summary.ready = record.is_deployed);
             planted_bug!(TakesFailedPlanForDone => return summary.up_to_date(record.running().is_none()));

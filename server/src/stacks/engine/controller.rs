@@ -18,6 +18,7 @@ use crate::{
         controller::{Controller, Pass, Requeue, Settings, Trigger, Wake},
         objects::{Persist, Stored},
     },
+    services::expiry::Expiry,
     stacks::record::{StackRecord, parents},
     support::{clock::after, error::Result},
 };
@@ -44,9 +45,10 @@ impl Controller for StackController {
     }
 
     async fn reconcile(&self, pass: &Pass) -> Result<Requeue> {
+        let expiry = Expiry::enforce::<Stack>(pass).await?;
         let (uid, mut next) = (pass.registry())
             .transact(&Actor::server(), |writer| {
-                decide_and_save(writer, pass.key(), pass.settings())
+                decide_and_save(writer, pass.key(), pass.settings(), &expiry)
             })
             .await?;
         let target = Target {
@@ -86,7 +88,7 @@ impl Controller for StackController {
             let work = |writer| target.tear_down(writer, &next.teardown);
             target.registry.transact(&Actor::server(), work).await?;
         }
-        Ok(next.wake_at.map_or(Requeue::OnChange, Requeue::At))
+        Ok(expiry.requeue(next.wake_at.map_or(Requeue::OnChange, Requeue::At)))
     }
 }
 
@@ -95,11 +97,13 @@ async fn decide_and_save(
     writer: Writer,
     key: &ObjectKey,
     settings: &Settings,
+    expiry: &Expiry,
 ) -> Result<(String, NextActions)> {
     let Some(stored) = writer.get::<Stack>(key).await? else {
         return Ok(Default::default());
     };
-    let inputs = Inputs::load(&writer, stored).await?;
+    let mut inputs = Inputs::load(&writer, stored).await?;
+    inputs.expiry = expiry.clone();
     let Decision {
         record,
         stack,

@@ -9,6 +9,7 @@ use sutler_api::{Blueprint, BlueprintSpec, ChildKind, Kind, Stack, Timestamp};
 
 use crate::{
     core::objects::{Stored, Txn},
+    services::expiry::Expiry,
     stacks::record::{Child, ChildId, Digest},
     support::error::Result,
 };
@@ -24,6 +25,7 @@ pub struct Inputs {
     /// The Blueprints of this Stack and of those around it, innermost first.
     pub lineage: Vec<String>,
     pub now: Timestamp,
+    pub expiry: Expiry,
 }
 
 impl Inputs {
@@ -45,6 +47,7 @@ impl Inputs {
             children: txn.children_of(&stored).await?,
             lineage,
             now: txn.now(),
+            expiry: Expiry::default(),
             stored,
         })
     }
@@ -120,6 +123,7 @@ impl Inputs {
             children: BTreeMap::new(),
             lineage: Vec::new(),
             now: Timestamp::UNIX_EPOCH,
+            expiry: Expiry::default(),
         }
     }
 }

@@ -177,11 +177,14 @@ impl<'a> Renderer<'a> {
     ) -> Result<Rendered, String> {
         let resources =
             (self.inputs.children.iter()).map(|(id, child)| (&id.key, child.public.clone()));
-        let variables = with_params(Variables::default(), template.params.clone())
-            .with("names", &template.names.clone().into())
-            .with("stack", &template.stack.clone().into())
-            .with("resources", &resources.collect())
-            .with("credentials", &self.credentials());
+        let variables = with_params(
+            Variables::default().at(self.inputs.now),
+            template.params.clone(),
+        )
+        .with("names", &template.names.clone().into())
+        .with("stack", &template.stack.clone().into())
+        .with("resources", &resources.collect())
+        .with("credentials", &self.credentials());
         let path = format!("resources.{}.values", member.id.key);
         let values = render_json(
             &template.values,
@@ -340,7 +343,10 @@ impl<'a> Renderer<'a> {
             }
             Some((key, object))
         });
-        with_params(Variables::default(), params)
+        // The same for a whole run, so that a step that is tried again sends the same.
+        let run = self.inputs.stored.record.running();
+        let now = run.map_or(self.inputs.now, |(_, run)| run.started_at);
+        with_params(Variables::default().at(now), params)
             .with("names", &self.names(|_| true).into())
             .with("stack", &self.about_stack().into())
             .with("resources", &resources.collect())

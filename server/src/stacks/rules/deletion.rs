@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use crate::{
     core::{
-        admission::{DeleteOptions, Write, Writer},
+        admission::{DeleteOptions, DeletionCause, Write, Writer},
         objects::{Stored, Txn},
     },
     stacks::record::{Ending, with_kind},
@@ -18,7 +18,11 @@ use crate::{
 };
 
 /// Refuses before `cleanup` has run or any sibling has gone. Looks into nested Stacks too.
-pub(super) async fn spare_protected_children(txn: &Txn, stack: &Stored<Stack>) -> Result<()> {
+pub(super) async fn spare_protected_children(
+    txn: &Txn,
+    stack: &Stored<Stack>,
+    options: DeleteOptions,
+) -> Result<()> {
     let mut unvisited = vec![Arc::new(stack.clone())];
     while let Some(stack) = unvisited.pop() {
         for (id, child) in txn.children_of(&stack).await? {
@@ -28,6 +32,13 @@ pub(super) async fn spare_protected_children(txn: &Txn, stack: &Stored<Stack>) -
                     id.describe(&stack.object)
                 );
                 return Err(Error::conflict("", CauseReason::Protected, message));
+            }
+            if options.cause == DeletionCause::Expiry && !child.field("spec.sharedWith").is_null() {
+                let message = format!(
+                    "{} is shared with other namespaces; withdraw its shares first",
+                    id.describe(&stack.object)
+                );
+                return Err(Error::conflict("", CauseReason::InUse, message));
             }
             // A child's name is longer than its parent's, so this ends.
             if id.kind == ChildKind::Stack {

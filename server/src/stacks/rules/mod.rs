@@ -13,7 +13,9 @@ mod tests;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use sutler_api::{Blueprint, BlueprintSpec, CauseReason, ObjectKey, Stack, names, suggestion};
+use sutler_api::{
+    Blueprint, BlueprintSpec, CauseReason, ObjectKey, Stack, Timestamp, names, suggestion,
+};
 use uuid::Uuid;
 
 use self::{
@@ -35,7 +37,14 @@ use crate::{
 #[async_trait]
 impl Rules for Stack {
     const NEEDS_CLEANUP: bool = true;
-    const SPEC_FIELDS: SpecFields = &[("planExecution", SpecField::Trigger)];
+    const SPEC_FIELDS: SpecFields = &[
+        ("planExecution", SpecField::Trigger),
+        ("expiresAt", SpecField::Standing),
+    ];
+
+    fn expires_at(&self) -> Option<Timestamp> {
+        self.spec.expires_at
+    }
 
     async fn apply_defaults(write: &mut Write<Self>) -> Result<()> {
         let Some(blueprint) = wanted_blueprint(write).await? else {
@@ -100,7 +109,7 @@ impl Rules for Stack {
     }
 
     async fn check_deletion(write: &mut Write<Self>, options: DeleteOptions) -> Result<()> {
-        deletion::spare_protected_children(&write.txn, &write.new).await?;
+        deletion::spare_protected_children(&write.txn, &write.new, options).await?;
         if let Some(blueprint) = deletion::ask_for_cleanup(write, options).await? {
             start_run(write, &blueprint.object.spec)?;
             deletion::skip_cleanup_if_asked(write, options);

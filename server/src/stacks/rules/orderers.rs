@@ -18,7 +18,7 @@ pub fn check(old: Option<Version<'_>>, new: Version<'_>) -> Result<()> {
     let reads = reads_beside_secrets(new.blueprint);
     let cause = |field, what| {
         let message = format!(
-            "Blueprint {} sends {what} together with secret values, so an orderer may not choose it; have a developer make this change",
+            "in Blueprint {}, {what} can decide where secret values go, so an orderer may not choose it; have a developer make this change",
             new.spec.blueprint
         );
         Cause::new(field, CauseReason::Forbidden, message)
@@ -64,7 +64,9 @@ fn reads_beside_secrets(blueprint: &BlueprintSpec) -> Vec<Read> {
         .filter(|http| reads_credentials(&json!(http)) && !goes_to_the_service(http))
         .map(|http| json!(http));
     let children = (blueprint.resources.values()).flat_map(|it| sent_with_secrets(blueprint, it));
-    reads_in(&calls.chain(children).collect())
+    // In a namespace of its choice, an orderer may be allowed to read credentials.
+    let shares = (blueprint.resources.values()).filter_map(|it| it.spec.get("sharedWith").cloned());
+    reads_in(&calls.chain(children).chain(shares).collect())
 }
 
 fn reads_credentials(template: &Value) -> bool {

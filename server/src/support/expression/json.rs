@@ -4,12 +4,14 @@ use std::collections::HashMap;
 
 use cel::common::{
     types::{
-        CelBool, CelDouble, CelInt, CelList, CelMap, CelMapKey, CelNull, CelOptional, CelString,
-        CelUInt,
+        CelBool, CelDouble, CelDuration, CelInt, CelList, CelMap, CelMapKey, CelNull, CelOptional,
+        CelString, CelTimestamp, CelUInt,
     },
     value::Val,
 };
+use chrono::{DateTime, SecondsFormat};
 use serde_json::{Number, Value};
+use sutler_api::Timestamp;
 
 use super::error::ExpressionError;
 
@@ -33,6 +35,11 @@ pub fn to_cel(value: &Value) -> Box<dyn Val> {
                 .collect::<HashMap<_, _>>(),
         )),
     }
+}
+
+pub fn time_to_cel(time: Timestamp) -> Box<dyn Val> {
+    let time = DateTime::from_timestamp_millis(time.as_millisecond()).unwrap_or_default();
+    Box::new(CelTimestamp::from(time.fixed_offset()))
 }
 
 pub fn from_cel(value: &dyn Val) -> Result<Value, ExpressionError> {
@@ -63,6 +70,17 @@ pub fn from_cel(value: &dyn Val) -> Result<Value, ExpressionError> {
                 )),
             })
             .collect()
+    } else if let Some(time) = value.downcast_ref::<CelTimestamp>() {
+        Ok((time
+            .inner()
+            .to_utc()
+            .to_rfc3339_opts(SecondsFormat::AutoSi, true))
+        .into())
+    } else if let Some(length) = value.downcast_ref::<CelDuration>() {
+        Ok(match length.inner() {
+            length if length.subsec_nanos() == 0 => format!("{}s", length.num_seconds()).into(),
+            length => format!("{}ms", length.num_milliseconds()).into(),
+        })
     } else if let Some(optional) = value.downcast_ref::<CelOptional>() {
         optional.option().map_or(Ok(Value::Null), from_cel)
     } else if value.downcast_ref::<CelNull>().is_some() {

@@ -129,6 +129,14 @@ impl Variables {
         self
     }
 
+    /// Gives the variable `now`.
+    #[must_use]
+    pub fn at(mut self, now: sutler_api::Timestamp) -> Self {
+        self.context
+            .add_variable_as_val("now", json::time_to_cel(now));
+        self
+    }
+
     /// Makes a field that `variable` lacks read as null, though `has()` still says that it is absent.
     #[must_use]
     pub fn with_unset(self, variable: &str, field: &str) -> Self {

@@ -24,6 +24,33 @@ fn failure(source: &str) -> String {
 }
 
 #[test]
+fn times_and_durations_are_computed_and_become_text() {
+    let now = "2030-01-31T12:00:00Z".parse().unwrap();
+    let variables = Variables::default().at(now);
+    let result = |source: &str| Expression::compile(source, &["now"])?.evaluate(&variables);
+    for (source, expected) in [
+        ("now + duration('36h')", json!("2030-02-02T00:00:00Z")),
+        (
+            "timestamp('2030-01-31T14:00:00+01:00') - now",
+            json!("3600s"),
+        ),
+        ("duration('1.5s')", json!("1500ms")),
+        ("now < timestamp('2030-01-31T12:00:01Z')", json!(true)),
+    ] {
+        assert_eq!(result(source), Ok(expected), "{source}");
+    }
+    for source in [
+        "timestamp('tomorrow')",
+        "duration('7d')",
+        "duration('-1e300h')",
+        "timestamp('9999-12-31T23:59:59Z') + duration('1h')",
+        "timestamp('0001-01-01T00:00:00Z') - duration('1h')",
+    ] {
+        assert!(result(source).is_err(), "{source}");
+    }
+}
+
+#[test]
 fn ordinary_expressions_give_their_json() {
     for (source, expected) in [
         ("params.size == 'small' ? 1 : 2.5", json!(1)),

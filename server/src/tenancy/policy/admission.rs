@@ -93,6 +93,7 @@ pub async fn check(write: &dyn AnyWrite) -> Result<()> {
             object: &new,
             old: old.as_ref(),
             choice,
+            now: txn.now(),
         };
         let before = old
             .as_ref()
@@ -159,7 +160,8 @@ pub async fn check_bindings_of(write: &Write<ServiceInstance>) -> Result<()> {
         .find::<ServiceBinding>(&bindings_of(&instance.key()))
         .await?
     {
-        if binding.object.metadata.is_deleting() {
+        // The Policies of one namespace neither judge nor hold up what another does.
+        if binding.object.metadata.is_deleting() || binding.object.uses_share() {
             continue;
         }
         let account = account_of(txn, &binding.authors.spec).await?;
@@ -168,6 +170,7 @@ pub async fn check_bindings_of(write: &Write<ServiceInstance>) -> Result<()> {
             object,
             old: old.map(|_| object),
             choice,
+            now: txn.now(),
         };
         let before = Before {
             subject: Subject {
@@ -240,6 +243,7 @@ async fn check_reader<K: Persist>(
             object,
             old: Some(old),
             choice,
+            now: txn.now(),
         };
         let before = Before {
             subject: Subject {
@@ -261,7 +265,7 @@ async fn wanted_by(txn: &Txn, instance: &ServiceInstance) -> Result<CatalogChoic
 
 /// The plan that a binding's instance wants, and the one that it is on, if that is another.
 async fn choices_of(txn: &Txn, binding: &ServiceBinding) -> Result<Vec<CatalogChoice>> {
-    let key = binding.key().sibling(&binding.spec.instance_ref.name);
+    let key = binding.instance_key();
     let Some(instance) = txn.get::<ServiceInstance>(&key).await? else {
         return Ok(vec![CatalogChoice::default()]);
     };

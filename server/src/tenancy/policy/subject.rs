@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use sutler_api::{Account, JsonObject, Kind, ObjectKey, ParametersSource};
+use sutler_api::{Account, JsonObject, Kind, ObjectKey, ParametersSource, Timestamp};
 
 use crate::{
     catalog::record::CatalogChoice,
@@ -18,6 +18,7 @@ pub const RULE_VARIABLES: &[&str] = &[
     "class",
     "plan",
     "secretParameters",
+    "now",
 ];
 
 /// An object's JSON, with the values of `parametersFrom` among its `parameters`, as a broker would get them.
@@ -67,6 +68,7 @@ pub(super) struct Subject<'a> {
     /// `None` for a create.
     pub old: Option<&'a Merged>,
     pub choice: &'a CatalogChoice,
+    pub now: Timestamp,
 }
 
 impl Subject<'_> {
@@ -85,6 +87,7 @@ impl Subject<'_> {
     pub fn variables(&self, account: &Value) -> Variables {
         let CatalogChoice { class, plan } = self.choice;
         Variables::default()
+            .at(self.now)
             .with("object", &self.object.json)
             .with("oldObject", self.old.map_or(&Value::Null, |old| &old.json))
             .with("account", account)

@@ -30,7 +30,8 @@ impl Authenticator for TokenAuthenticator {
             });
         }
         let presented = PresentedToken::new(token, hash).ok_or_else(unknown_token)?;
-        let (actor, stored) = look_up(registry, &presented).await?;
+        let (mut actor, stored) = look_up(registry, &presented).await?;
+        actor.token_key = Some(presented.store_key.clone());
         Ok(Session {
             actor,
             credential: Some(Box::new(VerifiedToken { presented, stored })),
@@ -76,7 +77,7 @@ async fn look_up(registry: &Registry, token: &PresentedToken) -> Result<(Actor, 
     Ok((actor.ok_or_else(unknown_token)?, stored))
 }
 
-fn unknown_token() -> Error {
+pub(super) fn unknown_token() -> Error {
     Error::refused(
         Refused::Unauthorized,
         "the token is unknown, revoked or expired; ask an admin for another",

@@ -9,15 +9,20 @@ use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
-use sutler_api::{CauseReason, Timestamp, Token};
+use sutler_api::{Account, CauseReason, Kind, Timestamp, Token};
 use sutler_store::Term;
 
 use crate::{
-    core::objects::{Index, IndexedKeys, Txn},
+    core::{
+        access::Actor,
+        admission::Writer,
+        objects::{Index, IndexedKeys, ObjectRef, Txn},
+    },
     support::error::{Error, Refused, Result},
 };
 
 pub const TOKEN_OWNERS: Index = Index::new("token-owner", 1);
+const TOKEN_CREATORS: Index = Index::new("token-creator", 1);
 
 const PREFIX: &str = "sutler_";
 const KEYS: &str = "t/";
@@ -66,6 +71,9 @@ pub struct StoredToken {
     pub owner: String,
     created_at: Timestamp,
     pub expires_at: Option<Timestamp>,
+    /// Who asked for it, then who made the token that they asked with, and so on, each once. Any of them may hold it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    creators: Vec<String>,
 }
 
 impl StoredToken {
@@ -73,8 +81,23 @@ impl StoredToken {
         self.expires_at.is_none_or(|expiry| now < expiry)
     }
 
+    fn terms(&self) -> Vec<Term> {
+        let creators = self.creators.iter().map(|name| created_by(name));
+        creators.chain([owned_by(&self.owner)]).collect()
+    }
+
     fn described(&self) -> Token {
+        let owner = ObjectRef::parse(&self.owner).map(|ObjectRef { kind, key }| {
+            match kind == Account::INFO {
+                true => key.name,
+                false => Actor::application(key, "").author.name,
+            }
+        });
+        let mut creators = self.creators.iter().cloned();
         Token {
+            owner: owner.unwrap_or_default(),
+            created_by: creators.next().unwrap_or_default(),
+            descends_from: creators.collect(),
             id: self.id.clone(),
             token: None,
             created_at: Some(self.created_at),
@@ -96,7 +119,15 @@ pub fn generate() -> Result<(String, String)> {
 }
 
 /// Makes a token for the object at store key `owner`, and clears its expired ones away.
-pub async fn issue(txn: &Txn, owner: &str, expires_at: Option<Timestamp>) -> Result<Token> {
+pub async fn issue(txn: &Writer, owner: &str, expires_at: Option<Timestamp>) -> Result<Token> {
+    let mut creators = vec![txn.actor().name().to_owned()];
+    if let Some(key) = &txn.actor().token_key {
+        // Read in this transaction, so that no token is made by one that is being revoked with all its descendants.
+        let parent = read(txn, key).await?;
+        let mut earlier = parent.ok_or_else(authenticator::unknown_token)?.creators;
+        earlier.retain(|name| !creators.contains(name));
+        creators.append(&mut earlier);
+    }
     let (live, expired): (Vec<_>, _) = held_by(txn, owner)
         .await?
         .into_iter()
@@ -114,12 +145,13 @@ pub async fn issue(txn: &Txn, owner: &str, expires_at: Option<Timestamp>) -> Res
         owner: owner.to_owned(),
         created_at: txn.now(),
         expires_at,
+        creators,
     };
     txn.raw().put(
         key.as_str(),
         serde_json::to_vec(&held).map_err(Error::internal)?.into(),
     );
-    txn.raw().reindex(&key, &[], &[owned_by(owner)]);
+    txn.raw().reindex(&key, &[], &held.terms());
     Ok(Token {
         token: Some(token),
         ..held.described()
@@ -128,13 +160,26 @@ pub async fn issue(txn: &Txn, owner: &str, expires_at: Option<Timestamp>) -> Res
 
 /// The owner's tokens that still work, oldest first.
 pub async fn list(txn: &Txn, owner: &str) -> Result<Vec<Token>> {
-    let mut tokens = held_by(txn, owner).await?;
+    Ok(describe_live(held_by(txn, owner).await?, txn.now()))
+}
+
+/// The working tokens of any owner that `creator` made or that descend from one of those. Without a name, all.
+pub async fn list_created_by(txn: &Txn, creator: Option<&str>) -> Result<Vec<Token>> {
+    let term = creator.map_or_else(|| TOKEN_OWNERS.term(&[]), created_by);
+    Ok(describe_live(find(txn, &term).await?, txn.now()))
+}
+
+/// Revokes what [`list_created_by`] gives, and gives that.
+pub async fn revoke_created_by(txn: &Txn, creator: &str) -> Result<Vec<Token>> {
+    let tokens = find(txn, &created_by(creator)).await?;
+    tokens.iter().for_each(|held| forget(txn, held));
+    Ok(describe_live(tokens, txn.now()))
+}
+
+fn describe_live(mut tokens: Vec<StoredToken>, now: Timestamp) -> Vec<Token> {
+    tokens.retain(|held| held.is_live(now));
     tokens.sort_by_key(|held| held.created_at);
-    Ok(tokens
-        .iter()
-        .filter(|held| held.is_live(txn.now()))
-        .map(StoredToken::described)
-        .collect())
+    tokens.iter().map(StoredToken::described).collect()
 }
 
 pub async fn revoke(txn: &Txn, owner: &str, id: &str) -> Result<Token> {
@@ -167,8 +212,12 @@ pub async fn verify(txn: &Txn, token: &PresentedToken) -> Result<Option<StoredTo
 }
 
 async fn held_by(txn: &Txn, owner: &str) -> Result<Vec<StoredToken>> {
+    find(txn, &owned_by(owner)).await
+}
+
+async fn find(txn: &Txn, term: &Term) -> Result<Vec<StoredToken>> {
     let mut tokens = Vec::new();
-    for key in txn.raw().lookup(&owned_by(owner), usize::MAX).await? {
+    for key in txn.raw().lookup(term, usize::MAX).await? {
         tokens.extend(read(txn, &key).await?);
     }
     Ok(tokens)
@@ -184,7 +233,7 @@ async fn read(txn: &Txn, key: &str) -> Result<Option<StoredToken>> {
 
 fn forget(txn: &Txn, held: &StoredToken) {
     let key = store_key(&held.id);
-    txn.raw().reindex(&key, &[owned_by(&held.owner)], &[]);
+    txn.raw().reindex(&key, &held.terms(), &[]);
     txn.raw().delete(key);
 }
 
@@ -196,14 +245,27 @@ fn owned_by(owner: &str) -> Term {
     TOKEN_OWNERS.term(&[owner])
 }
 
-pub fn index() -> IndexedKeys {
+/// A name from an identity provider may be long and hold any character, so the index has its digest.
+fn created_by(name: &str) -> Term {
+    TOKEN_CREATORS.term(&[&hex::encode(Sha256::digest(name))])
+}
+
+pub fn owner_index() -> IndexedKeys {
+    indexed(TOKEN_OWNERS)
+}
+
+pub fn creator_index() -> IndexedKeys {
+    indexed(TOKEN_CREATORS)
+}
+
+fn indexed(index: Index) -> IndexedKeys {
     IndexedKeys {
-        index: TOKEN_OWNERS,
+        index,
         prefix: KEYS.to_owned(),
         terms: |_, entry| {
             let held: StoredToken =
                 serde_json::from_slice(&entry.value).map_err(Error::internal)?;
-            Ok(vec![owned_by(&held.owner)])
+            Ok(held.terms())
         },
     }
 }

@@ -1,4 +1,4 @@
-//! Tokens, under an Account or a binding, and `whoami`.
+//! Tokens, under an Account or a binding or by who made them, and `whoami`.
 
 use axum::{
     http::{Method, StatusCode},
@@ -14,7 +14,7 @@ use crate::{
         admission::Writer,
         http::{
             call::Call,
-            params::DRY_RUN,
+            params::{DRY_RUN, Form, Param},
             reply,
             route::{Route, api_path},
         },
@@ -26,6 +26,12 @@ use crate::{
     },
     tenancy::tokens,
 };
+
+const CREATED_BY: Param = Param::new(
+    "createdBy",
+    Form::Text,
+    "Only the tokens that this caller made, and those made with them in turn. The name is as `whoami` gives it.",
+);
 
 pub fn routes() -> Vec<Route> {
     let whoami = Route::guarded(
@@ -48,8 +54,35 @@ pub fn routes() -> Vec<Route> {
     accounts
         .into_iter()
         .chain(bindings)
+        .chain(of_any_owner())
         .chain([whoami])
         .collect()
+}
+
+fn of_any_owner() -> [Route; 2] {
+    let (path, admin) = (api_path("tokens"), Permission::Admin);
+    [
+        Route::guarded(Method::GET, &path, "listTokens", admin, list_of_any_owner)
+            .described(
+                "List the tokens of all owners",
+                "Gives their ids, owners, creators and expiry.",
+            )
+            .params(&[CREATED_BY])
+            .gives::<TokenList>(200, "The tokens that still work, oldest first."),
+        Route::guarded(
+            Method::DELETE,
+            &path,
+            "revokeTokens",
+            admin,
+            revoke_of_any_owner,
+        )
+        .described(
+            "Revoke all the tokens that someone made",
+            "Needs `createdBy`. Takes effect at once, under every owner.",
+        )
+        .params(&[CREATED_BY, DRY_RUN])
+        .gives::<TokenList>(200, "The tokens that were revoked."),
+    ]
 }
 
 fn under<K: Persist>(description: &'static str) -> [Route; 3] {
@@ -110,7 +143,20 @@ async fn create<K: Persist>(call: Call) -> Result<Response> {
             message,
         ));
     }
-    let key = &call.key;
+    let longest = call.app.limits.longest_token_ttl;
+    if let Some(longest) = longest.filter(|longest| ttl > Some(*longest)) {
+        let message = format!(
+            "must be at most {}, the server's --max-token-ttl; shorten it, or leave it out",
+            humantime::format_duration(longest)
+        );
+        return Err(Error::because(
+            Refused::Invalid,
+            "ttl",
+            CauseReason::LimitExceeded,
+            message,
+        ));
+    }
+    let (key, ttl) = (&call.key, ttl.or(longest));
     let issue = |writer: Writer| async move {
         if writer
             .require::<K>(key)
@@ -155,6 +201,24 @@ async fn revoke<K: Kind>(call: Call) -> Result<Response> {
         })
         .await?,
     )
+}
+
+async fn list_of_any_owner(call: Call) -> Result<Response> {
+    let view = call.app.registry.view().await?;
+    let items = tokens::list_created_by(&view, call.params.text(&CREATED_BY)).await?;
+    reply::json(StatusCode::OK, &TokenList { items })
+}
+
+async fn revoke_of_any_owner(call: Call) -> Result<Response> {
+    let creator = (call.params.text(&CREATED_BY).filter(|it| !it.is_empty()))
+        .ok_or_else(|| CREATED_BY.refuse("is required; name whose tokens to revoke"))?;
+    creator.clone_into(&mut call.request_log.line().name);
+    let work = |writer: Writer| async move { tokens::revoke_created_by(&writer, creator).await };
+    let items = match call.params.is_on(&DRY_RUN) {
+        true => call.app.registry.dry_run(call.actor(), work).await?,
+        false => call.app.registry.transact(call.actor(), work).await?,
+    };
+    reply::json(StatusCode::OK, &TokenList { items })
 }
 
 async fn commit<F: Future<Output = Result<Token>>>(

@@ -3,6 +3,7 @@
 mod adoption;
 mod cluster;
 mod fixture;
+mod personal;
 mod settings;
 mod tenants;
 

@@ -112,5 +112,8 @@ export async function signIn(candidate) {
       message: 'This token has no role in any namespace. Ask an admin for one.',
     });
   }
+  if (identity.grants.every((/** @type {{role: string}} */ grant) => grant.role === 'consumer')) {
+    throw new ApiError({ code: 403, message: 'This token reads only credentials. It is for a workload.' });
+  }
   beginSession(candidate, identity);
 }

@@ -4,7 +4,8 @@
 const TOKEN = 'sutler.token';
 const SYSTEM_NAMESPACE = 'sutler-system';
 
-/** @typedef {{account: string, grants: {role: string, namespaces?: string[]}[]}} Identity */
+/** @typedef {{role: string, namespaces?: string[], bindings?: string[]}} Grant */
+/** @typedef {{account: string, grants: Grant[]}} Identity */
 
 /** @type {Identity | undefined} */
 let identity;
@@ -42,21 +43,48 @@ export function endSession(reason = '') {
   sessionEvents.dispatchEvent(new CustomEvent('end', { detail: reason }));
 }
 
-/** @param {string} role */
-const grantsOf = (role) => identity?.grants.filter((grant) => grant.role === role) ?? [];
+/** Each may do all that those before it may. */
+const ROLES = ['consumer', 'viewer', 'operator', 'orderer', 'developer', 'admin'];
 
-export const isAdmin = () => grantsOf('admin').length > 0;
-export const writesSomewhere = () => isAdmin() || grantsOf('developer').length > 0;
-export const highestRole = () => (isAdmin() ? 'Administrator' : writesSomewhere() ? 'Developer' : 'Viewer');
+/** @param {string} least */
+const grantsFrom = (least) =>
+  identity?.grants.filter((grant) => ROLES.indexOf(grant.role) >= ROLES.indexOf(least)) ?? [];
 
-/** @param {string | undefined} namespace */
-export function mayWrite(namespace = '') {
-  // A pattern holds only letters, digits, `-` and `*`.
-  const matches = (/** @type {string} */ pattern) =>
-    new RegExp(`^${pattern.replace(/\*+/g, '.*')}$`).test(namespace);
-  const isGranted = grantsOf('developer').some((grant) => grant.namespaces?.some(matches));
-  return isAdmin() || (namespace !== SYSTEM_NAMESPACE && isGranted);
+export const isAdmin = () => grantsFrom('admin').length > 0;
+export const writesSomewhere = () => grantsFrom('orderer').length > 0;
+
+export function highestRole() {
+  const role = ROLES.filter((it) => grantsFrom(it).length > 0).at(-1) ?? 'viewer';
+  return isAdmin() ? 'Administrator' : role[0].toUpperCase() + role.slice(1);
 }
+
+/**
+ * @param {string[] | undefined} patterns They hold only letters, digits, `-`, `.` and `*`.
+ * @param {string} name
+ */
+const matches = (patterns, name) =>
+  (patterns ?? []).some((it) => new RegExp(`^${it.replace(/\./g, '\\.').replace(/\*+/g, '.*')}$`).test(name));
+
+/**
+ * @param {string} least
+ * @param {string} namespace
+ */
+const grantsIn = (least, namespace) =>
+  namespace === SYSTEM_NAMESPACE ? [] : grantsFrom(least).filter((it) => matches(it.namespaces, namespace));
+
+/**
+ * @param {string} least
+ * @param {string} namespace
+ */
+const hasRole = (least, namespace) => isAdmin() || grantsIn(least, namespace).length > 0;
+
+export const mayView = (namespace = '') => hasRole('viewer', namespace);
+export const mayOperate = (namespace = '') => hasRole('operator', namespace);
+export const mayWrite = (namespace = '') => hasRole('orderer', namespace);
+
+/** @param {{namespace?: string, name: string}} binding */
+export const mayReadCredentials = ({ namespace = '', name }) =>
+  hasRole('developer', namespace) || grantsIn('consumer', namespace).some((it) => matches(it.bindings, name));
 
 /** @param {string | undefined} namespace */
 export function noteNamespace(namespace) {

@@ -110,7 +110,7 @@ export function namespaceField() {
       throw fieldError('metadata.namespace', 'Use up to 63 lower-case letters, digits and dashes.');
     }
     if (!mayWrite(namespace))
-      throw fieldError('metadata.namespace', 'You are not a developer in this namespace.');
+      throw fieldError('metadata.namespace', 'You may not order in this namespace.');
     return namespace;
   }
   return { element, read };

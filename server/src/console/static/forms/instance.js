@@ -1,11 +1,12 @@
 // What can be done to an instance: change it, bind to it, upgrade it.
 
 import { displayName, isOffered, plansOf, priceOf, schemaOf } from '../api/catalog.js';
+import { fieldError } from '../api/client.js';
 import { pretty } from '../api/json.js';
 import { collectionPath, previewSpec, setSpec } from '../api/kinds.js';
 import { specDiff } from '../ui/diff.js';
 import { h } from '../ui/dom.js';
-import { field, labelsField, nameField, select } from './field.js';
+import { field, labelsField, nameField, namespaceField, select, textInput } from './field.js';
 import { goTo, openForm } from './form.js';
 import { parametersEditor } from './parameters.js';
 
@@ -77,11 +78,16 @@ export function upgradeInstance(instance) {
 }
 
 /** @param {Instance} instance */
-export async function bindInstance(instance) {
+export async function bindingParameters(instance) {
   const { current } = await plansFor(instance);
+  return parametersEditor(schemaOf(current, 'service_binding', 'create'));
+}
+
+/** @param {Instance} instance */
+export async function bindInstance(instance) {
   const { name: instanceName, namespace } = instance.metadata;
   const [name, labels] = [nameField(`${instanceName}-app`), labelsField()];
-  const parameters = parametersEditor(schemaOf(current, 'service_binding', 'create'));
+  const parameters = await bindingParameters(instance);
   openForm(`Bind to ${instanceName}`, {
     content: [
       h('p', 'muted', 'The broker makes credentials for one application.'),
@@ -97,6 +103,33 @@ export async function bindInstance(instance) {
         metadata: { name: name.read(), labels: labels.read() },
         spec: { instanceRef: { name: instanceName }, parameters: parameters.read() },
       },
+    }),
+    done: 'Binding created',
+    onDone: goTo,
+  });
+}
+
+/** The other team's instance cannot be listed, so it is named. */
+export function bindSharedInstance() {
+  const [name, namespace] = [nameField(), namespaceField()];
+  const instance = textInput({ placeholder: 'shop/orders' });
+  const hint = 'Its namespace and name. Its owners must have shared it with yours.';
+  function instanceRef() {
+    const [, owner, instanceName] = instance.value.trim().match(/^([^/]+)\/([^/]+)$/) ?? [];
+    if (!owner) throw fieldError('spec.instanceRef', 'Write it as namespace/name.');
+    return { namespace: owner, name: instanceName };
+  }
+  openForm('Bind to a shared instance', {
+    content: [
+      field('spec.instanceRef', 'Instance', instance, { hint, required: true }),
+      name.element,
+      namespace.element,
+    ],
+    submit: 'Create binding',
+    request: () => ({
+      method: 'POST',
+      path: collectionPath('servicebindings', namespace.read()),
+      body: { metadata: { name: name.read() }, spec: { instanceRef: instanceRef() } },
     }),
     done: 'Binding created',
     onDone: goTo,

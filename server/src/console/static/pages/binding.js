@@ -1,6 +1,7 @@
 // One binding, with its credentials.
 
-import { pageOf, increment } from '../api/kinds.js';
+import { objectPath, pageOf, increment } from '../api/kinds.js';
+import { mayView } from '../api/session.js';
 import { isTrue } from '../api/state.js';
 import { confirmDeletion } from '../forms/deletion.js';
 import { openForm } from '../forms/form.js';
@@ -25,8 +26,23 @@ function confirmRotation(binding) {
 }
 
 /** @param {Binding} binding */
-const instanceLink = ({ metadata: { namespace }, spec: { instanceRef } }) =>
-  h('a', { href: pageOf('ServiceInstance', { namespace, name: instanceRef.name }) }, instanceRef.name);
+function confirmRevocation(binding) {
+  openForm(`Revoke the credentials of ${binding.metadata.name}?`, {
+    content: h('p', {}, 'They end at once. Applications fail until they take the new ones.'),
+    submit: 'Revoke and replace',
+    request: () => ({ method: 'POST', path: `${objectPath(binding)}/revoke`, body: {} }),
+    isDangerous: true,
+    done: 'Revocation started',
+  });
+}
+
+/** @param {Binding} binding */
+function instanceLink({ metadata, spec: { instanceRef } }) {
+  const { name, namespace = metadata.namespace } = instanceRef;
+  const label = instanceRef.namespace ? `${namespace}/${name}` : name;
+  const href = pageOf('ServiceInstance', { namespace, name });
+  return mayView(namespace) ? h('a', { href }, label) : label;
+}
 
 /** @param {Binding} binding */
 function retiringCard({ status: { retiring = [] } }) {
@@ -52,14 +68,19 @@ export function bindingPage(context) {
       show(rest, retiringCard(binding), card('Parameters', parameterFacts(binding.spec.parameters)));
     },
     lead: (binding) => ['Credentials for ', instanceLink(binding), ` in ${binding.metadata.namespace}`],
-    details: ({ spec, status }) => [
+    details: ({ metadata, spec, status }) => [
+      ['Shared service', status.sharedInstance?.class],
+      ['Its plan', status.sharedInstance?.plan],
+      ['Personal login of', metadata.annotations['sutler/holder']],
       ['Secret', spec.secretName],
       ['Rotation', spec.rotationInterval ? `Every ${spec.rotationInterval}` : 'On request'],
       ['Expires', time(status.expiresAt)],
       ['Broker’s id', status.externalID && h('code', {}, status.externalID)],
     ],
-    actions: (binding) =>
+    operations: (binding) => [
       isTrue(binding, 'Ready') && button('Rotate', () => confirmRotation(binding), { symbol: 'rotate' }),
+      binding.status.externalID && button('Revoke', () => confirmRevocation(binding)),
+    ],
     retryCounter: 'rotationRequests',
     remove: (binding) =>
       confirmDeletion(binding, 'The broker revokes the credentials, and whatever uses them loses access.'),

@@ -5,6 +5,7 @@ import { mayWrite } from '../api/session.js';
 import { confirmDeletion } from '../forms/deletion.js';
 import { reportingFailure } from '../forms/form.js';
 import { bindInstance, changeInstance, upgradeInstance } from '../forms/instance.js';
+import { sharesCard } from '../panels/shares.js';
 import { h, region, show } from '../ui/dom.js';
 import { count, time } from '../ui/format.js';
 import { button, card, externalLink, parameterFacts, stateBadge } from '../ui/parts.js';
@@ -57,10 +58,11 @@ export function instancePage(context) {
   const [namespace, name] = context.params;
   const parameters = region();
   const attributes = region();
+  const shares = region();
   let bindingCount = 0;
   const request = {
     path: collectionPath('servicebindings', namespace),
-    query: { fieldSelector: `spec.instanceRef.name=${name}` },
+    query: { fieldSelector: `spec.instanceRef.name=${name},spec.instanceRef.namespace=` },
   };
   const bindings = liveRegion(request, context.signal, (items) => {
     bindingCount = items.length;
@@ -69,8 +71,10 @@ export function instancePage(context) {
   });
 
   return objectPage('ServiceInstance', context, {
-    main: region(card('Bindings', bindings), parameters, attributes),
-    onChange: (/** @type {Instance} */ { spec, status }) => {
+    main: region(card('Bindings', bindings), shares, parameters, attributes),
+    onChange: (/** @type {Instance} */ instance) => {
+      const { spec, status } = instance;
+      show(shares, sharesCard(instance));
       show(parameters, card('Parameters', parameterFacts(spec.parameters)));
       show(attributes, status.attributes && card('Attributes', parameterFacts(status.attributes)));
     },

@@ -5,6 +5,7 @@ import { follow } from '../api/live.js';
 import { writesSomewhere } from '../api/session.js';
 import { stateOf } from '../api/state.js';
 import { reportingFailure } from '../forms/form.js';
+import { bindSharedInstance } from '../forms/instance.js';
 import { installStack } from '../forms/stack.js';
 import { namespaceOf, namespacePicker } from '../panels/namespace.js';
 import { h, region, show } from '../ui/dom.js';
@@ -158,7 +159,11 @@ export const bindingsPage = (context) =>
     lead: 'The credentials that applications use to reach an instance.',
     symbol: 'key',
     firstStep: 'Open an instance and choose Bind.',
-    fields: { Instance: (spec) => spec.instanceRef.name, Secret: (spec) => spec.secretName },
+    fields: {
+      Instance: ({ instanceRef }) => [instanceRef.namespace, instanceRef.name].filter(Boolean).join('/'),
+      Secret: (spec) => spec.secretName,
+    },
+    action: () => button('Bind to a shared instance', bindSharedInstance),
   });
 
 /** @param {PageContext} context */

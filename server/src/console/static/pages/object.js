@@ -1,10 +1,11 @@
 // What the pages of an instance, a binding and a Stack share: the object kept live, its header,
 // conditions, Events and revisions, and what to show once it is gone.
 
-import { KINDS, address, collectionPath, pageOf, increment } from '../api/kinds.js';
+import { KINDS, address, collectionPath, objectPath, pageOf, increment } from '../api/kinds.js';
 import { follow } from '../api/live.js';
-import { mayWrite } from '../api/session.js';
+import { mayOperate, mayWrite } from '../api/session.js';
 import { isDeleting } from '../api/state.js';
+import { changeExpiry, expiryOf } from '../forms/expiry.js';
 import { openForm } from '../forms/form.js';
 import { conditionsCard, progressNotice } from '../panels/conditions.js';
 import { eventsPanel } from '../panels/events.js';
@@ -21,7 +22,8 @@ import { empty, failure, loading } from '../ui/placeholders.js';
  * @property {(object: T) => void} onChange Draws them.
  * @property {(object: T) => Content} lead
  * @property {(object: T) => [string, Content][]} details
- * @property {(object: T) => Content} actions For those who may write.
+ * @property {(object: T) => Content} [actions] For those who may write.
+ * @property {(object: T) => Content} [operations] For operators too.
  * @property {(object: T) => void} remove Asks before deleting.
  * @property {string} [retryCounter] Raising it lifts `Stalled`.
  */
@@ -36,6 +38,23 @@ function confirmRetry(object, counter) {
     submit: 'Retry',
     request: () => increment(object, counter),
     done: 'Trying again',
+  });
+}
+
+/** @param {Resource} object */
+const isPaused = (object) => object.metadata.annotations['sutler/paused'] === 'true';
+
+/** @param {Resource} object */
+function confirmPause(object) {
+  const [verb, words, value, done] = isPaused(object)
+    ? ['Resume', 'The server goes on with whatever was held back.', null, 'Resumed']
+    : ['Pause', 'The server makes no call for it until it is resumed.', 'true', 'Paused'];
+  const body = { metadata: { annotations: { 'sutler/paused': value } } };
+  openForm(`${verb} ${object.metadata.name}?`, {
+    content: h('p', {}, words),
+    submit: verb,
+    request: () => ({ method: 'PATCH', path: objectPath(object), body }),
+    done,
   });
 }
 
@@ -64,16 +83,20 @@ export function objectPage(kind, { params: [namespace, name], signal }, view) {
   function draw(object) {
     const isWriter = mayWrite(namespace);
     const isEditable = isWriter && !isDeleting(object);
+    const isOperable = mayOperate(namespace) && !isDeleting(object);
     const actions = h(
       'div',
       'region',
-      isEditable && view.actions(object),
+      isEditable && view.actions?.(object),
+      isOperable && view.operations?.(object),
+      isOperable && button(isPaused(object) ? 'Resume' : 'Pause', () => confirmPause(object)),
+      isEditable && button('Expiry', () => changeExpiry(object)),
       isWriter && button('Delete', () => view.remove(object), { look: 'danger' }),
     );
     const after = h('span', { role: 'status', 'aria-label': 'State' }, stateBadge(object));
     const { retryCounter } = view;
     const retry =
-      isEditable &&
+      isOperable &&
       retryCounter &&
       button('Retry', () => confirmRetry(object, retryCounter), { symbol: 'rotate' });
     const owner = object.metadata.labels['sutler/stack'];
@@ -89,6 +112,7 @@ export function objectPage(kind, { params: [namespace, name], signal }, view) {
       ['Labels', labels.length > 0 && h('div', 'tags', labels.map(tag))],
       ['Part of', owner && h('a', { href: pageOf('Stack', { namespace, name: owner }) }, owner)],
       ['Protected', object.metadata.annotations['sutler/protected'] === 'true' && 'Cannot be deleted'],
+      ['Will be deleted', time(expiryOf(object))],
       ['Created', time(object.metadata.creationTimestamp)],
     ]);
     show(details, card('Details', rows));

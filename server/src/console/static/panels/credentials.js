@@ -3,7 +3,7 @@
 import { call, messageOf } from '../api/client.js';
 import { asText, pretty } from '../api/json.js';
 import { objectPath } from '../api/kinds.js';
-import { mayWrite } from '../api/session.js';
+import { mayReadCredentials } from '../api/session.js';
 import { isTrue } from '../api/state.js';
 import { h, region, show } from '../ui/dom.js';
 import { button, card, copyButton, facts, notice } from '../ui/parts.js';
@@ -37,11 +37,11 @@ export function credentialsPanel(signal) {
   let lastRead = 0;
 
   function draw() {
-    const isAllowed = mayWrite(binding.metadata.namespace);
+    const isAllowed = mayReadCredentials(binding.metadata);
     const isAvailable = isAllowed && isTrue(binding, 'Ready');
     const reason = isAllowed
       ? 'They can be revealed while the binding is ready.'
-      : 'A viewer cannot read credentials.';
+      : 'Your role cannot read credentials.';
     const mask = h(
       'div',
       'masked',

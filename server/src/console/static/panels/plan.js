@@ -1,7 +1,7 @@
 // A Stack's plans, each drawn as phases of steps that fill in as they finish.
 
 import { own } from '../api/json.js';
-import { mayWrite } from '../api/session.js';
+import { mayOperate } from '../api/session.js';
 import { isDeleting, humanize } from '../api/state.js';
 import { cancelPlan, triggerPlan } from '../forms/stack.js';
 import { h, region, show } from '../ui/dom.js';
@@ -127,7 +127,7 @@ export function planPanel() {
       card(
         'Plans',
         [picker, ...drawPlan(own(plans, chosen), run)],
-        mayWrite(stack.metadata.namespace) && action,
+        mayOperate(stack.metadata.namespace) && action,
       ),
     );
   }

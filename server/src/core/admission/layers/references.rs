@@ -7,7 +7,7 @@ use crate::{
     core::admission::{
         hooks::Stage,
         kind_rules::Rules,
-        write::{Verb, Write},
+        write::{DeletionCause, Verb, Write},
     },
     support::error::{Error, Result, refuse_faults},
 };
@@ -18,8 +18,10 @@ pub struct References;
 impl Step for References {
     async fn check<K: Rules>(write: &mut Write<K>) -> Result<()> {
         if let Verb::Delete(options) = write.verb {
-            spare_protected(write)?;
-            refuse_orphaning(write)?;
+            if options.cause != DeletionCause::Withdrawal {
+                spare_protected(write)?;
+                refuse_orphaning(write)?;
+            }
             K::check_deletion(write, options).await?;
             write.run_hooks(Stage::Deletion).await?;
         } else if write.changes_spec() {

@@ -28,6 +28,7 @@ impl Step for Validate {
                 if write.changes_spec() {
                     write.new.object.check(&mut write.faults);
                     K::validate(write);
+                    check_expiry(write);
                     return unless_faulty(write, hold_spec_while_deleting(write));
                 }
             }
@@ -48,6 +49,16 @@ impl Step for Validate {
             Verb::Reconcile | Verb::Delete(_) => {}
         }
         Ok(())
+    }
+}
+
+/// A slip of the year must not delete anything.
+fn check_expiry<K: Rules>(write: &mut Write<K>) {
+    let (expiry, now) = (write.new.object.expires_at(), write.txn.now());
+    if expiry.is_some_and(|it| it <= now) && expiry != write.old_object().and_then(K::expires_at) {
+        let message =
+            format!("has passed, as it is now {now:.0}; give a later time, or delete the object");
+        write.faults.invalid("spec.expiresAt", message);
     }
 }
 

@@ -100,6 +100,7 @@ pub(super) async fn delete<K: Rules>(call: Call) -> Result<Response> {
         cascade: is_on(&CASCADE),
         force: is_on(&FORCE),
         skip_cleanup: is_on(&SKIP_CLEANUP),
+        ..DeleteOptions::default()
     };
     edit(&call, Edit::Delete { options, expected }, edit_options).await
 }

@@ -5,15 +5,21 @@ mod change;
 mod resolve;
 
 use async_trait::async_trait;
-use sutler_api::{CauseReason, Kind, ServiceBinding, ServiceInstance};
+use sutler_api::{CauseReason, Kind, ServiceBinding, ServiceInstance, Timestamp};
 
 use super::record::{InstanceRecord, InstanceState};
 use crate::{
-    core::admission::{DeleteOptions, Rules, SpecField, SpecFields, Stage, Write, Writer},
+    core::admission::{
+        DeleteOptions, DeletionCause, Rules, SpecField, SpecFields, Stage, Write, Writer,
+    },
     services::{
         binding::record::bindings_of,
-        operation::rules::{ManagementFields, check_id_is_free},
+        operation::{
+            context::some_of,
+            rules::{ManagementFields, check_id_is_free},
+        },
         orphan::rules::{forced_by, take_over},
+        sharing,
     },
     support::error::{Error, Result},
 };
@@ -30,7 +36,13 @@ impl Rules for ServiceInstance {
         ("updateRequests", SpecField::Counter),
         ("managementPolicies", SpecField::Control),
         ("maintenanceVersion", SpecField::Irreversible),
+        ("expiresAt", SpecField::Standing),
+        ("sharedWith", SpecField::Standing),
     ];
+
+    fn expires_at(&self) -> Option<Timestamp> {
+        self.spec.expires_at
+    }
 
     fn admin_only_changes(&self, old: Option<&Self>) -> Vec<&'static str> {
         management_fields(self).changes_from(old.map(management_fields))
@@ -64,6 +76,7 @@ impl Rules for ServiceInstance {
         if let (None, Some(id)) = (&write.old, &write.new.object.spec.external_id) {
             check_id_is_free(&write.txn, false, id, &mut write.faults).await?;
         }
+        sharing::check_shareable(write).await?;
         let (broker, ids) = (
             &write.new.object.spec.broker,
             &write.new.object.spec.resolved,
@@ -81,6 +94,21 @@ impl Rules for ServiceInstance {
             .find::<ServiceBinding>(&bindings_of(&write.new.object.key()))
             .await?;
         users.retain(|binding| !binding.object.metadata.is_deleting());
+        if options.cause == DeletionCause::Expiry && !write.new.object.spec.shared_with.is_empty() {
+            let message = "it is shared with other namespaces; remove spec.sharedWith first";
+            return Err(Error::conflict("", CauseReason::InUse, message));
+        }
+        // No cascade reaches another team's objects.
+        let guests: Vec<_> = (users.iter().filter(|it| it.object.uses_share()))
+            .map(|it| it.object.key().to_string())
+            .collect();
+        if !guests.is_empty() {
+            let message = format!(
+                "other namespaces use it, by the bindings {}; withdraw their shares from spec.sharedWith first",
+                some_of(guests.into_iter())
+            );
+            return Err(Error::conflict("", CauseReason::InUse, message));
+        }
         if options.cascade {
             for binding in users.drain(..) {
                 // Never forced: giving up on a binding takes a request of its own.
@@ -110,6 +138,7 @@ impl Rules for ServiceInstance {
     }
 
     async fn stage_consequences(write: &mut Write<Self>) -> Result<()> {
+        sharing::withdraw(write).await?;
         let spec = &write.new.object.spec;
         if write.old.is_none() && spec.external_id.is_some() {
             write.new.record.state = InstanceState::Adopting(None);

@@ -225,6 +225,8 @@ impl DryRun {
             (paths.0).extend(["spec.parameters", "spec.parametersFrom"].map(str::to_owned));
         }
         if let Some(instance) = rendered.body["spec"]["instanceRef"]["name"].as_str()
+            && (rendered.body["spec"]["instanceRef"]["namespace"].as_str())
+                .is_none_or(|it| it == key.namespace)
             && controllers::is_changing_plan(&self.writer, &key.sibling(instance)).await?
         {
             (paths.0).extend(["spec.instanceRef", "spec.parameters"].map(str::to_owned));
