@@ -152,3 +152,27 @@ pub struct Version {
     /// The stored format that it writes.
     pub format: u32,
 }
+
+/// Which keys the store is sealed with. Each is named by its id, which tells nothing about it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Sealing {
+    /// The key that seals every write.
+    #[schema(required = true)]
+    pub key: String,
+    /// A key that takes over once every running replica has it as its `--key-file`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_key: Option<String>,
+    /// Earlier keys that the store still needs.
+    #[schema(required = true)]
+    pub old_keys: Vec<String>,
+    /// How many values those still seal.
+    #[schema(required = true)]
+    pub values_left: u64,
+    /// The keys that this replica was given and that the store does not need.
+    #[schema(required = true)]
+    pub unused_keys: Vec<String>,
+    /// Whether `key` alone opens the store, and no change is waiting.
+    #[schema(required = true)]
+    pub done: bool,
+}

@@ -2,20 +2,13 @@
 
 use std::path::Path;
 
-use sutler_store::{Error, Result, backup::Summary, seal::SealingKey};
+use sutler_store::{Error, Result, backup::Summary};
 
 pub(crate) fn check_format(place: &str, found: u32, newest: u32) -> Result<()> {
     if found > newest {
         return Err(Error::Open(format!(
             "{place} is in format {found}, but this version of Sutler reads only up to format {newest}; use a newer version"
         )));
-    }
-    Ok(())
-}
-
-pub(crate) fn check_key(place: &str, fingerprint: Option<&str>, key: &SealingKey) -> Result<()> {
-    if fingerprint.is_some_and(|fingerprint| fingerprint != key.fingerprint()) {
-        return Err(Error::WrongKey(place.to_owned()));
     }
     Ok(())
 }

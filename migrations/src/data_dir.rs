@@ -15,11 +15,12 @@ use sutler_store::{
     Error, Location, Options, Result, Store,
     backup::{self, Summary},
     crash, durable,
-    seal::SealingKey,
+    seal::{Keyring, SealingKey},
 };
 
 use crate::{
     checks, database,
+    keys::KnownKeys,
     steps::{self, STEPS, Step},
 };
 
@@ -92,6 +93,16 @@ impl DataDir {
         key: &SealingKey,
         configure: impl FnOnce(&mut Options),
     ) -> Result<Opened> {
+        (self.open_with_keys(postgres_url, &key.clone().into(), configure)).await
+    }
+
+    /// Like [`Self::open`], for a store that may need old keys. `keys` then seals as the store says.
+    pub async fn open_with_keys(
+        self,
+        postgres_url: Option<&str>,
+        keys: &Keyring,
+        configure: impl FnOnce(&mut Options),
+    ) -> Result<Opened> {
         let location = match postgres_url {
             Some(url) => Location::Postgres(url.to_owned()),
             None => Location::Sled(self.folder(steps::newest(self.steps))),
@@ -99,8 +110,8 @@ impl DataDir {
         let mut options = Options::new(location);
         configure(&mut options);
         let store = match postgres_url {
-            Some(url) => database::open(url, options, key, self.steps).await?,
-            None => self.open_sled(options, key).await?,
+            Some(url) => database::open(url, options, keys, self.steps).await?,
+            None => self.open_sled(options, keys).await?,
         };
         self.make_private();
         Ok(Opened {
@@ -109,14 +120,14 @@ impl DataDir {
         })
     }
 
-    async fn open_sled(&self, options: Options, key: &SealingKey) -> Result<Store> {
+    async fn open_sled(&self, options: Options, keys: &Keyring) -> Result<Store> {
         let place = format!("the data directory {}", self.path.display());
         if self.path.join(RESTORING_FOLDER).exists() {
             return Err(Error::Open(format!(
                 "a restore into {place} did not finish; run `sutler restore` again"
             )));
         }
-        checks::check_key(&place, self.fingerprint.as_deref(), key)?;
+        let known = KnownKeys::check(&place, self.fingerprint.as_deref(), keys)?;
         let newest = steps::newest(self.steps);
         if let Some(format) = self.format {
             if !Location::holds_sled(&self.folder(format)) {
@@ -126,7 +137,8 @@ impl DataDir {
                 )));
             }
             if format < newest {
-                self.upgrade(key, format, newest).await?;
+                self.upgrade(keys.require(&place, known.first())?, format, newest)
+                    .await?;
             }
         } else if (1..newest).any(|older| self.folder(older).exists()) {
             return Err(Error::Open(format!(
@@ -140,8 +152,9 @@ impl DataDir {
             durable::sync_parent(&self.path)
                 .map_err(cannot("sync the folder above", &self.path))?;
         }
-        if !self.is_sealed() {
-            self.write_line(FINGERPRINT_FILE, &key.fingerprint())?;
+        let store = known.adopt(&place, store, keys).await?;
+        if self.fingerprint.as_ref() != Some(&known.0) {
+            self.write_line(FINGERPRINT_FILE, &known.0)?;
         }
         Ok(store)
     }

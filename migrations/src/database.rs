@@ -10,11 +10,12 @@ use sutler_store::{
     backup::{self, Summary},
     crash,
     postgres::Session,
-    seal::SealingKey,
+    seal::Keyring,
 };
 
 use crate::{
     checks,
+    keys::KnownKeys,
     steps::{self, Step},
 };
 
@@ -26,21 +27,21 @@ const BEGIN_LOCKED: &str = "BEGIN; SELECT pg_advisory_xact_lock(x'7375746c6572':
 pub(crate) async fn open(
     url: &str,
     options: Options,
-    key: &SealingKey,
+    keys: &Keyring,
     steps: &[Step],
 ) -> Result<Store> {
     let session = Session::for_start_up(url).await?;
-    prepare(&session, url, key, steps).await?;
+    let known = prepare(&session, url, keys, steps).await?;
     let store = Store::open(options).await?;
     // The store keeps to the format that it first sees, and a newer replica may have come in between.
     let format = (session.client).query_one("SELECT format FROM sutler_head", &[]);
     let format: i32 = session.call(format).await?.try_get(0)?;
     checks::check_format(PLACE, format.cast_unsigned(), steps::newest(steps))?;
-    Ok(store)
+    known.adopt(PLACE, store, keys).await
 }
 
 /// Makes the tables if there are none, checks the format and the key, and upgrades if need be.
-async fn prepare(locked: &Session, url: &str, key: &SealingKey, steps: &[Step]) -> Result<()> {
+async fn prepare(locked: &Session, url: &str, keys: &Keyring, steps: &[Step]) -> Result<KnownKeys> {
     let newest = steps::newest(steps);
     if !begin_locked(locked).await? {
         create_tables(locked, newest).await?;
@@ -51,8 +52,9 @@ async fn prepare(locked: &Session, url: &str, key: &SealingKey, steps: &[Step]) 
     let unfinished = head.try_get::<_, Option<i32>>(1)?.map(i32::cast_unsigned);
     let fingerprint: Option<&str> = head.try_get(2)?;
     checks::check_format(PLACE, format, newest)?;
-    checks::check_key(PLACE, fingerprint, key)?;
+    let known = KnownKeys::check(PLACE, fingerprint, keys)?;
     if format < newest || unfinished.is_some() {
+        let key = keys.require(PLACE, known.first())?;
         let from = unfinished.unwrap_or(format);
         (locked.execute("SET idle_in_transaction_session_timeout = 0")).await?;
         begin_upgrade(url, steps, from, unfinished.is_some()).await?;
@@ -62,10 +64,10 @@ async fn prepare(locked: &Session, url: &str, key: &SealingKey, steps: &[Step]) 
         locked.execute(finish).await?;
         crash::point("upgrade");
     }
-    if fingerprint.is_none() {
-        remember_key(locked, &key.fingerprint()).await?;
+    if fingerprint != Some(known.0.as_str()) {
+        remember_key(locked, &known.0).await?;
     }
-    locked.execute("COMMIT").await
+    locked.execute("COMMIT").await.map(|()| known)
 }
 
 /// Raises the format and saves the entries, or puts the saved ones back to start again.

@@ -5,10 +5,11 @@ mod backup;
 mod checks;
 mod data_dir;
 mod database;
+mod keys;
 mod records;
 mod steps;
 
-pub use backup::{backup, restore};
+pub use backup::{backup, restore, restore_with_keys};
 pub use data_dir::{DataDir, Opened};
 pub use steps::CURRENT_FORMAT;
 

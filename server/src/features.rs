@@ -6,10 +6,12 @@ use crate::core::feature::{Feature, Features};
 
 pub fn list() -> Vec<Feature> {
     vec![
+        crate::sealing::feature(),
         crate::secrets::feature(),
         crate::events::feature(),
         crate::catalog::feature(),
         crate::services::feature(),
+        crate::identity::feature(),
         crate::tenancy::feature(),
         crate::stacks::feature(),
     ]

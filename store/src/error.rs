@@ -29,7 +29,7 @@ pub enum Error {
     Corrupt(String),
     /// Names the store or backup.
     #[error(
-        "{0} was sealed with another key; give the key file that it was made with as --key-file"
+        "{0} was sealed with another key; give the key file that it was made with as --key-file or --old-key-file"
     )]
     WrongKey(String),
     /// Why a store, key or backup cannot be used, in words for the operator.

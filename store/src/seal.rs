@@ -2,6 +2,9 @@
 //!
 //! XChaCha20-Poly1305 has nonces long enough to pick at random, so replicas need no counter.
 
+mod keyring;
+mod state;
+
 use std::fmt;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
@@ -12,6 +15,7 @@ use chacha20poly1305::{
 use hmac::{Hmac, Mac};
 use sha2::Sha256;
 
+pub use self::{keyring::Keyring, state::KeyState};
 use crate::error::{Error, Result};
 
 const NONCE_BYTES: usize = 24;
@@ -116,48 +120,14 @@ impl KeyId {
     }
 }
 
+/// The id of the key with this fingerprint, as people see it.
+pub fn key_id(fingerprint: &str) -> &str {
+    fingerprint.get(..2 * KEY_ID_BYTES).unwrap_or(fingerprint)
+}
+
 impl fmt::Display for KeyId {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&hex::encode(self.0))
-    }
-}
-
-/// Seals with its current key, and opens what any of its keys sealed.
-#[derive(Clone, Debug)]
-pub struct Keyring {
-    /// The current key comes first.
-    keys: Vec<(KeyId, SealingKey)>,
-}
-
-impl Keyring {
-    pub fn new(current: SealingKey) -> Self {
-        Self {
-            keys: vec![(current.id(), current)],
-        }
-    }
-
-    /// Adds a key that only opens.
-    pub fn with_old_key(mut self, key: SealingKey) -> Self {
-        self.keys.push((key.id(), key));
-        self
-    }
-
-    pub fn current(&self) -> &SealingKey {
-        &self.keys[0].1
-    }
-
-    /// The key's id, a nonce, and the encrypted value with its tag.
-    pub fn seal(&self, context: &str, clear: &[u8]) -> Vec<u8> {
-        let (id, key) = &self.keys[0];
-        [&id.0[..], &key.seal(context, clear)].concat()
-    }
-
-    pub fn open(&self, context: &str, sealed: &[u8]) -> Result<Vec<u8>> {
-        let id = KeyId::of(sealed)
-            .ok_or_else(|| Error::Corrupt(format!("the sealed part of {context} is cut short")))?;
-        let (_, key) = (self.keys.iter().find(|(held, _)| *held == id))
-            .ok_or_else(|| Error::WrongKey(format!("{context}, which names the key {id},")))?;
-        key.open(context, &sealed[KEY_ID_BYTES..])
     }
 }
 

@@ -11,6 +11,7 @@ mod architecture;
 mod cli;
 mod console;
 mod healthcheck;
+mod identity;
 mod kubectl;
 mod openapi;
 mod reliability;

@@ -103,6 +103,7 @@ async fn every_kind_has_an_example_that_fits_its_schema_and_that_the_server_acce
                 example["spec"]["url"] = broker.url().into();
                 create(example).query("dryRun", "All").await.expect(201)
             }
+            ("IdentityProvider", _) => create(example).query("dryRun", "All").await.expect(201),
             (_, Writers::Users | Writers::Admins) => create(example).await.expect(201),
             _ => continue,
         };

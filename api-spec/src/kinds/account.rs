@@ -34,25 +34,7 @@ pub struct AccountSpec {
 impl AccountSpec {
     fn check(&self, faults: &mut Faults) {
         for (index, grant) in self.grants.iter().enumerate() {
-            let field = format!("spec.grants[{index}].namespaces");
-            names::check_patterns(&field, &grant.namespaces, faults);
-            match grant.role {
-                None => faults.required(
-                    format!("spec.grants[{index}].role"),
-                    "give admin, developer, orderer, operator, viewer or consumer",
-                ),
-                Some(Role::Admin) if grant.namespaces.iter().any(|pattern| pattern != "*") => {
-                    faults.invalid(
-                        field,
-                        "an admin reaches every namespace; remove this, or use the developer role",
-                    );
-                }
-                Some(role) if role != Role::Admin && grant.namespaces.is_empty() => {
-                    faults.required(field, r#"list the namespaces, or give ["*"] for all"#);
-                }
-                Some(_) => {}
-            }
-            grant.check_bindings(&format!("spec.grants[{index}].bindings"), faults);
+            grant.check(&format!("spec.grants[{index}]"), faults);
         }
     }
 }
@@ -72,8 +54,31 @@ pub struct Grant {
 }
 
 impl Grant {
+    /// `path` is that of this grant.
+    pub fn check(&self, path: &str, faults: &mut Faults) {
+        let field = format!("{path}.namespaces");
+        names::check_patterns(&field, &self.namespaces, faults);
+        match self.role {
+            None => faults.required(
+                format!("{path}.role"),
+                "give admin, developer, orderer, operator, viewer or consumer",
+            ),
+            Some(Role::Admin) if self.namespaces.iter().any(|pattern| pattern != "*") => {
+                faults.invalid(
+                    field,
+                    "an admin reaches every namespace; remove this, or use the developer role",
+                );
+            }
+            Some(role) if role != Role::Admin && self.namespaces.is_empty() => {
+                faults.required(field, r#"list the namespaces, or give ["*"] for all"#);
+            }
+            Some(_) => {}
+        }
+        self.check_bindings(&format!("{path}.bindings"), faults);
+    }
+
     /// Checks `bindings`, whose path is `field`.
-    pub fn check_bindings(&self, field: &str, faults: &mut Faults) {
+    fn check_bindings(&self, field: &str, faults: &mut Faults) {
         match (self.role == Some(Role::Consumer), self.bindings.is_empty()) {
             (true, true) => faults.required(field, r#"list the bindings, or give ["*"] for all"#),
             (false, false) => faults.invalid(

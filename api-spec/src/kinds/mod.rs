@@ -7,6 +7,7 @@ mod broker;
 mod catalog;
 mod driver;
 mod event;
+mod identity_provider;
 mod instance;
 mod managed;
 mod orphan;
@@ -22,6 +23,7 @@ pub use broker::*;
 pub use catalog::*;
 pub use driver::*;
 pub use event::*;
+pub use identity_provider::*;
 pub use instance::*;
 pub use managed::*;
 pub use orphan::*;
@@ -51,6 +53,7 @@ kinds!(
     Policy,
     Quota,
     Secret,
+    IdentityProvider,
     Broker,
     ServiceClass,
     ServicePlan,

@@ -21,10 +21,7 @@ impl Rules for Broker {
 
     fn validate(write: &mut Write<Self>) {
         let bundle = write.new.object.spec.ca_bundle.as_deref();
-        if let Some(Err(why)) = bundle.map(certificates::parse_bundle) {
-            let fault = format!("{why}; give the PEM text of the certificates to trust");
-            write.faults.invalid("spec.caBundle", fault);
-        }
+        certificates::check_bundle("spec.caBundle", bundle, &mut write.faults);
         // A driver's faults would only repeat those that have been found.
         if write.faults.is_empty() {
             drivers::validate(&write.new.object.spec, &mut write.faults);

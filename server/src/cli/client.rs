@@ -12,7 +12,8 @@ use serde_json::Value;
 use sutler_api::Status;
 
 use super::{
-    connection::{Connection, is_this_machine},
+    connection::{Bearer, Connection, is_this_machine, read_token},
+    login,
     output::{self, text},
 };
 use crate::support::trust;
@@ -92,13 +93,33 @@ impl Client {
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
         let base = self.connection.server.as_str().trim_end_matches('/');
-        self.http
-            .request(method, format!("{base}{path}"))
-            .bearer_auth(&self.connection.token)
+        self.http.request(method, format!("{base}{path}"))
     }
 
-    /// Sends a request. The reply is a success or a 304.
+    /// Sends a request with the caller's token. The reply is a success or a 304.
     pub async fn send(&self, request: RequestBuilder) -> Result<Response> {
+        let login = match &self.connection.bearer {
+            Bearer::Nobody => return self.send_as_it_is(request).await,
+            Bearer::Token(token) => return self.send_as_it_is(request.bearer_auth(token)).await,
+            Bearer::File(file) => {
+                return (self.send_as_it_is(request.bearer_auth(read_token(file)?))).await;
+            }
+            Bearer::Login => login::current(self, None).await?,
+        };
+        let spare = request.try_clone();
+        let outcome = self.send_as_it_is(request.bearer_auth(&login.token)).await;
+        match (outcome, spare) {
+            // It ran out while the request was held, or the issuer has changed its keys.
+            (Err(error), Some(spare)) if status_code(&error) == Some(401) => {
+                let login = login::current(self, Some(&login.token)).await?;
+                self.send_as_it_is(spare.bearer_auth(login.token)).await
+            }
+            (outcome, _) => outcome,
+        }
+    }
+
+    /// Sends a request with no token added.
+    pub async fn send_as_it_is(&self, request: RequestBuilder) -> Result<Response> {
         let server = &self.connection.server;
         let response = (request.send().await)
             .map_err(reqwest::Error::without_url)

@@ -12,7 +12,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use url::{Host, Url};
 
-use super::input;
+use super::{input, login::Saved};
 use crate::support::document::read_file;
 
 const DEFAULT_SERVER: &str = "http://127.0.0.1:8480";
@@ -21,12 +21,15 @@ const DEFAULT_DATA_DIR: &str = "./sutler-data";
 #[derive(clap::Args)]
 #[command(next_help_heading = "Client options")]
 pub struct ConnectionFlags {
-    /// The server's URL [env: SUTLER_SERVER] [default: the local server]
+    /// The server's URL [env: SUTLER_SERVER] [default: that of `sutler use`, or the local server]
     #[arg(long, value_name = "URL")]
     server: Option<String>,
-    /// The token to send [env: SUTLER_TOKEN] [default: the local server's admin token]
+    /// The token to send [env: SUTLER_TOKEN] [default: that of `sutler login`, or the local server's admin token]
     #[arg(long)]
     token: Option<String>,
+    /// A file with the token, which is read again for each request [env: SUTLER_TOKEN_FILE]
+    #[arg(long, value_name = "FILE", conflicts_with = "token")]
+    token_file: Option<PathBuf>,
     /// PEM certificates to trust for the server [env: SUTLER_CA_FILE]
     #[arg(long, value_name = "FILE")]
     ca_file: Option<PathBuf>,
@@ -37,8 +40,17 @@ pub struct ConnectionFlags {
 
 pub struct Connection {
     pub server: Url,
-    pub token: String,
+    pub bearer: Bearer,
     pub trusted_pem: Option<String>,
+}
+
+pub enum Bearer {
+    Nobody,
+    Token(String),
+    /// Something else keeps it fresh, as Kubernetes does for a service account.
+    File(PathBuf),
+    /// The one that `sutler login` saved, which is refreshed when it runs out.
+    Login,
 }
 
 /// An environment variable. Empty counts as unset.
@@ -47,33 +59,75 @@ pub fn env_var(name: &str) -> Option<String> {
 }
 
 impl ConnectionFlags {
-    pub fn resolve(&self) -> Result<Connection> {
-        let data_dir = (self.data_dir.clone())
-            .or_else(|| env_var("SUTLER_DATA_DIR").map(PathBuf::from))
-            .unwrap_or_else(|| DEFAULT_DATA_DIR.into());
-        let local = local_server(&data_dir);
-        let server = match self.server.clone().or_else(|| env_var("SUTLER_SERVER")) {
-            Some(given) => parse_server(&given)?,
-            None => local
-                .clone()
-                .map_or_else(|| parse_server(DEFAULT_SERVER), Ok)?,
-        };
-        let token = match self.token.clone().or_else(|| env_var("SUTLER_TOKEN")) {
+    pub fn resolve(&self, saved: &Saved) -> Result<Connection> {
+        let server = self.server(None, saved)?;
+        let is_signed_in = saved.of(&server).is_some_and(|it| it.login.is_some());
+        let bearer = match self.given_bearer()? {
             Some(given) => given,
-            None => local_token(&server, local.as_ref(), &data_dir)?,
+            None if is_signed_in && !self.names_local(&server) => Bearer::Login,
+            None => {
+                let data_dir = self.data_dir();
+                let token = local_token(&server, local_server(&data_dir).as_ref(), &data_dir)?;
+                Bearer::Token(input::token(&token)?)
+            }
         };
-        let token = input::token(&token)?;
+        self.connect(server, bearer, saved)
+    }
+
+    /// `argument` is a command's own way to name it.
+    pub fn server(&self, argument: Option<&str>, saved: &Saved) -> Result<Url> {
+        let given = (argument.map(str::to_owned))
+            .or_else(|| self.server.clone())
+            .or_else(|| env_var("SUTLER_SERVER"))
+            .or_else(|| (saved.current.clone()).filter(|_| self.given_data_dir().is_none()));
+        match given {
+            Some(given) => parse_server(&given),
+            None => local_server(&self.data_dir()).map_or_else(|| parse_server(DEFAULT_SERVER), Ok),
+        }
+    }
+
+    pub fn connect(&self, server: Url, bearer: Bearer, saved: &Saved) -> Result<Connection> {
         let ca_file =
             (self.ca_file.clone()).or_else(|| env_var("SUTLER_CA_FILE").map(PathBuf::from));
         let trusted_pem = ca_file
             .map(|file| read_file(&file).with_context(|| format!("cannot read {}", file.display())))
             .transpose()?;
         Ok(Connection {
+            trusted_pem: trusted_pem.or_else(|| saved.of(&server)?.trusted_pem.clone()),
             server,
-            token,
-            trusted_pem,
+            bearer,
         })
     }
+
+    /// A flag counts before either variable.
+    pub fn given_bearer(&self) -> Result<Option<Bearer>> {
+        let from_variable = || env_var("SUTLER_TOKEN").filter(|_| self.token_file.is_none());
+        if let Some(token) = self.token.clone().or_else(from_variable) {
+            return Ok(Some(Bearer::Token(input::token(&token)?)));
+        }
+        let file =
+            (self.token_file.clone()).or_else(|| env_var("SUTLER_TOKEN_FILE").map(PathBuf::from));
+        Ok(file.map(Bearer::File))
+    }
+
+    fn given_data_dir(&self) -> Option<PathBuf> {
+        (self.data_dir.clone()).or_else(|| env_var("SUTLER_DATA_DIR").map(PathBuf::from))
+    }
+
+    fn data_dir(&self) -> PathBuf {
+        self.given_data_dir()
+            .unwrap_or_else(|| DEFAULT_DATA_DIR.into())
+    }
+
+    /// Whether the user pointed at this server's data directory, and so at its admin token.
+    fn names_local(&self, server: &Url) -> bool {
+        (self.given_data_dir()).is_some_and(|it| local_server(&it).as_ref() == Some(server))
+    }
+}
+
+pub fn read_token(file: &Path) -> Result<String> {
+    let text = read_file(file).with_context(|| format!("cannot read {}", file.display()))?;
+    input::token(&text)
 }
 
 fn parse_server(text: &str) -> Result<Url> {
@@ -126,7 +180,7 @@ fn local_token(server: &Url, local: Option<&Url>, data_dir: &Path) -> Result<Str
         }
     }
     bail!(
-        "no token for {server}: set SUTLER_TOKEN or pass --token. For a server on this machine, \
+        "no token for {server}: run `sutler login`, set SUTLER_TOKEN or pass --token. For a server on this machine, \
          --data-dir is enough; {} is not this server's",
         data_dir.display()
     )

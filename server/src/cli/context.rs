@@ -9,6 +9,7 @@ use sutler_api::Kind;
 use super::{
     client::Client,
     connection::{ConnectionFlags, env_var},
+    login::Saved,
     output::{self, Format},
     target::Target,
 };
@@ -16,7 +17,7 @@ use super::{
 #[derive(clap::Args)]
 #[command(next_help_heading = "Client options")]
 pub struct Options {
-    /// The namespace [env: SUTLER_NAMESPACE] [default: default]
+    /// The namespace [env: SUTLER_NAMESPACE] [default: that of `sutler use`, or default]
     #[arg(short, long)]
     namespace: Option<String>,
     /// How to print results
@@ -31,28 +32,34 @@ pub struct Context {
     /// Whether `-n` gave the namespace.
     pub namespace_is_explicit: bool,
     pub format: Format,
-    connection: ConnectionFlags,
+    pub connection: ConnectionFlags,
+    pub saved: Saved,
     client: OnceCell<Client>,
 }
 
 impl Context {
-    pub fn new(options: Options) -> Self {
-        Self {
+    pub fn new(options: Options) -> Result<Self> {
+        let saved = Saved::read()?;
+        // A wrong server is reported by the commands that need one.
+        let server = options.connection.server(None, &saved).ok();
+        Ok(Self {
             namespace_is_explicit: options.namespace.is_some(),
             namespace: (options.namespace)
                 .or_else(|| env_var("SUTLER_NAMESPACE"))
+                .or_else(|| saved.of(&server?)?.namespace.clone())
                 .unwrap_or_else(|| "default".to_owned()),
             format: options.output,
             connection: options.connection,
+            saved,
             client: OnceCell::new(),
-        }
+        })
     }
 
     pub fn client(&self) -> Result<&Client> {
         if let Some(client) = self.client.get() {
             return Ok(client);
         }
-        let client = Client::new(self.connection.resolve()?)?;
+        let client = Client::new(self.connection.resolve(&self.saved)?)?;
         Ok(self.client.get_or_init(|| client))
     }
 

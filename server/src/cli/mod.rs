@@ -22,8 +22,10 @@ mod get;
 mod history;
 mod input;
 mod instance;
+mod key;
 mod kubeconfig;
 mod labels;
+mod login;
 mod manifest;
 mod marketplace;
 mod output;
@@ -104,12 +106,21 @@ pub enum Command {
     /// Make, list or revoke tokens
     #[command(subcommand)]
     Token(token::Command),
+    /// Sign in at the company's identity provider
+    Login(login::Login),
+    /// Sign out, and forget the tokens
+    Logout(login::Logout),
+    /// Choose the server and, with -n, the namespace for later commands
+    Use(login::Use),
     /// Show the account and roles behind the token in use
     Whoami,
     /// Sum instance-hours and estimated costs
     Usage(usage::Usage),
     /// Save a consistent copy of everything that the server holds
     Backup(backup::Backup),
+    /// Make a sealing key, or follow a change of key
+    #[command(subcommand)]
+    Key(key::Command),
     /// Print a configuration file for kubectl
     Kubeconfig(kubeconfig::Kubeconfig),
     /// Turn Kubernetes Service Catalog objects into Sutler's
@@ -135,7 +146,10 @@ pub fn share_options(program: clap::Command) -> clap::Command {
 
 /// Runs one command and reports its failure. `program` describes the whole command line.
 pub fn run(command: Command, options: Options, program: fn() -> clap::Command) -> ExitCode {
-    let context = Context::new(options);
+    let context = match Context::new(options) {
+        Ok(context) => context,
+        Err(error) => return exit::report(Err(error)),
+    };
     let outcome = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()
@@ -175,9 +189,13 @@ async fn dispatch(
         Command::Rollback(it) => it.run(context).await,
         Command::Plan(it) => it.run(context).await,
         Command::Token(it) => it.run(context).await,
+        Command::Login(it) => it.run(context).await,
+        Command::Logout(it) => it.run(context).await,
+        Command::Use(it) => it.run(context).await,
         Command::Whoami => token::whoami(context).await,
         Command::Usage(it) => it.run(context).await,
         Command::Backup(it) => it.run(context).await,
+        Command::Key(it) => it.run(context).await,
         Command::Kubeconfig(it) => it.run(context).await,
         Command::Convert(it) => it.run(context),
         Command::Completions { shell } => {

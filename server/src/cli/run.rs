@@ -35,8 +35,9 @@ use super::{
 };
 
 /// Our own secrets, which would give the command far more than one binding.
-const OWN_SECRETS: [&str; 5] = [
+const OWN_SECRETS: [&str; 6] = [
     "SUTLER_TOKEN",
+    "SUTLER_TOKEN_FILE",
     "SUTLER_ADMIN_TOKEN",
     "SUTLER_BROKER_PASSWORD",
     "SUTLER_PASSWORD",

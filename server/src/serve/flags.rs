@@ -5,7 +5,7 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 use axum::http::HeaderValue;
 use clap::builder::{BoolishValueParser, RangedU64ValueParser};
 
-use super::logs::LogFormat;
+use super::{logs::LogFormat, secrets::KeyFiles};
 use crate::core::controller::{Backoff, Settings};
 
 #[derive(clap::Args)]
@@ -19,9 +19,8 @@ pub struct Flags {
     /// A postgres:// URL to keep objects in [default: sled, in the data directory]
     #[arg(long, env = "SUTLER_STORE", hide_env_values = true, value_name = "URL")]
     store: Option<String>,
-    /// The key that seals Secrets [default: secret.key in the data directory, made at first start]
-    #[arg(long, env = "SUTLER_KEY_FILE")]
-    pub(super) key_file: Option<PathBuf>,
+    #[command(flatten)]
+    pub(super) keys: KeyFiles,
     /// Also run the demo broker, and provision and bind an example
     #[arg(long, env = "SUTLER_DEMO", value_parser = BoolishValueParser::new())]
     pub(super) demo: bool,

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use axum::Router;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sutler_migrations::{DataDir, Opened};
-use sutler_store::seal::SealingKey;
+use sutler_store::seal::Keyring;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::task::TaskTracker;
 
@@ -20,7 +20,6 @@ use super::{
     flags::Flags,
     listener::Listener,
     logs::{self, say},
-    secrets,
     tls::Tls,
 };
 use crate::{
@@ -32,7 +31,9 @@ use crate::{
         registry::Registry,
     },
     demo, features,
+    identity::{Issuers, JwtAuthenticator},
     osb::HttpTransport,
+    sealing,
     support::{clock::Clock, metrics::Metrics, signals},
     tenancy::tokens::authenticator::TokenAuthenticator,
 };
@@ -60,8 +61,8 @@ pub async fn run(flags: Flags) -> Result<()> {
     else {
         return Ok(());
     };
-    let (opened, key) = opened?;
-    let registry = Registry::new(opened.store.clone(), key, features::all(), Clock::System);
+    let (opened, keys) = opened?;
+    let registry = Registry::new(opened.store.clone(), keys, features::all(), Clock::System);
     let Some(built) = shutdown.run_until_cancelled(registry.build_indexes()).await else {
         return Ok(());
     };
@@ -74,6 +75,9 @@ pub async fn run(flags: Flags) -> Result<()> {
         .with_context(|| format!("cannot listen on {}; choose another --listen", flags.listen))?;
     let address = socket.local_addr()?;
     let is_shared = flags.postgres_url()?.is_some();
+    if !is_shared {
+        sealing::take_over_alone(&registry).await?;
+    }
     let admin_token = AdminToken::find(&flags.data_dir, &registry, is_shared).await?;
     let demo = if flags.demo {
         Some(demo::Embedded::open(&flags.data_dir, address, tls.is_some()).await?)
@@ -86,15 +90,21 @@ pub async fn run(flags: Flags) -> Result<()> {
         watches_per_account: flags.max_watches,
         longest_token_ttl: flags.max_token_ttl,
     };
+    let transport = Arc::new(HttpTransport::default());
+    let issuers = Arc::new(Issuers::new(transport.clone()));
     let app = App::new(
         registry.clone(),
-        TokenAuthenticator {
-            first_admin: admin_token.hash,
+        JwtAuthenticator {
+            issuers: issuers.clone(),
+            others: TokenAuthenticator {
+                first_admin: admin_token.hash,
+            },
         },
         metrics.clone(),
         limits,
         shutdown.clone(),
-    );
+    )
+    .sharing(issuers);
     let mut routes = http::router(
         Arc::new(app),
         console::router().merge(
@@ -115,9 +125,8 @@ pub async fn run(flags: Flags) -> Result<()> {
         shutdown: shutdown.clone(),
     };
     tasks.spawn(listener.serve(socket, routes));
-    let transport = Arc::new(HttpTransport::default());
     tasks.spawn(controller::run(
-        registry,
+        registry.clone(),
         flags.settings(),
         transport,
         metrics,
@@ -135,7 +144,8 @@ pub async fn run(flags: Flags) -> Result<()> {
         });
     }
 
-    shutdown.cancelled().await;
+    let lacks_key = (shutdown.run_until_cancelled(sealing::agree_with_replicas(&registry))).await;
+    shutdown.cancel();
     tracing::info!("stopping");
     tasks.close();
     // Whatever is cut short here was either durable already or never acknowledged.
@@ -148,27 +158,23 @@ pub async fn run(flags: Flags) -> Result<()> {
     {
         tracing::warn!("the store did not close in time");
     }
-    Ok(())
+    lacks_key.map_or(Ok(()), |error| Err(error.into()))
 }
 
-async fn open_store(flags: &Flags, metrics: &Metrics) -> Result<(Opened, SealingKey)> {
+async fn open_store(flags: &Flags, metrics: &Metrics) -> Result<(Opened, Keyring)> {
     let postgres_url = flags.postgres_url()?;
     let directory = DataDir::lock(&flags.data_dir)?;
-    let key_file = flags
-        .key_file
-        .clone()
-        .unwrap_or_else(|| flags.data_dir.join("secret.key"));
-    let (key, is_new) = secrets::sealing_key(&key_file, directory.is_sealed())?;
-    let opened = directory.open(postgres_url, &key, |options| {
+    let (keys, is_new) = flags.keys.load(&flags.data_dir, directory.is_sealed())?;
+    let opened = directory.open_with_keys(postgres_url, &keys, |options| {
         options.resident_prefixes = features::all().resident_prefixes();
         options.on_commit = Some(metrics.commit_recorder());
     });
     match opened.await {
-        Ok(opened) => Ok((opened, key)),
+        Ok(opened) => Ok((opened, keys)),
         Err(error) => {
             // A shared database that refuses a key made just now must not leave it lying there as if it were right.
             if is_new && matches!(error, sutler_store::Error::WrongKey(_)) {
-                fs::remove_file(&key_file)?;
+                fs::remove_file(flags.keys.current(&flags.data_dir))?;
             }
             Err(error.into())
         }

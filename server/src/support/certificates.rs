@@ -4,6 +4,15 @@ use rustls::{
     RootCertStore,
     pki_types::{CertificateDer, pem::PemObject},
 };
+use sutler_api::Faults;
+
+/// Checks a field that may hold a bundle.
+pub fn check_bundle(field: &str, pem: Option<&str>, faults: &mut Faults) {
+    if let Some(Err(why)) = pem.map(parse_bundle) {
+        let fault = format!("{why}; give the PEM text of the certificates to trust");
+        faults.invalid(field, fault);
+    }
+}
 
 /// The certificates of a bundle: at least one, and all fit to be trusted.
 pub fn parse_bundle(pem: &str) -> Result<Vec<CertificateDer<'static>>, &'static str> {

@@ -23,6 +23,8 @@ pub enum Refused {
     /// The write stands, but the object then stopped for a person to act.
     Stalled,
     TooManyRequests,
+    /// Another server that the request needs does not answer.
+    Unavailable,
 }
 
 /// A refusal, in words for the caller.

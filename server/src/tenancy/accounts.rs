@@ -6,6 +6,7 @@ use sutler_api::{Account, ObjectKey};
 
 use crate::{
     core::{access::Actor, admission::Writer, objects::Txn},
+    identity,
     support::{author::Author, error::Result},
 };
 
@@ -32,8 +33,11 @@ impl Actor {
     }
 }
 
-/// `author`, with the rights that its Account has now.
+/// `author`, with the rights that its Account has now, or that its JWT gave.
 pub(super) async fn actor_of(txn: &Txn, author: &Author) -> Result<Actor> {
+    if let Some(actor) = identity::resume_signed_in(txn, author).await? {
+        return Ok(actor);
+    }
     let account = txn
         .get::<Account>(&ObjectKey::server_wide(&author.name))
         .await?;

@@ -18,7 +18,7 @@ use crate::{
 const MAGIC: &[u8; 16] = b"SUTLER-BACKUP-1\n";
 const ENTRY: u8 = 1;
 const END: u8 = 0;
-const FINGERPRINT_BYTES: usize = 64;
+const FINGERPRINT_BYTES: usize = 4096;
 /// Leaves room for a restored store to go on counting, in PostgreSQL's signed numbers too.
 const HIGHEST_REVISION: Revision = 1 << 62;
 
@@ -28,7 +28,8 @@ pub struct Summary {
     /// The format of the store that it was taken from.
     pub format: u32,
     pub revision: Revision,
-    /// `SealingKey::fingerprint` of the key that its sealed values need.
+    /// `SealingKey::fingerprint` of the key that its sealed values need. During a change of key there
+    /// are several, with commas between them.
     pub key_fingerprint: String,
     pub keys: u64,
 }

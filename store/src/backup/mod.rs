@@ -31,8 +31,13 @@ pub type Backup = BoxStream<'static, Result<Bytes>>;
 
 /// Every key of `snapshot`. An error ends the stream with no checksum, so it cannot be restored.
 pub fn stream(snapshot: Snapshot, format: u32, key: &SealingKey) -> Backup {
+    stream_needing(snapshot, format, &key.fingerprint())
+}
+
+/// Like [`stream`], given what [`Summary::key_fingerprint`] is to say.
+pub fn stream_needing(snapshot: Snapshot, format: u32, fingerprints: &str) -> Backup {
     let mut encoder = Encoder::default();
-    let header = encoder.header(format, snapshot.revision(), &key.fingerprint());
+    let header = encoder.header(format, snapshot.revision(), fingerprints);
     let body = stream::try_unfold(
         Some((snapshot, encoder, KeyRange::whole(""))),
         |state| async move {

@@ -48,6 +48,8 @@ async fn create_one_of_each(server: &Server, broker: &Broker) -> String {
         json!([{"expression": "object.metadata.name != 'barred'", "message": "Not that name."}]);
     let policy = json!({"match": {"kinds": ["ServiceInstance"]}, "rules": rules});
     server.create("policies/names", policy).await;
+    let provider = json!({"issuer": NOWHERE, "audiences": ["sutler"]});
+    server.create("identityproviders/corp", provider).await;
     let quota = json!({"namespaces": [NAMESPACE], "limits": [{"max": 3}]});
     server.create("quotas/shop", quota).await;
     server.provision("db", small()).await;

@@ -6,6 +6,7 @@ mod broker;
 mod conditions;
 mod database;
 mod fixtures;
+mod key_files;
 mod process;
 mod server;
 mod tenants;
@@ -17,6 +18,7 @@ pub use broker::{Broker, CREATE_ONLY, Call, Dialect, Gate, Kind, Mode, Script, d
 pub use conditions::{condition, is_false, is_settled, is_true, message, reason};
 pub use database::{Database, psql};
 pub use fixtures::{NAMESPACE, external_id, in_seconds, path, plan_of};
+pub use key_files::KeyFile;
 pub use process::{Process, sutler};
 pub use server::{ADMIN_TOKEN, Server, ServerBuilder};
 pub use wait::{PATIENCE, eventually};

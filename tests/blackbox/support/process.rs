@@ -14,7 +14,7 @@ use super::wait::{Pace, eventually};
 /// How many of the last lines of each stream a failed test shows.
 const LINES_SHOWN: usize = 80;
 
-/// The binary under test, cut off from the `SUTLER_*` settings of whoever runs the tests.
+/// The binary under test, cut off from the `SUTLER_*` settings and logins of whoever runs the tests.
 pub fn sutler() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_sutler"));
     for (name, _) in std::env::vars_os() {
@@ -22,6 +22,10 @@ pub fn sutler() -> Command {
             command.env_remove(name);
         }
     }
+    command.env(
+        "SUTLER_CONFIG_DIR",
+        concat!(env!("CARGO_TARGET_TMPDIR"), "/no-logins"),
+    );
     command
 }
 

@@ -23,6 +23,8 @@ async fn create_one_of_each(server: &Server, broker: &Broker) -> BTreeMap<&'stat
         .await
         .expect(201);
     server.create("accounts/example", json!({})).await;
+    let provider = json!({"issuer": broker.url(), "audiences": ["sutler"]});
+    server.create("identityproviders/example", provider).await;
     server.create("policies/example", json!({})).await;
     server
         .create(
@@ -69,6 +71,12 @@ async fn body_for(server: &Server, method: &str, path: &str, object_path: &str) 
     if path.ends_with("/v1/preview") {
         return json!({"items": []});
     }
+    if path.contains("/v1/login/") {
+        return match path.rsplit('/').next().unwrap() {
+            "browser" => json!({"redirectURI": "http://127.0.0.1/"}),
+            _ => json!({"refreshToken": "any"}),
+        };
+    }
     match (method, path.rsplit('/').next().unwrap()) {
         ("GET" | "DELETE", _) | (_, "tokens" | "cancel" | "revoke") => Value::Null,
         ("PATCH", _) => json!({"metadata": {"labels": {"probe": "yes"}}}),
@@ -83,6 +91,9 @@ async fn body_for(server: &Server, method: &str, path: &str, object_path: &str) 
             };
             if let Some(spec) = object.get_mut("spec").and_then(Value::as_object_mut) {
                 spec.remove("secretName");
+                if let Some(audiences) = spec.get_mut("audiences") {
+                    *audiences = json!(["another"]);
+                }
             }
             object
         }

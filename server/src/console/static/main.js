@@ -3,6 +3,7 @@
 import { messageOf, signIn } from './api/client.js';
 import { keepsNumbersExact } from './api/json.js';
 import { address } from './api/kinds.js';
+import { finishLogin, isBackFromIssuer } from './api/login.js';
 import { endSession, sessionEvents, token } from './api/session.js';
 import { signInPage } from './pages/sign-in.js';
 import { allowedRoutes, openPage } from './routes.js';
@@ -99,7 +100,8 @@ if (keepsNumbersExact) {
   );
   addEventListener('keydown', focusSearch);
   setInterval(refreshTimes, 15000);
-  start(takeLinkedToken() || token());
+  if (isBackFromIssuer()) finishLogin().then(start, (error) => endSession(messageOf(error)));
+  else start(takeLinkedToken() || token());
 } else {
   takeLinkedToken();
   const reason = 'It would round large numbers in parameters. Use a current Chrome, Edge, Firefox or Safari.';

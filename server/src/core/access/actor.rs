@@ -88,7 +88,7 @@ impl Actor {
             author: Author {
                 name: name.to_owned(),
                 uid: uid.to_owned(),
-                request_id: String::new(),
+                ..Author::default()
             },
             token_key: None,
             privileges,

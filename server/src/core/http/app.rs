@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use axum::http::Extensions;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
@@ -32,6 +33,7 @@ pub struct App {
     pub shutdown: CancellationToken,
     pub(super) authenticator: Box<dyn Authenticator>,
     pub(super) request_metrics: RequestMetrics,
+    shared: Extensions,
     watch_slots: Mutex<HashMap<String, Arc<Semaphore>>>,
 }
 
@@ -47,12 +49,24 @@ impl App {
         Self {
             authenticator: Box::new(authenticator),
             request_metrics: RequestMetrics::new(&metrics),
+            shared: Extensions::new(),
             watch_slots: Mutex::default(),
             registry,
             metrics,
             limits,
             shutdown,
         }
+    }
+
+    /// Gives a feature's routes something that they share, by its type.
+    pub fn sharing<T: Send + Sync + 'static>(mut self, value: Arc<T>) -> Self {
+        self.shared.insert(value);
+        self
+    }
+
+    pub fn shared<T: Send + Sync + 'static>(&self) -> Result<&T> {
+        let value = self.shared.get::<Arc<T>>().map(Arc::as_ref);
+        value.ok_or_else(|| Error::internal(format!("there is no {}", std::any::type_name::<T>())))
     }
 
     /// One of the places that an account has for open watches.

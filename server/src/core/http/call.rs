@@ -58,26 +58,7 @@ impl Call {
 
     /// The body of an action, checked against its schema. No body reads as `{}`.
     pub fn request<T: ToSchema + DeserializeOwned>(&self) -> Result<T> {
-        let mut value = if self.has_body() {
-            self.document()?
-        } else {
-            serde_json::json!({})
-        };
-        let mut faults = Faults::default();
-        Shape::of::<T>().conform(&mut value, "", &mut faults);
-        let schema = serde_json::to_value(T::schema()).map_err(Error::internal)?;
-        for field in schema["required"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_str)
-        {
-            if value.get(field).is_none() {
-                faults.required(field, "add it to the body");
-            }
-        }
-        refuse_faults(faults)?;
-        serde_json::from_value(value).map_err(Error::internal)
+        action_body(&self.body, &self.headers)
     }
 
     pub fn edit_options(&self) -> EditOptions {
@@ -107,4 +88,29 @@ impl Call {
         still_allowed(&self.session.recheck(&self.app.registry).await?)?;
         Ok(outcome)
     }
+}
+
+pub(super) fn action_body<T: ToSchema + DeserializeOwned>(
+    bytes: &[u8],
+    headers: &HeaderMap,
+) -> Result<T> {
+    let mut value = match bytes.trim_ascii() {
+        [] => serde_json::json!({}),
+        _ => body::document(bytes, headers)?,
+    };
+    let mut faults = Faults::default();
+    Shape::of::<T>().conform(&mut value, "", &mut faults);
+    let schema = serde_json::to_value(T::schema()).map_err(Error::internal)?;
+    for field in schema["required"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str)
+    {
+        if value.get(field).is_none() {
+            faults.required(field, "add it to the body");
+        }
+    }
+    refuse_faults(faults)?;
+    serde_json::from_value(value).map_err(Error::internal)
 }

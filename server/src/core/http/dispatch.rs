@@ -15,6 +15,7 @@ use sutler_api::{Faults, ObjectKey, names};
 use tracing::Span;
 
 use super::{
+    PublicCall,
     app::App,
     body,
     call::Call,
@@ -144,7 +145,9 @@ async fn handle(
     request_log: &Arc<RequestLog>,
 ) -> Result<Response> {
     let (permission, handler) = match &route.handler {
-        Handler::Public(handler) => return handler(app.clone()).await,
+        Handler::Public(handler) => {
+            return handler(public_call(app, route, request, request_log).await?).await;
+        }
         Handler::Guarded(permission, handler) => (*permission, handler),
     };
     let (mut parts, body) = request.into_parts();
@@ -194,6 +197,28 @@ async fn handle(
         request_log,
     })
     .await
+}
+
+async fn public_call(
+    app: &Arc<App>,
+    route: &Route,
+    request: Request,
+    request_log: &Arc<RequestLog>,
+) -> Result<PublicCall> {
+    let (mut parts, body) = request.into_parts();
+    let (key, _) = target(&mut parts).await?;
+    request_log.line().name.clone_from(&key.name);
+    let body = match route.is_write() {
+        true => body::read(body, &parts.headers, app.limits.body_timeout).await?,
+        false => Default::default(),
+    };
+    Ok(PublicCall {
+        app: app.clone(),
+        key,
+        headers: parts.headers,
+        body,
+        request_log: request_log.clone(),
+    })
 }
 
 /// The object and item in the path. Only valid names get further, so none can reach into another's keys.

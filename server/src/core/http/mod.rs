@@ -8,6 +8,7 @@ mod detach;
 mod dispatch;
 mod openapi;
 pub mod params;
+mod public_call;
 pub mod reply;
 mod request_id;
 mod request_log;
@@ -19,6 +20,7 @@ mod session;
 
 pub use app::{App, Limits};
 pub use detach::respond;
+pub use public_call::PublicCall;
 pub use reply::error_response;
 pub use router::{cors, router};
 

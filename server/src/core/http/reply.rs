@@ -115,6 +115,7 @@ fn code_and_reason(error: &Error) -> (StatusCode, &'static str) {
             Refused::Invalid => (StatusCode::UNPROCESSABLE_ENTITY, "Invalid"),
             Refused::Stalled => (StatusCode::FAILED_DEPENDENCY, "Stalled"),
             Refused::TooManyRequests => (StatusCode::TOO_MANY_REQUESTS, "TooManyRequests"),
+            Refused::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, "ServiceUnavailable"),
         },
         Error::Store(Store::TooOld | Store::TooNew) => (StatusCode::GONE, "Expired"),
         Error::Store(Store::Full(_)) => (StatusCode::INSUFFICIENT_STORAGE, "InsufficientStorage"),

@@ -11,7 +11,7 @@ use utoipa::{
     openapi::{RefOr, Schema},
 };
 
-use super::{app::App, call::Call, params::Param, reply::JSON};
+use super::{PublicCall, app::App, call::Call, params::Param, reply::JSON};
 use crate::{core::access::Permission, support::error::Result};
 
 type Answer = BoxFuture<'static, Result<Response>>;
@@ -22,7 +22,7 @@ pub type SchemaSource = fn(&mut Named) -> Value;
 
 /// There is no third way, so a route is either plainly public or names its permission.
 pub enum Handler {
-    Public(Box<dyn Fn(Arc<App>) -> Answer + Send + Sync>),
+    Public(Box<dyn Fn(PublicCall) -> Answer + Send + Sync>),
     Guarded(Permission, Box<dyn Fn(Call) -> Answer + Send + Sync>),
 }
 
@@ -84,8 +84,17 @@ impl Route {
             Method::GET,
             path.to_owned(),
             id,
-            Handler::Public(Box::new(move |app| Box::pin(handler(app)))),
+            Handler::Public(Box::new(move |call| Box::pin(handler(call.app)))),
         )
+    }
+
+    /// A POST that needs no token.
+    pub fn public_post<F>(path: &str, id: &str, handler: fn(PublicCall) -> F) -> Self
+    where
+        F: Future<Output = Result<Response>> + Send + 'static,
+    {
+        let handler = Handler::Public(Box::new(move |call| Box::pin(handler(call))));
+        Self::new(Method::POST, path.to_owned(), id, handler)
     }
 
     /// A route on one object of `kind`. `suffix` is empty, or such as `/status`.

@@ -12,7 +12,7 @@ use quick_cache::{Weighter, sync::Cache};
 use serde::{Deserialize, Serialize};
 use sutler_store::{
     Entry, Revision,
-    seal::{Keyring, SealingKey},
+    seal::{KeyId, Keyring},
 };
 
 use super::{
@@ -88,16 +88,28 @@ pub struct Codec {
 }
 
 impl Codec {
-    pub fn new(key: SealingKey) -> Self {
+    pub fn new(keys: Keyring) -> Self {
         Self {
-            keys: Keyring::new(key),
+            keys,
             hot: Cache::with_weighter(DECODED_OBJECTS, DECODED_BYTES, ByLength),
             lookup_cache: LookupCache::default(),
         }
     }
 
-    pub fn sealing_key(&self) -> &SealingKey {
-        self.keys.current()
+    pub fn keys(&self) -> &Keyring {
+        &self.keys
+    }
+
+    /// The key that a value of any key space names, if it has a sealed part.
+    pub fn key_of(entry: &Entry) -> Option<KeyId> {
+        KeyId::of(split(&entry.key, &entry.value).ok()?.1)
+    }
+
+    /// The same value, under the key that seals now.
+    pub fn reseal(&self, entry: &Entry) -> Result<Bytes> {
+        let (clear, sealed) = split(&entry.key, &entry.value)?;
+        let sealed = (self.keys).seal(&entry.key, &self.keys.open(&entry.key, sealed)?);
+        Ok([clear, &[SEPARATOR], &sealed].concat().into())
     }
 
     /// The value to store, given the object's JSON without `resourceVersion`.

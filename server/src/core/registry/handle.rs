@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use sutler_store::{Committed, Lease, Store, seal::SealingKey};
+use sutler_store::{
+    Committed, Lease, Store,
+    seal::{KeyState, Keyring},
+};
 
 use super::key_locks::{KeyLock, KeyLocks};
 use crate::{
@@ -34,10 +37,15 @@ pub struct Registry {
 }
 
 impl Registry {
-    pub fn new(store: Store, key: SealingKey, features: &'static Features, clock: Clock) -> Self {
+    pub fn new(
+        store: Store,
+        keys: impl Into<Keyring>,
+        features: &'static Features,
+        clock: Clock,
+    ) -> Self {
         Self {
             store,
-            codec: Arc::new(Codec::new(key)),
+            codec: Arc::new(Codec::new(keys.into())),
             features,
             clock,
             key_locks: Arc::default(),
@@ -136,6 +144,10 @@ impl Registry {
         let mut tries_left = MOST_TRIES_WHEN_TOO_OLD;
         loop {
             let txn = self.view().await?;
+            // As a precondition, it keeps a value that an old key sealed from being committed after a change.
+            if let Some(state) = txn.raw().get(KeyState::KEY).await? {
+                self.codec.keys().follow(&state)?;
+            }
             if commit && self.audit_log.is_some() {
                 txn.journal().writes = Some(Vec::new());
             }

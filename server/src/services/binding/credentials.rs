@@ -132,7 +132,8 @@ impl Reading {
             // Keyed, since a plain digest would let a weak password be guessed from it.
             let digest = view
                 .codec()
-                .sealing_key()
+                .keys()
+                .sealing()
                 .digest(json!(secret.object.values).to_string().as_bytes());
             (secret.object.values.clone(), format!("\"{digest}\""))
         });

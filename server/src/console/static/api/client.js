@@ -1,7 +1,7 @@
 // Calls to the API. A request is plain data, so that a form can send it or show it as curl.
 
 import { parseReply } from './json.js';
-import { beginSession, endSession, token } from './session.js';
+import { beginSession, endSession, keepTokens, renewal, token } from './session.js';
 
 /** @typedef {{field?: string, message: string}} Cause */
 
@@ -39,12 +39,65 @@ export const contentTypeOf = ({ body }) =>
   Array.isArray(body) ? 'application/json-patch+json' : 'application/json';
 
 /**
- * Resolves only to a success.
+ * Resolves only to a success. A token that has run out is renewed, or else the session ends.
  * @param {ApiRequest} request
  * @param {AbortSignal} [signal]
  */
-export async function send(request, signal, bearer = token()) {
-  const headers = new Headers({ Authorization: `Bearer ${bearer}` });
+export async function send(request, signal) {
+  const bearer = token();
+  try {
+    return await sendAs(bearer, request, signal).catch(async (error) => {
+      if (error.code !== 401) throw error;
+      if (bearer === token()) await renew();
+      if (bearer === token() || !token()) throw error;
+      return sendAs(token(), request, signal);
+    });
+  } catch (error) {
+    if (error instanceof ApiError && error.code === 401 && token()) {
+      endSession('Your token has expired or was revoked. Sign in again.');
+    }
+    throw error;
+  }
+}
+
+/**
+ * One step of signing in at an identity provider.
+ * @param {string} provider
+ * @param {string} step
+ * @param {JsonObject} body
+ */
+export const loginStep = (provider, step, body) =>
+  sendAs('', { method: 'POST', path: `login/${encodeURIComponent(provider)}/${step}`, body });
+
+/**
+ * Shared by all requests, since an issuer may let a refresh token be used only once.
+ * @type {Promise<void> | undefined}
+ */
+let renewing;
+
+/** Leaves the token as it is if the issuer refuses, and fails if it cannot be asked. */
+async function renew() {
+  const { provider = '', refreshToken } = renewal() ?? {};
+  if (!refreshToken) return;
+  renewing ??= loginStep(provider, 'token', { refreshToken })
+    .then(async (response) => {
+      const tokens = await response.json();
+      if (renewal()?.refreshToken === refreshToken) keepTokens(provider, { refreshToken, ...tokens });
+    })
+    .catch((error) => {
+      if (![403, 404, 409].includes(error.code)) throw error;
+    })
+    .finally(() => (renewing = undefined));
+  await renewing;
+}
+
+/**
+ * @param {string} bearer Empty for a route that needs no token.
+ * @param {ApiRequest} request
+ * @param {AbortSignal} [signal]
+ */
+export async function sendAs(bearer, request, signal) {
+  const headers = new Headers(bearer ? { Authorization: `Bearer ${bearer}` } : {});
   const body = JSON.stringify(request.body);
   if (body) headers.set('Content-Type', contentTypeOf(request));
   const options = { method: request.method, headers, body, signal };
@@ -55,9 +108,6 @@ export async function send(request, signal, bearer = token()) {
 
   // A proxy in between may answer with something other than a Status.
   const status = await response.json().catch(() => ({}));
-  if (response.status === 401 && bearer === token()) {
-    endSession('Your token has expired or was revoked. Sign in again.');
-  }
   throw new ApiError({
     message: `The server answered ${response.status}.`,
     ...status,
@@ -102,7 +152,9 @@ export function warningsOf(response) {
 export async function signIn(candidate) {
   const unknown = new ApiError({ code: 401, message: 'The server does not know this token.' });
   if (!/^[ -~]+$/.test(candidate)) throw unknown;
-  const response = await send({ path: 'whoami' }, undefined, candidate).catch((error) => {
+  const isKept = candidate === token();
+  const whoami = { path: 'whoami' };
+  const response = await (isKept ? send(whoami) : sendAs(candidate, whoami)).catch((error) => {
     throw error.code === 401 ? unknown : error;
   });
   const identity = await response.json();
@@ -115,5 +167,5 @@ export async function signIn(candidate) {
   if (identity.grants.every((/** @type {{role: string}} */ grant) => grant.role === 'consumer')) {
     throw new ApiError({ code: 403, message: 'This token reads only credentials. It is for a workload.' });
   }
-  beginSession(candidate, identity);
+  beginSession(isKept ? token() : candidate, identity);
 }

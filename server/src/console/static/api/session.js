@@ -2,10 +2,13 @@
 // decide what to show: the server judges every request.
 
 const TOKEN = 'sutler.token';
+const RENEWAL = 'sutler.renewal';
 const SYSTEM_NAMESPACE = 'sutler-system';
 
 /** @typedef {{role: string, namespaces?: string[], bindings?: string[]}} Grant */
 /** @typedef {{account: string, grants: Grant[]}} Identity */
+
+/** @typedef {{provider: string, refreshToken?: string}} Renewal */
 
 /** @type {Identity | undefined} */
 let identity;
@@ -21,6 +24,21 @@ let namespaceChosen = '';
 export const sessionEvents = new EventTarget();
 
 export const token = () => sessionStorage.getItem(TOKEN) ?? '';
+/**
+ * Where the token came from, if from an identity provider.
+ * @returns {Renewal | null}
+ */
+export const renewal = () => JSON.parse(sessionStorage.getItem(RENEWAL) ?? 'null');
+
+/**
+ * @param {string} provider
+ * @param {{token: string, refreshToken?: string}} tokens
+ */
+export function keepTokens(provider, tokens) {
+  sessionStorage.setItem(TOKEN, tokens.token);
+  sessionStorage.setItem(RENEWAL, JSON.stringify({ provider, refreshToken: tokens.refreshToken }));
+}
+
 export const account = () => identity?.account;
 
 /**
@@ -28,6 +46,7 @@ export const account = () => identity?.account;
  * @param {Identity} newIdentity
  */
 export function beginSession(newToken, newIdentity) {
+  if (newToken !== token()) sessionStorage.removeItem(RENEWAL);
   sessionStorage.setItem(TOKEN, newToken);
   identity = newIdentity;
   namespaceChosen = '';
@@ -39,6 +58,7 @@ export function beginSession(newToken, newIdentity) {
 
 export function endSession(reason = '') {
   sessionStorage.removeItem(TOKEN);
+  sessionStorage.removeItem(RENEWAL);
   identity = undefined;
   sessionEvents.dispatchEvent(new CustomEvent('end', { detail: reason }));
 }

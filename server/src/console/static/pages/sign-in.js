@@ -1,8 +1,9 @@
-// Asks for a token.
+// Offers each identity provider, and asks for a token.
 
 import { fieldError, messageOf, signIn } from '../api/client.js';
+import { beginLogin, loginProviders } from '../api/login.js';
 import { clearErrors, field, showErrors } from '../forms/field.js';
-import { h } from '../ui/dom.js';
+import { h, show } from '../ui/dom.js';
 import { notice } from '../ui/parts.js';
 import { brand } from '../ui/shell.js';
 
@@ -23,13 +24,30 @@ export function signInPage(onSignedIn, reason) {
     );
   }
 
+  const alert = h('div', { class: 'form-error', role: 'alert' }, reason && notice('warn', reason));
+  /** @param {unknown} error */
+  const showFailure = (error) => show(alert, notice('warn', messageOf(error)));
+
+  /** @param {{name: string}} provider */
+  const providerButton = ({ name }) =>
+    h(
+      'button',
+      { type: 'button', class: 'button primary', onclick: () => beginLogin(name).catch(showFailure) },
+      `Sign in with ${name}`,
+    );
+  const submit = h('button', { type: 'submit', class: 'button primary' }, 'Sign in');
+  loginProviders().then((providers) => {
+    alert.after(...providers.map(providerButton));
+    submit.classList.toggle('primary', providers.length === 0);
+  }, showFailure);
+
   const form = h(
     'form',
     { class: 'card', onsubmit },
     h('div', {}, h('h1', {}, 'Sign in'), h('p', 'muted', 'Order services, and watch them arrive.')),
-    h('div', { class: 'form-error', role: 'alert' }, reason && notice('warn', reason)),
+    alert,
     field('token', 'Token', input, { hint: 'It is kept in this tab only.' }),
-    h('button', { type: 'submit', class: 'button primary' }, 'Sign in'),
+    submit,
   );
   const help = [
     'The first admin’s token is in ',

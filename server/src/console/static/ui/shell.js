@@ -2,7 +2,8 @@
 
 import { address } from '../api/kinds.js';
 import { connectionEvents, isConnected } from '../api/live.js';
-import { account, endSession, highestRole } from '../api/session.js';
+import { signOut } from '../api/login.js';
+import { account, highestRole } from '../api/session.js';
 import { h, show } from './dom.js';
 import { icon } from './icons.js';
 import { switchTheme } from './theme.js';
@@ -41,7 +42,7 @@ export function createShell(destinations) {
       {},
       h('div', 'account', h('strong', {}, account()), h('span', 'muted', highestRole())),
       iconButton('Switch theme', 'theme', switchTheme),
-      iconButton('Sign out', 'leave', () => endSession()),
+      iconButton('Sign out', 'leave', signOut),
     ),
   );
   const skip = h('button', { class: 'button skip', onclick: () => main.focus() }, 'Skip to content');

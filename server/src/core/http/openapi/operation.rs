@@ -33,7 +33,7 @@ const fn error(
     }
 }
 
-/// Those of the routes that need a token.
+/// Those of the routes that write or need a token.
 const ERRORS: &[ErrorReply] = &[
     error(
         400,
@@ -132,8 +132,11 @@ pub(super) fn error_responses(status: &Value) -> Value {
 
 pub(super) fn describe(route: &Route, named: &mut Named) -> Value {
     let mut responses = JsonObject::new();
-    if matches!(route.handler, Handler::Guarded(..)) {
-        for error in ERRORS.iter().filter(|error| (error.applies_to)(route)) {
+    let is_guarded = matches!(route.handler, Handler::Guarded(..));
+    if is_guarded || route.is_write() {
+        let applies =
+            |error: &&ErrorReply| (error.applies_to)(route) && (is_guarded || error.code != 401);
+        for error in ERRORS.iter().filter(applies) {
             responses.insert(
                 error.code.to_string(),
                 json!({ "$ref": format!("#/components/responses/{}", error.name) }),

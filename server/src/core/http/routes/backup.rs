@@ -47,7 +47,7 @@ pub(super) fn routes() -> Vec<Route> {
 
 async fn download(call: Call) -> Result<Response> {
     let registry = &call.app.registry;
-    let backup = sutler_migrations::backup(registry.store(), registry.codec().sealing_key())
+    let backup = sutler_migrations::backup(registry.store(), registry.codec().keys().sealing())
         .await?
         .inspect_err(|error| tracing::warn!(%error, "a backup was cut short"));
     let mut response = reply::typed(StatusCode::OK, BINARY, Body::from_stream(backup));
