@@ -16,6 +16,7 @@ CACHE=$ROOT/target/interop
 WORK=$(mktemp -d "${TMPDIR:-/tmp}/sutler-$LANE.XXXXXX")
 SUTLER_BIN=$(realpath -m "${SUTLER_BIN:-$ROOT/target/debug/sutler}")
 export ROOT LANE_DIR WORK SUTLER_BIN
+export SUTLER_CONFIG_DIR=$WORK/config
 export no_proxy="127.0.0.1,localhost${no_proxy:+,$no_proxy}"
 
 exit_commands=()
@@ -63,6 +64,17 @@ need_packages() {
       "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=300 \
         install -y --no-install-recommends "${missing[@]}"
   } >"$WORK/apt.log" 2>&1 || fail "could not install ${missing[*]}"
+}
+
+# unpack_package DEBIAN_PACKAGE: puts its files in CACHE/LANE/PACKAGE, kept between runs. It is for a
+# package that would start a system-wide server if it were installed.
+unpack_package() {
+  local folder=$CACHE/$LANE/$1 options=(-o "Dir::State::Lists=$WORK/lists" -o "Dir::Cache=$WORK/apt")
+  [[ ! -d $folder ]] || return 0
+  step "fetching $1"
+  mkdir -p "$WORK/lists/partial" "$WORK/apt" "$CACHE/$LANE"
+  (cd "$WORK" && apt-get "${options[@]}" update && apt-get "${options[@]}" download "$1" &&
+    dpkg-deb -R "$1"_*.deb unpacked && mv unpacked "$folder") >"$WORK/apt.log" 2>&1 || fail "could not fetch $1"
 }
 
 # use_venv PIP_ARGUMENT...: puts the lane's virtualenv first on PATH. It is kept between runs, and
