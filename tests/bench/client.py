@@ -27,6 +27,7 @@ class Work:
     path: str
     body: str = ""
     spread: int = 1
+    token: str = TOKEN
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,8 @@ class Client:
 
     def _wrk(self, work: Work, first: int, count: int, seconds: int, pause: int) -> str:
         command = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "--timeout", "60s"]
-        command += [f"-H{name}: {value}" for name, value in HEADERS.items()]
+        headers = HEADERS | {"Authorization": f"Bearer {work.token}"}
+        command += [f"-H{name}: {value}" for name, value in headers.items()]
         command += ["-s", str(Path(__file__).with_name("load.lua")), f"https://127.0.0.1:{self.port}"]
         command += ["--", work.method, work.path, work.body, *map(str, (first, count, work.spread, pause))]
         return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
