@@ -14,7 +14,7 @@ mod visibility;
 mod withdrawn;
 
 pub use client::BrokerClient;
-pub use relist::relist_soon;
+pub use relist::{relist_driver_soon, relist_soon};
 
 use sutler_api::{Broker, ServiceClass, ServicePlan};
 

@@ -97,6 +97,17 @@ pub async fn relist_soon(writer: &Writer, broker: &str, retry: Backoff) -> Resul
     writer.save(new).await.map(drop)
 }
 
+/// The same for a driver that gave no answer, so that no more instances are placed on a server that is down.
+pub async fn relist_driver_soon(writer: &Writer, broker: &str, retry: Backoff) -> Result<()> {
+    let key = ObjectKey::server_wide(broker);
+    match writer.get::<Broker>(&key).await? {
+        Some(held) if held.object.spec.driver_scheme().is_some() => {
+            relist_soon(writer, broker, retry).await
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Whether a catalog fetched for one version of a Broker is right for the other.
 fn is_same_request(one: &Broker, other: &Broker) -> bool {
     let (one, other) = (&one.metadata, &other.metadata);

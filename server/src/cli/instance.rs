@@ -27,7 +27,7 @@ pub struct Provision {
     /// Optional if the class has one plan
     #[arg(long)]
     plan: Option<String>,
-    /// Needed only if two brokers offer the class
+    /// Needed only if two brokers offer the class, and one is not a driver
     #[arg(long)]
     broker: Option<String>,
     /// Admins: adopt the instance that the broker has under this id

@@ -94,6 +94,8 @@ pub struct Context<'a> {
     pub repeats: Vec<Operation>,
     /// The broker whose catalog is to be fetched again.
     pub stale_catalog: Option<String>,
+    /// The broker that gave a call no answer.
+    pub silent_broker: Option<String>,
 }
 
 impl<'a> Context<'a> {

@@ -37,6 +37,7 @@ pub struct Evaluation<K: Managed> {
     pub events: Vec<PendingEvent>,
     pub repeats: Vec<Operation>,
     pub stale_catalog: Option<String>,
+    pub silent_broker: Option<String>,
 }
 
 pub fn evaluate<K: Managed>(
@@ -60,6 +61,7 @@ pub fn evaluate<K: Managed>(
         events: Vec::new(),
         repeats: Vec::new(),
         stale_catalog: None,
+        silent_broker: None,
     };
     let mut stored = old.clone();
     for exchange in exchanges {
@@ -108,6 +110,7 @@ pub fn evaluate<K: Managed>(
         events: context.events,
         repeats: context.repeats,
         stale_catalog: context.stale_catalog,
+        silent_broker: context.silent_broker,
     }
 }
 

@@ -14,7 +14,7 @@ use super::{
     managed::{Exchange, Managed},
 };
 use crate::{
-    catalog::{BrokerClient, relist_soon},
+    catalog::{BrokerClient, relist_driver_soon, relist_soon},
     core::{
         access::Actor,
         admission::Writer,
@@ -200,6 +200,9 @@ impl<K: Managed> CacheEntry<K> {
                 };
                 if let Some(broker) = &evaluation.stale_catalog {
                     relist_soon(&writer, broker, pass.settings().retry).await?;
+                }
+                if let Some(broker) = &evaluation.silent_broker {
+                    relist_driver_soon(&writer, broker, pass.settings().retry).await?;
                 }
                 let Stored { object, record, .. } = &evaluation.stored;
                 let entry = Self {

@@ -2,6 +2,7 @@
 
 mod capacity;
 mod change;
+mod placement;
 mod resolve;
 
 use async_trait::async_trait;
@@ -9,9 +10,7 @@ use sutler_api::{CauseReason, Kind, ServiceBinding, ServiceInstance, Timestamp};
 
 use super::record::{InstanceRecord, InstanceState};
 use crate::{
-    core::admission::{
-        DeleteOptions, DeletionCause, Rules, SpecField, SpecFields, Stage, Write, Writer,
-    },
+    core::admission::{DeleteOptions, DeletionCause, Rules, SpecField, SpecFields, Write, Writer},
     services::{
         binding::record::bindings_of,
         operation::{
@@ -55,7 +54,6 @@ impl Rules for ServiceInstance {
             return resolve::changed_plan(write).await;
         }
         if resolve::class(write).await? {
-            write.run_hooks(Stage::Defaults).await?;
             resolve::first_plan(write).await?;
         }
         Ok(())

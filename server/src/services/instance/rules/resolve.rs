@@ -8,9 +8,10 @@ use sutler_api::{
     suggestion,
 };
 
+use super::placement;
 use crate::{
     core::{
-        admission::{Verb, Write},
+        admission::{Stage, Verb, Write},
         objects::{Stored, Txn},
     },
     support::error::Result,
@@ -18,7 +19,7 @@ use crate::{
 
 type Plan = Arc<Stored<ServicePlan>>;
 
-/// Fills in the broker and the class's id of a new instance. False if there is a fault.
+/// Fills in the broker, the class's id and the Policies' defaults of a new instance. False if there is a fault.
 pub async fn class(write: &mut Write<ServiceInstance>) -> Result<bool> {
     let ServiceInstance { metadata, spec, .. } = &mut write.new.object;
     spec.resolved = ResolvedInstance::default();
@@ -40,6 +41,13 @@ pub async fn class(write: &mut Write<ServiceInstance>) -> Result<bool> {
     let offered: Vec<_> = asked()
         .filter(|class| !class.status.removed_from_broker_catalog)
         .collect();
+    // What is adopted is on one server already.
+    if offered.len() > 1
+        && spec.external_id.is_none()
+        && let Some(candidates) = placement::candidates(&write.txn, &offered).await?
+    {
+        return placement::place(write, &candidates).await;
+    }
     let brokers = |classes: &mut dyn Iterator<Item = &ServiceClass>| {
         classes
             .map(|class| class.spec.broker.as_str())
@@ -50,6 +58,7 @@ pub async fn class(write: &mut Write<ServiceInstance>) -> Result<bool> {
         [class] => {
             spec.broker.clone_from(&class.spec.broker);
             spec.resolved.class_id.clone_from(&class.spec.external_id);
+            write.run_hooks(Stage::Defaults).await?;
             return Ok(true);
         }
         [_, ..] => {
@@ -133,16 +142,20 @@ pub async fn first_plan(write: &mut Write<ServiceInstance>) -> Result<()> {
         ),
         several => {
             let names: Vec<_> = several.iter().map(|plan| name_of(plan)).collect();
-            let message = format!(
-                "is required, since the class has several plans; name one of {}",
-                names.join(", ")
-            );
+            let message = choose_a_plan(&names);
             write
                 .faults
                 .add("spec.plan", CauseReason::Ambiguous, message);
         }
     }
     Ok(())
+}
+
+pub fn choose_a_plan(names: &[&str]) -> String {
+    format!(
+        "is required, since the class has several plans; name one of {}",
+        names.join(", ")
+    )
 }
 
 /// Follows a change of `plan`. A rollback goes by the id that was saved, since names can change hands.

@@ -125,6 +125,9 @@ pub fn apply_reply(
     if operation.phase == Phase::Sent && may_be_about_catalog(operation, reply) {
         context.stale_catalog = Some(operation.target.broker.clone());
     }
+    if reply.status.is_none() {
+        context.silent_broker = Some(operation.target.broker.clone());
+    }
     if reply.meaning == Meaning::Done && !reply.words.is_empty() {
         operation.last_message = Some(reply.words.clone());
     }
