@@ -1,10 +1,8 @@
-"""Times the PostgreSQL driver beside Vault's database secrets engine, on one server and with one admin."""
+"""Times the PostgreSQL or MySQL driver beside Vault's database secrets engine, on one server and with one admin."""
 
 import argparse
 import json
 import os
-import re
-import subprocess
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -15,26 +13,19 @@ from statistics import median
 from typing import Any
 
 from client import HEADERS, TOKEN, free_port, read_reply, seconds_of, wait_until
-from systems import WORK, Processes
+from databases import ADMIN, DATABASES, Database
+from systems import Processes
 
-SUPERUSER = os.environ["POSTGRES_URL"]
-ADDRESS = f"127.0.0.1:{os.environ['POSTGRES_PORT']}"
-ADMIN = {"username": "sutler", "password": "benchmark-admin"}
 LOGINS_BY_EACH_CLIENT = 20
 API = "/apis/sutler/v1"
-
-
-def psql(url: str, *commands: str) -> None:
-    options = [word for command in commands for word in ("-c", command)]
-    subprocess.run(["psql", "-XAtq", "-o", os.devnull, "-v", "ON_ERROR_STOP=1", *options, url], check=True)
 
 
 class Issuer(Processes, ABC):
     """A server on plain HTTP that hands out logins."""
 
-    def __init__(self) -> None:
+    def __init__(self, database: Database) -> None:
         super().__init__()
-        self.port = free_port()
+        self.database, self.port = database, free_port()
 
     def connect(self) -> HTTPConnection:
         return HTTPConnection("127.0.0.1", self.port)
@@ -67,48 +58,48 @@ class Issuer(Processes, ABC):
 
         with ThreadPoolExecutor(clients) as pool:
             seconds = seconds_of(lambda: list(pool.map(ask, [self.connect() for _ in range(clients)])))
-            list(pool.map(lambda url: psql(url, "SELECT 1"), urls))
+            list(pool.map(self.database.sign_in, urls))
         return len(set(urls)) / seconds
 
 
 class Vault(Issuer):
     """In its dev mode, which writes nothing to disk."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        psql(SUPERUSER, "CREATE ROLE vault ADMIN sutler", "CREATE DATABASE vault OWNER vault")
+    def __init__(self, database: Database) -> None:
+        super().__init__(database)
         flags = ("-dev", "-dev-no-store-token", f"-dev-root-token-id={TOKEN}")
         self.spawn("vault", "server", *flags, f"-dev-listen-address=127.0.0.1:{self.port}")
         self.wait_for("/v1/sys/mounts/secret")
         self.send("POST", "/v1/sys/mounts/database", {"type": "database"})
-        url = "postgresql://{{username}}:{{password}}@" + ADDRESS + "/postgres?sslmode=disable"
-        server = {"plugin_name": "postgresql-database-plugin", "connection_url": url, "allowed_roles": "*"}
-        options = {"max_open_connections": 8, "password_authentication": "scram-sha-256"}
+        server, create = database.prepare_for_vault()
+        options = {"allowed_roles": "*", "max_open_connections": 8}
         self.send("POST", "/v1/database/config/main", server | options | ADMIN)
-        create = """CREATE ROLE "{{name}}" LOGIN PASSWORD '{{password}}' IN ROLE vault"""
         self.send("POST", "/v1/database/roles/app", {"db_name": "main", "creation_statements": [create]})
 
     def new_login(self, connection: HTTPConnection) -> str:
         login = self.send("GET", "/v1/database/creds/app", over=connection)["data"]
-        return f"postgresql://{login['username']}:{login['password']}@{ADDRESS}/vault"
+        return self.database.url_of_vault_login(login["username"], login["password"])
 
 
 class Sutler(Issuer):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, database: Database) -> None:
+        super().__init__(database)
         self.numbers = count()
         flags = ("--data-dir", self.directory, "--listen", f"127.0.0.1:{self.port}")
         self.spawn(os.environ["SUTLER_BIN"], "serve", *flags)
         self.wait_for("/readyz")
         self.send("PUT", f"{API}/namespaces/sutler-system/secrets/main", {"values": ADMIN})
-        spec = {"url": f"postgres://{ADDRESS}?sslmode=disable", "auth": {"secretRef": {"name": "main"}}}
+        spec = {
+            "url": f"{database.kind}://{database.address}?sslmode=disable",
+            "auth": {"secretRef": {"name": "main"}},
+        }
         self.send("PUT", f"{API}/brokers/main?wait=60", {"spec": spec})
         self.instance = self.provision()
 
     def provision(self) -> str:
         name = f"db{next(self.numbers)}"
         path = f"{API}/namespaces/shop/serviceinstances/{name}?wait=60"
-        self.send("PUT", path, {"spec": {"class": "postgresql"}})
+        self.send("PUT", path, {"spec": {"class": self.database.kind}})
         return name
 
     def new_login(self, connection: HTTPConnection, instance: str = "") -> str:
@@ -128,23 +119,17 @@ def median_ms(work: Callable[[], object]) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("server", nargs="?", choices=DATABASES, default="postgresql")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--databases", type=int, default=1000, help="with two logins each; 8 MB of disk each")
     arguments = parser.parse_args()
-    psql(
-        SUPERUSER,
-        f"CREATE ROLE sutler LOGIN CREATEDB CREATEROLE PASSWORD '{ADMIN['password']}'",
-        "ALTER ROLE sutler SET log_min_duration_statement = 2",
-    )
-    with Sutler() as sutler:
+    with DATABASES[arguments.server]() as database, Sutler(database) as sutler:
         bind = partial(sutler.new_login, sutler.connect())
         bind_at_first = median_ms(bind)
         provision = median_ms(sutler.provision)
-        log = (WORK / "postgres.log").read_text()
-        create = median(map(float, re.findall(r"duration: (\S+) ms +statement: CREATE DATABASE", log)))
-        print(f"A provision: {provision:.1f} ms, {create / provision:.0%} of it CREATE DATABASE")
+        print(f"A provision: {provision:.1f} ms{database.share_of_create(provision)}")
 
-        with Vault() as vault:
+        with Vault(database) as vault:
             for clients in (1, 8):
                 rounds = [
                     (sutler.logins_a_second(clients), vault.logins_a_second(clients))
@@ -157,7 +142,7 @@ def main() -> None:
 
         with ThreadPoolExecutor(2) as pool:
             list(pool.map(sutler.add_tenant, range(arguments.databases)))
-        psql(SUPERUSER, "CHECKPOINT")
+        database.settle()
         bind_at_last = median_ms(partial(sutler.new_login, sutler.connect()))
         print(
             f"A bind: {bind_at_first:.1f} ms; {bind_at_last:.1f} ms with {arguments.databases} more databases"
