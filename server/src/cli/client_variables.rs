@@ -19,20 +19,58 @@ struct Clients {
     overriding: &'static [&'static str],
 }
 
-const CLIENTS: &[Clients] = &[Clients {
-    type_: "postgresql",
-    variables: &[
-        ("DATABASE_URL", "URI"),
-        ("PGHOST", "HOST"),
-        ("PGPORT", "PORT"),
-        ("PGDATABASE", "DATABASE"),
-        ("PGUSER", "USERNAME"),
-        ("PGPASSWORD", "PASSWORD"),
-        ("PGSSLMODE", "SSLMODE"),
-    ],
-    ca_file: "PGSSLROOTCERT",
-    overriding: &["PGHOSTADDR", "PGSERVICE"],
-}];
+const CLIENTS: &[Clients] = &[
+    Clients {
+        type_: "postgresql",
+        variables: &[
+            ("DATABASE_URL", "URI"),
+            ("PGHOST", "HOST"),
+            ("PGPORT", "PORT"),
+            ("PGDATABASE", "DATABASE"),
+            ("PGUSER", "USERNAME"),
+            ("PGPASSWORD", "PASSWORD"),
+            ("PGSSLMODE", "SSLMODE"),
+        ],
+        ca_file: "PGSSLROOTCERT",
+        overriding: &["PGHOSTADDR", "PGSERVICE"],
+    },
+    Clients {
+        type_: "mysql",
+        variables: &[
+            ("DATABASE_URL", "URI"),
+            ("MYSQL_HOST", "HOST"),
+            ("MYSQL_PORT", "PORT"),
+            ("MYSQL_TCP_PORT", "PORT"),
+            ("MYSQL_DATABASE", "DATABASE"),
+            ("MYSQL_USER", "USERNAME"),
+            ("MYSQL_PASSWORD", "PASSWORD"),
+            ("MYSQL_PWD", "PASSWORD"),
+        ],
+        ca_file: "MYSQL_SSL_CA",
+        overriding: &[],
+    },
+    Clients {
+        type_: "valkey",
+        variables: &[
+            ("REDIS_URL", "URI"),
+            ("REDIS_HOST", "HOST"),
+            ("REDIS_PORT", "PORT"),
+            ("REDIS_DB", "DATABASE"),
+            ("REDIS_USERNAME", "USERNAME"),
+            ("REDIS_PASSWORD", "PASSWORD"),
+            ("REDIS_PREFIX", "PREFIX"),
+            ("REDISCLI_AUTH", "PASSWORD"),
+            ("VALKEYCLI_AUTH", "PASSWORD"),
+        ],
+        ca_file: "REDIS_CA_FILE",
+        overriding: &[],
+    },
+];
+
+/// The `type` of a driver's credentials.
+pub fn type_of(credentials: &Variables) -> Option<&'static str> {
+    clients_of(credentials).map(|clients| clients.type_)
+}
 
 fn clients_of(credentials: &Variables) -> Option<&'static Clients> {
     credentials
@@ -56,7 +94,7 @@ pub fn add(credentials: &mut Variables) -> Result<()> {
         .get("SSLMODE")
         .is_some_and(|it| it == "verify-full");
     let file = match credentials.get("CA_CRT") {
-        Some(pem) => Some(saved(pem)?),
+        Some(pem) => Some(saved("ca.crt", pem)?),
         // libpq does not look at the system's certificates by itself.
         None if verifies && std::env::var_os(clients.ca_file).is_none() => {
             openssl_probe::probe().cert_file
@@ -78,22 +116,19 @@ pub fn overriding(environment: &Variables) -> impl Iterator<Item = &'static str>
     clients.flat_map(|clients| clients.overriding).copied()
 }
 
-/// The command replaces this process, so nothing could remove a temporary file. One for each bundle is kept instead.
-fn saved(pem: &str) -> Result<PathBuf> {
+/// The command replaces this process, so nothing could remove a temporary file. One for each text is kept instead.
+pub fn saved(name: &str, text: &str) -> Result<PathBuf> {
     const CURE: &str = "set XDG_CACHE_HOME to a folder that you can write to";
-    let cache = dirs::cache_dir().with_context(|| format!("nowhere to save ca.crt; {CURE}"))?;
-    let folder = cache.join("sutler");
-    let file = folder.join(format!(
-        "ca-{}.crt",
-        hex::encode(&Sha256::digest(pem)[..16])
-    ));
+    let cache = dirs::cache_dir().with_context(|| format!("nowhere to save {name}; {CURE}"))?;
+    let folder = (cache.join("sutler")).join(hex::encode(&Sha256::digest(text)[..16]));
+    let file = folder.join(name);
     let write = || -> Result<()> {
         fs::create_dir_all(&folder)?;
         let mut whole = tempfile::NamedTempFile::new_in(&folder)?;
-        whole.write_all(pem.as_bytes())?;
+        whole.write_all(text.as_bytes())?;
         whole.persist(&file)?;
         Ok(())
     };
-    write().with_context(|| format!("cannot save ca.crt in {}; {CURE}", folder.display()))?;
+    write().with_context(|| format!("cannot save {name} in {}; {CURE}", folder.display()))?;
     Ok(file)
 }

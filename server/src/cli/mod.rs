@@ -7,6 +7,7 @@ mod backup;
 mod binding;
 mod broker;
 mod client;
+mod client_options;
 mod client_variables;
 mod connect;
 mod connection;

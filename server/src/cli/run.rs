@@ -26,7 +26,7 @@ use tokio::{
 };
 
 use super::{
-    client_variables,
+    client_options, client_variables,
     context::Context,
     credentials::{Credentials, Encoding, StartTimeout},
     exit::ExitError,
@@ -134,6 +134,10 @@ impl Run {
         for name in client_variables::overriding(environment) {
             command.env_remove(name);
         }
+        command.args(client_options::leading_arguments(
+            &self.command,
+            environment,
+        ));
         command.args(words).envs(environment);
         for name in OWN_SECRETS {
             command.env_remove(name);
@@ -245,6 +249,7 @@ fn environment_of(bindings: &[BindingEnv]) -> Result<Environment> {
         let mut variables = Environment::from_iter(assignments(&credentials.body));
         if prefix.is_empty() {
             client_variables::add(&mut variables)?;
+            client_options::add_option_files(&mut variables)?;
         }
         for (key, value) in variables {
             let name = format!("{prefix}{key}");

@@ -1,10 +1,11 @@
 //! What the credentials of all drivers have in common. The keys are those of servicebinding.io.
 
+use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 use sutler_api::{BrokerSpec, DRIVER_PROVIDER, JsonObject};
 use url::Url;
 
-use super::driver::{Failure, Result};
+use super::driver::{Config, Failure, Result};
 
 /// 192 random bits, in characters that need no escape anywhere.
 pub fn new_password() -> Result<String> {
@@ -20,6 +21,18 @@ pub fn secret_text(secret: &JsonObject, key: &str) -> Option<String> {
         Value::String(text) => Some(text.clone()),
         Value::Number(number) => Some(number.to_string()),
         _ => None,
+    }
+}
+
+/// The admin's username and password. The URL may name the user instead of the Secret.
+pub fn admin_login(config: &Config<'_>, url: &Url) -> Result<(String, String)> {
+    let in_url = percent_decode_str(url.username()).decode_utf8_lossy();
+    let username = secret_text(config.secret, "username").unwrap_or_else(|| in_url.into());
+    match secret_text(config.secret, "password") {
+        Some(password) if !username.is_empty() => Ok((username, password)),
+        _ => Err(Failure::Denied(
+            "the Broker's auth Secret must hold `username` and `password`".to_owned(),
+        )),
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 use sutler_api::{BrokerSpec, Faults, JsonObject};
 use uuid::Uuid;
 
@@ -113,6 +113,17 @@ pub struct PlanOffering {
     pub schema: Value,
 }
 
+impl PlanOffering {
+    pub fn without_parameters(bullets: Vec<String>) -> Self {
+        let schema = json!({
+            "$schema": "http://json-schema.org/draft-07/schema#",
+            "type": "object",
+            "additionalProperties": false,
+        });
+        Self { bullets, schema }
+    }
+}
+
 /// An instance as its server has it.
 #[derive(Default)]
 pub struct Observation {
@@ -155,6 +166,11 @@ pub enum Failure {
 }
 
 impl Failure {
+    /// The same words, for a call that has changed something already.
+    pub fn interrupted(self) -> Self {
+        Self::Interrupted(self.to_string())
+    }
+
     pub fn words_mut(&mut self) -> &mut String {
         let (Self::Unreachable(words)
         | Self::Busy(words)

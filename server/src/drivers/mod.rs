@@ -1,13 +1,17 @@
 //! Brokers that live in the process. They know OSB and their own server, and nothing of the store.
 
+mod address;
 mod broker;
 mod catalog;
 mod credentials;
 mod driver;
+mod mysql;
 mod names;
+mod pool;
 mod postgres;
 mod running;
 mod settings;
+mod valkey;
 
 use sutler_api::{BrokerSpec, Faults};
 
@@ -18,7 +22,7 @@ pub use self::{
     running::Drivers,
 };
 
-const TYPES: &[DriverType] = &[postgres::TYPE];
+const TYPES: &[DriverType] = &[postgres::TYPE, mysql::TYPE, valkey::TYPE];
 
 fn type_of(spec: &BrokerSpec) -> Option<&'static DriverType> {
     let scheme = spec.driver_scheme()?;

@@ -3,6 +3,8 @@
 use serde::de::DeserializeOwned;
 use sutler_api::{BrokerSpec, Faults, JsonObject, nearest};
 
+use super::driver::{Failure, Result};
+
 pub struct SettingsReader<'a> {
     settings: &'a JsonObject,
     field: String,
@@ -62,4 +64,30 @@ pub fn read_plans<T>(
             (plan.name, settings)
         })
         .collect()
+}
+
+/// A Broker's plans in their order, each with its settings.
+pub struct Plans<T>(pub Vec<(String, T)>);
+
+impl<T> Plans<T> {
+    pub fn of(
+        spec: &BrokerSpec,
+        faults: &mut Faults,
+        read: impl Fn(&mut SettingsReader<'_>) -> T,
+    ) -> Self {
+        Self(read_plans(spec, faults, read))
+    }
+
+    pub fn get(&self, name: &str) -> Option<&T> {
+        let found = self.0.iter().find(|(known, _)| known == name);
+        found.map(|(_, settings)| settings)
+    }
+
+    pub fn require(&self, name: &str) -> Result<&T> {
+        self.get(name).ok_or_else(|| {
+            Failure::Refused(format!(
+                "the Broker no longer has the plan {name:?}; choose another"
+            ))
+        })
+    }
 }

@@ -29,6 +29,13 @@ pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(ring)
 }
 
+/// The system's authorities, without any that cannot be read.
+pub fn system_authorities() -> Vec<CertificateDer<'static>> {
+    let mut certificates = rustls_native_certs::load_native_certs().certs;
+    certificates.retain(|it| RootCertStore::empty().add(it.clone()).is_ok());
+    certificates
+}
+
 /// Trusts the certificates of a PEM bundle, and no others.
 pub fn config(bundle: &str, provider: Arc<CryptoProvider>) -> Result<ClientConfig, String> {
     let unusable = |error: &dyn std::fmt::Display| format!("the CA bundle is unusable: {error}");

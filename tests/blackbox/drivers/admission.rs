@@ -112,6 +112,56 @@ async fn a_broker_that_cannot_work_is_refused_with_the_field_and_the_cure() {
 }
 
 #[tokio::test]
+async fn so_is_one_of_mysql_or_valkey() {
+    let server = Server::start().await;
+    let (mysql, valkey) = ("mysql://127.0.0.1:1", "valkey://127.0.0.1:1");
+    let at = |url: &str, rest: &str| json!({"url": format!("{url}{rest}")});
+    let trusting = |url: String| json!({"url": url, "caBundle": super::tls::authority().0});
+    let settings = |url: &str, settings: Value| json!({"url": url, "driver": {"plans": [{"name": "a", "settings": settings}]}});
+    for (spec, words) in [
+        (at("mysql:///db", ""), ["spec.url", "one host"]),
+        (at(mysql, "?password=hunter2"), ["spec.url", "Secret"]),
+        (at(mysql, "?socket=/hunter2"), ["spec.url", "takes only"]),
+        (at(mysql, "?sslmode=hunter2"), ["spec.url", "verify-full"]),
+        (
+            trusting(format!("{mysql}?ssl-mode=REQUIRED")),
+            ["spec.caBundle", "verify-full"],
+        ),
+        (
+            settings(mysql, json!({"connections": 0})),
+            ["connections", "from 1"],
+        ),
+        (
+            settings(mysql, json!({"statementTimeout": "0s"})),
+            ["statementTimeout", "30s"],
+        ),
+        (
+            at("redis://:hunter2@127.0.0.1:1", ""),
+            ["spec.url", "Secret"],
+        ),
+        (at(valkey, "/3"), ["spec.url", "no database"]),
+        (at(valkey, "?db=3"), ["spec.url", "no parameters"]),
+        (trusting(valkey.to_owned()), ["spec.caBundle", "valkeys://"]),
+        (
+            json!({"url": valkey, "auth": null}),
+            ["spec.auth", "Secret"],
+        ),
+        (
+            settings(valkey, json!({"scripts": "no"})),
+            ["scripts", "true or false"],
+        ),
+        (
+            settings(valkey, json!({"deniedCommands": ["get +@all"]})),
+            ["deniedCommands", "flushdb"],
+        ),
+    ] {
+        let reply = server.put("brokers/main", broker(spec)).await;
+        reply.refused(422, &words);
+        assert!(!reply.text.contains("hunter2"), "{reply}");
+    }
+}
+
+#[tokio::test]
 async fn a_server_that_is_down_or_a_secret_that_is_no_login_shows_in_the_status() {
     let server = Server::start().await;
     server

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     fixture::{Client, Fixture},
+    ports::ReservedPort,
     setup::*,
 };
 use crate::support::*;
@@ -201,4 +202,65 @@ pub async fn late_bind_keeps_the_password<F: Fixture>(mut setup: Setup<F>) {
         .await
         .unwrap();
     setup.assert_server_agrees("after a late bind").await;
+}
+
+pub async fn bindings_survive_a_restart<F: Fixture>(mut setup: Setup<F>) {
+    setup.provision("db").await;
+    let rotated = setup.bind("app", "db", "writer").await;
+    let unbound = setup.bind("leaving", "db", "writer").await;
+    setup.client(&unbound).await.leave_traces().await;
+    let current = setup.rotate("app").await;
+    setup.sutler.remove(&path::binding("leaving")).await;
+    // With Sutler away, only what the server has saved counts.
+    setup.sutler.kill();
+    setup.server.stop().await;
+    setup.server.start_again().await;
+
+    let client = setup.client(&current).await;
+    client.add("notes", "after").await.unwrap();
+    for revoked in [&rotated, &unbound] {
+        let works = setup.server.connect(revoked).await.is_ok();
+        assert!(!works, "a revoked login came back");
+    }
+    setup.sutler.restart().await;
+    setup.assert_server_agrees("after a restart").await;
+}
+
+pub async fn delays_no_other<F: Fixture>(mut setup: Setup<F>) {
+    // No call that is held ends by itself while the test waits.
+    let patient = |settings: ServerBuilder| settings.flag("--broker-timeout", "1h");
+    setup.sutler.restart_with(patient).await;
+    setup.register("healthy", json!({"class": "healthy"})).await;
+    let full = json!({"class": "full", "maxInstances": 0});
+    setup.register("full", full).await;
+    setup.register("down", json!({"class": "down"})).await;
+    let closed = ReservedPort::new();
+    let moved = setup.broker_spec(closed.port);
+    setup.sutler.edit("brokers/down", moved).await;
+
+    let mut commands = setup.proxy.hold_commands();
+    let order = async |name: &str, class: &str| {
+        let spec = json!({"spec": {"class": class, "plan": "small"}});
+        setup.sutler.put(&path::instance(name), spec).await
+    };
+    for number in 0..40 {
+        order(&format!("slow-{number}"), F::CLASS).await.expect(201);
+        order(&format!("down-{number}"), "down").await.expect(201);
+    }
+    order("more", "full").await.refused(422, &["full"]);
+    let _held = commands.recv().await;
+
+    order("db", "healthy").await.expect(201);
+    let client = setup.client(&setup.bind("app", "db", "writer").await).await;
+    client.add("notes", "x").await.unwrap();
+    setup.remove_instance("db").await;
+    let waiting = setup
+        .sutler
+        .get(&path::collection("serviceinstances"))
+        .await;
+    let unready = waiting
+        .items()
+        .into_iter()
+        .filter(|it| !is_true(it, "Ready"));
+    assert_eq!(unready.count(), 80);
 }

@@ -2,14 +2,21 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// A fresh server, and its own administrator's view of it.
 pub trait Fixture: Sized {
     type Client: Client;
     const CLASS: &str;
-    /// A plan setting whose value is a number, and which [`Self::setting`] reads.
+    /// The plan setting that [`Self::setting`] reads as a number.
     const SETTING: &str;
+    /// If so, whatever has an instance's name is the instance: the server cannot tell who made it.
+    const WRITERS_CAN_REMAKE_INSTANCES: bool = false;
+
+    /// A plan's settings, for which [`Self::setting`] gives `value`.
+    fn plan_settings(value: i64) -> Value {
+        json!({Self::SETTING: value})
+    }
 
     async fn start() -> Self;
     fn port(&self) -> u16;

@@ -5,9 +5,11 @@
 mod admission;
 mod faults;
 mod fixture;
+mod ports;
 mod promises;
 mod proxy;
 mod setup;
+mod tls;
 
 /// A test for each promise, on a server of its own.
 macro_rules! driver_suite {
@@ -15,7 +17,7 @@ macro_rules! driver_suite {
         driver_suite!($fixture, $lane, promises: isolation roles rotation_keeps_data_usable unbinding_ends_access
             only_its_own least_privilege text_stays_text observed plan_settings_reach_instances honest_errors);
         driver_suite!($fixture, $lane, faults: killed_at_each_command server_restarted_at_each_command
-            sent_twice_at_once late_bind_keeps_the_password);
+            sent_twice_at_once late_bind_keeps_the_password bindings_survive_a_restart delays_no_other);
     };
     ($fixture:ty, $lane:literal, $module:ident: $($name:ident)*) => {$(
         #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
@@ -27,4 +29,6 @@ macro_rules! driver_suite {
     )*};
 }
 
+mod mysql;
 mod postgres;
+mod valkey;

@@ -115,10 +115,14 @@ pub async fn only_its_own<F: Fixture>(setup: Setup<F>) {
 
     // Something else has taken the name of an instance.
     other.server.drop_instance(&mine).await;
-    other.server.make_foreign(&mine).await;
+    let foreign = match F::WRITERS_CAN_REMAKE_INSTANCES {
+        true => format!("{mine}_copy"),
+        false => mine,
+    };
+    other.server.make_foreign(&foreign).await;
     setup.sutler.remove(&path::instance("db")).await;
     let only_foreign = Inventory {
-        instances: [mine].into(),
+        instances: [foreign].into(),
         ..Inventory::default()
     };
     assert_eq!(other.server.inventory().await, only_foreign);

@@ -60,20 +60,36 @@ impl<F: Fixture> Setup<F> {
         };
         let secret = json!({"values": setup.server.admin()});
         setup.sutler.put(SECRET, secret).await.expect(201);
-        let spec = json!({
-            "url": setup.server.url(setup.proxy.port),
-            "auth": {"secretRef": {"name": "main"}},
-            "driver": {"publicHost": format!("127.0.0.1:{}", setup.server.port()), "plans": Self::plans(SMALL)},
-        });
+        let spec = setup.broker_spec(setup.proxy.port);
         setup.sutler.create(BROKER, spec).await;
         setup.sutler.ready(BROKER).await;
         setup
     }
 
+    /// Of a Broker that reaches the server at `port`.
+    pub fn broker_spec(&self, port: u16) -> Value {
+        json!({
+            "url": self.server.url(port),
+            "auth": {"secretRef": {"name": "main"}},
+            "driver": {"publicHost": format!("127.0.0.1:{}", self.server.port()), "plans": Self::plans(SMALL)},
+        })
+    }
+
+    /// Another Broker of the same server, with no proxy before it.
+    pub async fn register(&self, name: &str, driver: Value) {
+        let (path, mut spec) = (
+            format!("brokers/{name}"),
+            self.broker_spec(self.server.port()),
+        );
+        json_patch::merge(&mut spec["driver"], &driver);
+        self.sutler.create(&path, spec).await;
+        self.sutler.ready(&path).await;
+    }
+
     pub fn plans(small: i64) -> Value {
         json!([
-            {"name": "small", "settings": {F::SETTING: small}},
-            {"name": "large", "monthlyCost": {"usd": 40}, "settings": {F::SETTING: LARGE}},
+            {"name": "small", "settings": F::plan_settings(small)},
+            {"name": "large", "monthlyCost": {"usd": 40}, "settings": F::plan_settings(LARGE)},
         ])
     }
 
@@ -130,6 +146,29 @@ impl<F: Fixture> Setup<F> {
         self.sutler.edit(&path, spec).await;
         self.sutler.until(&path, is_rotated).await;
         self.credentials(binding).await
+    }
+
+    /// What `command` prints through `sutler run`, which must succeed.
+    pub async fn run(&self, binding: &str, command: &[&str]) -> String {
+        let mut run = sutler();
+        run.args(["run", "-n", NAMESPACE, "--binding", binding, "--"]);
+        run.args(command).env("HOME", self.sutler.scratch_dir());
+        run.env("SUTLER_SERVER", self.sutler.url());
+        let mut process = Process::spawn(run.env("SUTLER_TOKEN", self.sutler.token()));
+        assert!(process.exit().await.success(), "{command:?}");
+        process.stdout().trim().to_owned()
+    }
+
+    /// Has the catalog fetched again, and waits until the Broker says `words`.
+    pub async fn assert_server_refused(&self, words: &str) {
+        let broker = self.sutler.get(BROKER).await.expect(200);
+        let requests = broker["spec"]["relistRequests"].as_u64().unwrap_or(0) + 1;
+        self.sutler
+            .edit(BROKER, json!({"relistRequests": requests}))
+            .await;
+        self.sutler
+            .until(BROKER, |it| messages(it).contains(words))
+            .await;
     }
 
     pub async fn remove_instance(&self, name: &str) {

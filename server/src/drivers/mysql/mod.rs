@@ -1,0 +1,104 @@
+//! MySQL 8.0.21 and MariaDB 10.5, and later. An instance is a database, and a binding is a user.
+//!
+//! A writer can change or drop its whole database, so the marks are rows in a database of the admin's own. No two
+//! commands share a transaction here: each row is written before what it marks, and deleted after it.
+
+mod binding;
+mod config;
+mod creation;
+mod database;
+mod error;
+mod eviction;
+mod marks;
+mod observation;
+mod rights;
+mod server;
+mod session;
+mod sql;
+
+use async_trait::async_trait;
+use sutler_api::{Faults, JsonObject};
+use uuid::Uuid;
+
+use self::{
+    config::{Address, Limits},
+    creation::Creator,
+    marks::Instance,
+    session::Connector,
+};
+use super::{
+    driver::{Config, Driver, DriverType, Observation, Offering, Order, Removal, Result, Role},
+    pool::Pool,
+    settings::Plans,
+};
+
+pub const TYPE: DriverType = DriverType {
+    class: "mysql",
+    schemes: &["mysql", "mariadb"],
+    validate: config::validate,
+    open,
+};
+
+struct Mysql {
+    pool: Pool<Connector>,
+    creator: Creator,
+    address: Address,
+    plans: Plans<Limits>,
+    server_id: Uuid,
+}
+
+fn open(config: &Config<'_>) -> Result<Box<dyn Driver>> {
+    let address = Address::of(config)?;
+    Ok(Box::new(Mysql {
+        pool: Pool::new(Connector::new(&address, config.timeout), config.timeout)?,
+        creator: Creator::default(),
+        plans: Plans::of(config.spec, &mut Faults::default(), Limits::read),
+        server_id: config.server_id,
+        address,
+    }))
+}
+
+#[async_trait]
+impl Driver for Mysql {
+    async fn inspect_server(&self) -> Result<Offering> {
+        server::inspect(&mut *self.pool.get_fresh().await?, &self.plans).await
+    }
+
+    async fn provision(&self, order: &Order<'_>) -> Result<JsonObject> {
+        let mut instance = Instance::open(self, order.instance_id).await?;
+        instance.provision(order).await
+    }
+
+    async fn update(&self, order: &Order<'_>) -> Result<()> {
+        let mut instance = Instance::open(self, order.instance_id).await?;
+        instance.update(order).await
+    }
+
+    async fn observe(&self, instance_id: &str) -> Result<Observation> {
+        Instance::open(self, instance_id).await?.observe().await
+    }
+
+    async fn deprovision(&self, instance_id: &str) -> Result<Removal> {
+        Instance::open(self, instance_id).await?.deprovision().await
+    }
+
+    async fn bind(
+        &self,
+        binding_id: &str,
+        role: Role,
+        order: &Order<'_>,
+    ) -> Result<Option<JsonObject>> {
+        let instance = Instance::open(self, order.instance_id).await?;
+        instance.bind(binding_id, role).await
+    }
+
+    async fn observe_binding(&self, instance_id: &str, binding_id: &str) -> Result<Role> {
+        let mut instance = Instance::open(self, instance_id).await?;
+        instance.observe_binding(binding_id).await
+    }
+
+    async fn unbind(&self, instance_id: &str, binding_id: &str) -> Result<Removal> {
+        let mut instance = Instance::open(self, instance_id).await?;
+        instance.unbind(binding_id).await
+    }
+}

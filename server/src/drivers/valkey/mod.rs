@@ -1,0 +1,110 @@
+//! Valkey, and Redis 7 and later. An instance is a numbered database where ACLs can fence one, and else a key
+//! prefix. A binding is an ACL user.
+//!
+//! Keys can be evicted or lost in a restart, so all that the driver knows is in ACL users, which it saves to the
+//! server's `aclfile` after each change.
+
+mod binding;
+mod config;
+mod instance;
+mod keys;
+mod marks;
+mod observation;
+mod rules;
+mod server;
+mod session;
+
+use async_trait::async_trait;
+use sutler_api::{Faults, JsonObject};
+use tokio::sync::Mutex;
+use uuid::Uuid;
+
+use self::{
+    config::{Address, Settings},
+    marks::Instance,
+    session::Connector,
+};
+use super::{
+    driver::{Config, Driver, DriverType, Observation, Offering, Order, Removal, Result, Role},
+    pool::Pool,
+    settings::Plans,
+};
+
+pub const TYPE: DriverType = DriverType {
+    class: "valkey",
+    schemes: &["valkey", "valkeys", "redis", "rediss"],
+    validate: config::validate,
+    open,
+};
+
+struct Valkey {
+    pool: Pool<Connector>,
+    address: Address,
+    plans: Plans<Settings>,
+    server_id: Uuid,
+    max_instances: Option<u32>,
+    timeout: std::time::Duration,
+    /// `ACL SETUSER` makes a user that is missing, so an update must not meet an unbind.
+    changing_users: Mutex<()>,
+}
+
+fn open(config: &Config<'_>) -> Result<Box<dyn Driver>> {
+    let (address, connector) = Address::of(config)?;
+    Ok(Box::new(Valkey {
+        pool: Pool::new(connector, config.timeout)?,
+        address,
+        plans: Plans::of(config.spec, &mut Faults::default(), Settings::read),
+        server_id: config.server_id,
+        max_instances: config.spec.driver.as_ref().and_then(|it| it.max_instances),
+        timeout: config.timeout,
+        changing_users: Mutex::default(),
+    }))
+}
+
+#[async_trait]
+impl Driver for Valkey {
+    async fn inspect_server(&self) -> Result<Offering> {
+        server::inspect(&mut *self.pool.get_fresh().await?, self).await
+    }
+
+    async fn provision(&self, order: &Order<'_>) -> Result<JsonObject> {
+        let mut instance = Instance::open(self, order.instance_id).await?;
+        let _turn = self.changing_users.lock().await;
+        instance.provision(order).await
+    }
+
+    async fn update(&self, order: &Order<'_>) -> Result<()> {
+        let mut instance = Instance::open(self, order.instance_id).await?;
+        let _turn = self.changing_users.lock().await;
+        instance.update(order).await
+    }
+
+    async fn observe(&self, instance_id: &str) -> Result<Observation> {
+        Instance::open(self, instance_id).await?.observe().await
+    }
+
+    async fn deprovision(&self, instance_id: &str) -> Result<Removal> {
+        Instance::open(self, instance_id).await?.deprovision().await
+    }
+
+    async fn bind(
+        &self,
+        binding_id: &str,
+        role: Role,
+        order: &Order<'_>,
+    ) -> Result<Option<JsonObject>> {
+        let mut instance = Instance::open(self, order.instance_id).await?;
+        instance.bind(binding_id, role).await
+    }
+
+    async fn observe_binding(&self, instance_id: &str, binding_id: &str) -> Result<Role> {
+        let mut instance = Instance::open(self, instance_id).await?;
+        instance.observe_binding(binding_id).await
+    }
+
+    async fn unbind(&self, instance_id: &str, binding_id: &str) -> Result<Removal> {
+        let mut instance = Instance::open(self, instance_id).await?;
+        let _turn = self.changing_users.lock().await;
+        instance.unbind(binding_id).await
+    }
+}

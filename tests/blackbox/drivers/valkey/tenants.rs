@@ -1,0 +1,112 @@
+//! What a tenant can do with its login on Valkey and Redis, and what it cannot.
+
+use serde_json::json;
+
+use super::{Daemon, Setup};
+use crate::drivers::{
+    fixture::{Client, Fixture},
+    setup::text,
+};
+
+#[tokio::test]
+#[ignore = "needs Valkey"]
+async fn a_login_has_its_own_keys_and_channels_and_nothing_of_the_server() {
+    let setup = Setup::start().await;
+    setup.offer(json!([{"name": "small"}])).await;
+    setup.provision("db").await;
+    let credentials = setup.bind("writer", "db", "writer").await;
+    let writer = setup.client(&credentials).await;
+    let reader = setup
+        .client(&setup.bind("reader", "db", "reader").await)
+        .await;
+    let (key, channel) = (
+        format!("{}key", writer.prefix),
+        format!("{}news", text(&credentials["channel-prefix"])),
+    );
+    let write_by_script = format!("EVAL redis.call('set',KEYS[1],'2') 1 {key}");
+    for command in [
+        &format!("SET {key} 1 EX 600"),
+        &write_by_script,
+        &format!("OBJECT ENCODING {key}"),
+        &format!("RENAME {key} {key}"),
+        &format!("XADD {key}s * a b"),
+        &format!("PUBLISH {channel} hello"),
+        "SCRIPT LOAD return(1)",
+        "CLIENT SETNAME app",
+        "INFO server",
+    ] {
+        writer.ok::<()>(command);
+    }
+    for command in [
+        "FLUSHALL",
+        "SCRIPT FLUSH",
+        "SCRIPT KILL",
+        "FUNCTION FLUSH",
+        "FUNCTION LIST",
+        "CONFIG GET maxmemory",
+        "CLIENT LIST",
+        "CLIENT PAUSE 1",
+        "CLIENT TRACKING on BCAST",
+        "MONITOR",
+        "SLOWLOG GET",
+        "PUBSUB CHANNELS",
+        "PUBLISH news hello",
+        "SUBSCRIBE __keyevent@0__:set",
+        "SELECT 9",
+        &format!("MOVE {key} 9"),
+        &format!("COPY {key} {key} DB 9"),
+    ] {
+        writer.assert_denied(command);
+    }
+    for command in [
+        "FLUSHDB",
+        &format!("GETDEL {key}"),
+        &format!("SORT {key} STORE {key}"),
+        &format!("PUBLISH {channel} forged"),
+        &write_by_script,
+    ] {
+        reader.assert_denied(command);
+    }
+    assert_eq!(reader.ok::<String>(&format!("GET {key}")), "2");
+
+    let on_all_keys = ["SCAN 0", "KEYS *", "RANDOMKEY", "DBSIZE", "FLUSHDB"];
+    if setup.server.is_numbered {
+        on_all_keys.iter().for_each(|it| writer.ok::<()>(it));
+        // A client that selects nothing is in database 0.
+        let uri = text(&credentials["uri"]).rsplit_once('/').unwrap().0;
+        let lost = super::daemon::Session::open(uri, "").unwrap();
+        on_all_keys.iter().for_each(|it| lost.assert_denied(it));
+    } else {
+        on_all_keys.iter().for_each(|it| writer.assert_denied(it));
+        writer.assert_denied("SET outside 1");
+    }
+
+    // A change of the plan reaches connections that are open.
+    let settings = json!({"scripts": false, "sharedScan": true});
+    setup
+        .offer(json!([{"name": "small", "settings": settings}]))
+        .await;
+    let is_denied = async || writer.run::<()>(&write_by_script).err();
+    crate::support::eventually("scripts are denied", is_denied).await;
+    writer.assert_denied(&write_by_script);
+    writer.ok::<()>("SCAN 0");
+}
+
+#[tokio::test]
+#[ignore = "needs Valkey"]
+async fn a_crash_brings_no_deleted_instance_back_from_a_snapshot() {
+    let server = Daemon::with(&["--appendonly", "no", "--save", "3600", "1"]).await;
+    let mut setup = Setup::on(server).await;
+    setup.provision("old").await;
+    let old = setup
+        .client(&setup.bind("old", "old", "writer").await)
+        .await;
+    old.add("notes", "private").await.unwrap();
+    setup.server.ok::<()>("SAVE");
+    setup.remove_instance("old").await;
+    setup.provision("new").await;
+
+    setup.server.stop().await;
+    setup.server.start_again().await;
+    assert_eq!(setup.server.keys(), []);
+}
