@@ -59,11 +59,12 @@ need_packages() {
   ((${#missing[@]})) || return 0
   ((EUID == 0)) || as_root=(sudo)
   step "installing ${missing[*]}"
+  # Lanes run side by side, and `apt-get update` fails rather than wait for its lock.
   {
-    "${as_root[@]}" apt-get -o DPkg::Lock::Timeout=300 update &&
+    flock 9 && "${as_root[@]}" apt-get -o DPkg::Lock::Timeout=300 update 9<&- &&
       "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=300 \
-        install -y --no-install-recommends "${missing[@]}"
-  } >"$WORK/apt.log" 2>&1 || fail "could not install ${missing[*]}"
+        install -y --no-install-recommends "${missing[@]}" 9<&-
+  } 9<"$ROOT/tests/interop" >"$WORK/apt.log" 2>&1 || fail "could not install ${missing[*]}"
 }
 
 # unpack_package DEBIAN_PACKAGE: puts its files in CACHE/LANE/PACKAGE, kept between runs. It is for a
