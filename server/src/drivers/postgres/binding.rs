@@ -1,12 +1,14 @@
 //! Logins.
 
 use sutler_api::JsonObject;
+use uuid::Uuid;
 
 use super::{
     error::Result,
     instance::Instance,
     marks::{Record, State},
     sql::{ident, literal},
+    verifier,
 };
 use crate::drivers::{
     credentials::new_password,
@@ -55,8 +57,9 @@ impl Instance<'_> {
         }
         let password = new_password()?;
         let credentials = (self.driver.address).credentials(&record.database, &name, &password);
-        // The server gets only a verifier, so the password reaches no log there.
-        let hashing = move || postgres_protocol::password::scram_sha_256(password.as_bytes());
+        let plan = self.driver.plans.get(&record.plan);
+        let iterations = plan.map_or(verifier::USUAL_ITERATIONS, |plan| plan.scram_iterations);
+        let hashing = move || verifier::scram(&password, Uuid::new_v4().as_bytes(), iterations);
         let verifier = tokio::task::spawn_blocking(hashing).await;
         let verifier = verifier.map_err(|error| Failure::Busy(error.to_string()))?;
 
@@ -73,7 +76,7 @@ impl Instance<'_> {
              ALTER ROLE {login} IN DATABASE {database} SET {session_default}; {}
              GRANT {} TO {login};",
             literal(&verifier),
-            self.connection_limit(record.limits).await?,
+            self.connection_limit(record.limits),
             literal(&mark),
             timeout_of_login(record, &login),
             ident(self.marks.group_of(role)),
@@ -83,7 +86,7 @@ impl Instance<'_> {
 
     /// The commands that give every login the record's limits. A login's own limit holds in other databases too.
     pub async fn configure_logins(&self, record: &Record) -> Result<String> {
-        let connections = self.connection_limit(record.limits).await?;
+        let connections = self.connection_limit(record.limits);
         let mut commands = String::new();
         for login in self.marked_roles(&self.marks.of_logins()).await? {
             let login = ident(&login.name);

@@ -1,12 +1,14 @@
 //! What a Broker says of its PostgreSQL server: where it is, and the plans.
 
+use std::num::NonZeroU32;
+
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 use sutler_api::{BrokerSpec, Duration, Faults, JsonObject};
 use sutler_store::libpq::{Settings, SslMode};
 use url::Url;
 
-use super::sql::LONGEST_NAME;
+use super::{sql::LONGEST_NAME, verifier::USUAL_ITERATIONS};
 use crate::{
     drivers::{
         credentials::{Endpoint, secret_text},
@@ -156,6 +158,8 @@ pub struct Plan {
     pub limits: Limits,
     /// Those that an instance may ask for.
     pub extensions: Vec<String>,
+    /// For the logins made from now on.
+    pub scram_iterations: NonZeroU32,
 }
 
 impl Plan {
@@ -178,6 +182,12 @@ impl Plan {
             "a list of extensions' names, such as [pgcrypto, citext]",
             |names: &Vec<String>| names.iter().all(is_extension),
         );
+        // Several clients refuse more.
+        let iterations = settings.get(
+            "scramIterations",
+            "a whole number from 1 to 100000",
+            |it: &NonZeroU32| it.get() <= 100_000,
+        );
         let mut extensions = extensions.unwrap_or_default();
         extensions.sort();
         extensions.dedup();
@@ -187,6 +197,7 @@ impl Plan {
                 statement_timeout_ms: timeout.as_ref().and_then(milliseconds),
             },
             extensions,
+            scram_iterations: iterations.unwrap_or(USUAL_ITERATIONS),
         }
     }
 }

@@ -91,7 +91,7 @@ impl Instance<'_> {
             self.create_groups(record),
             ident(unmarked),
             literal(&self.marks.of_database(name)),
-            self.configure_database(record).await?,
+            self.configure_database(record),
             database = ident(name),
         );
         let marked = self.admin.execute(&commands).await;
@@ -106,7 +106,7 @@ impl Instance<'_> {
     }
 
     /// The commands that set who may connect, and the plan's limits.
-    async fn configure_database(&self, record: &Record) -> Result<String> {
+    fn configure_database(&self, record: &Record) -> String {
         let marks = &self.marks;
         let [database, owner, writers, readers] = [
             &record.database,
@@ -115,15 +115,15 @@ impl Instance<'_> {
             &marks.readers,
         ]
         .map(|it| ident(it));
-        Ok(format!(
+        format!(
             "REVOKE ALL ON DATABASE {database} FROM PUBLIC;
              GRANT CONNECT ON DATABASE {database} TO {writers}, {readers};
              GRANT CREATE, TEMPORARY ON DATABASE {database} TO {owner};
              ALTER DATABASE {database} ALLOW_CONNECTIONS true CONNECTION LIMIT {};
              ALTER DATABASE {database} {};",
-            self.connection_limit(record.limits).await?,
+            self.connection_limit(record.limits),
             record.limits.timeout_clause(),
-        ))
+        )
     }
 
     /// The last step, which also records that the instance is whole.
@@ -184,7 +184,7 @@ impl Instance<'_> {
 
         let configure = format!(
             "{} {} {}",
-            self.configure_database(&new).await?,
+            self.configure_database(&new),
             self.configure_logins(&new).await?,
             self.write_record(&new),
         );
@@ -192,7 +192,7 @@ impl Instance<'_> {
         if old.extensions.is_empty() && new.extensions.is_empty() {
             return self.admin.execute(&configure).await;
         } else if self.admin.finds(closed, &[&old.database]).await? {
-            let reopen = self.configure_database(&old).await?;
+            let reopen = self.configure_database(&old);
             self.admin.execute(&reopen).await?;
         }
         // Roles and databases can be altered from any database, so the whole update is one transaction.

@@ -64,13 +64,8 @@ impl<'a> Instance<'a> {
         plan.map_or(record.limits, |plan| plan.limits)
     }
 
-    pub async fn connection_limit(&self, limits: Limits) -> Result<i32> {
-        if let Some(connections) = limits.connections {
-            return Ok(connections);
-        }
-        let query = "SELECT current_setting('max_connections')::int";
-        let most = self.admin.column(query, &[]).await?.pop();
-        Ok(limits.connections_on(most.unwrap_or_default()))
+    pub fn connection_limit(&self, limits: Limits) -> i32 {
+        limits.connections_on(self.admin.max_connections)
     }
 
     /// `None` if there is no such role, and empty if it has no comment.

@@ -20,6 +20,7 @@ mod pool;
 mod removal;
 mod server;
 mod sql;
+mod verifier;
 
 use async_trait::async_trait;
 use sutler_api::{Faults, JsonObject};

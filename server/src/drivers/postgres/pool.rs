@@ -105,6 +105,8 @@ pub struct Session {
     connection: Connection,
     /// Its process at the server.
     pub pid: i32,
+    /// It changes only at a restart, which ends the session.
+    pub max_connections: i32,
     /// Stays set if the call is dropped.
     awaits_answer: AtomicBool,
 }
@@ -113,6 +115,7 @@ impl Session {
     async fn open(settings: &Settings, timeout: Duration) -> Result<Self> {
         let mut session = Self {
             pid: 0,
+            max_connections: 0,
             connection: settings.connect().await?,
             awaits_answer: AtomicBool::new(false),
         };
@@ -127,8 +130,10 @@ impl Session {
             milliseconds(LONGEST_LOCK_WAIT.min(timeout / 4)),
         );
         session.connection.batch_execute(&preamble).await?;
-        let pid = session.column("SELECT pg_backend_pid()", &[]).await?.pop();
-        session.pid = pid.unwrap_or_default();
+        let query = "SELECT pg_backend_pid(), current_setting('max_connections')::int";
+        if let Some(row) = session.row(query, &[]).await? {
+            (session.pid, session.max_connections) = (row.try_get(0)?, row.try_get(1)?);
+        }
         Ok(session)
     }
 

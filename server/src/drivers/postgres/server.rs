@@ -18,7 +18,7 @@ const MOST_DATABASES_NAMED: usize = 10;
 
 pub async fn inspect(admin: &Session, plans: &Plans) -> Result<Offering> {
     let query = "
-        SELECT rolname, current_setting('server_version_num')::int / 10000, current_setting('max_connections')::int,
+        SELECT rolname, current_setting('server_version_num')::int / 10000,
             rolsuper, concat_ws(' ',
                 CASE WHEN NOT rolcreatedb THEN 'CREATEDB' END,
                 CASE WHEN NOT rolcreaterole THEN 'CREATEROLE' END,
@@ -26,9 +26,8 @@ pub async fn inspect(admin: &Session, plans: &Plans) -> Result<Offering> {
         FROM pg_roles WHERE rolname = current_user";
     let row = admin.row(query, &[]).await?;
     let row = row.ok_or_else(|| Failure::Denied("the admin's role was dropped".to_owned()))?;
-    let (name, version, max_connections): (&str, i32, i32) =
-        (row.try_get(0)?, row.try_get(1)?, row.try_get(2)?);
-    let (is_superuser, lacking): (bool, &str) = (row.try_get(3)?, row.try_get(4)?);
+    let (name, version): (&str, i32) = (row.try_get(0)?, row.try_get(1)?);
+    let (is_superuser, lacking): (bool, &str) = (row.try_get(2)?, row.try_get(3)?);
     if version < OLDEST_VERSION {
         let words =
             format!("this is PostgreSQL {version}; upgrade it to {OLDEST_VERSION} or later");
@@ -47,7 +46,7 @@ pub async fn inspect(admin: &Session, plans: &Plans) -> Result<Offering> {
         description: format!("A database of its own on a shared PostgreSQL {version} server"),
         roles: &[Role::Writer, Role::Reader],
         plans: (plans.0.iter())
-            .map(|(_, plan)| offer(plan, max_connections))
+            .map(|(_, plan)| offer(plan, admin.max_connections))
             .collect(),
         warnings: warnings(admin, has_open_schema).await?,
     })

@@ -330,3 +330,23 @@ async fn tls_is_verified_by_the_admin_and_by_psql() {
     assert!(psql.exit().await.success());
     assert_eq!(psql.stdout().trim(), format!("{database}|t"));
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_plan_says_how_often_passwords_are_hashed() {
+    let setup = Setup::start().await;
+    let quick = json!({"name": "quick", "settings": {"scramIterations": 1}});
+    setup.offer(json!([{"name": "usual"}, quick])).await;
+    for (plan, iterations) in [("usual", 4096), ("quick", 1)] {
+        let spec = json!({"class": "postgresql", "plan": plan});
+        setup.sutler.provision(plan, spec).await;
+        let credentials = setup.bind(plan, plan, "writer").await;
+        assert_eq!(setup.client(&credentials).await.ok("SELECT 1").await, ["1"]);
+        let query = format!(
+            "SELECT split_part(rolpassword, ':', 1) FROM pg_authid WHERE rolname = '{}'",
+            text(&credentials["username"])
+        );
+        let stored = setup.server.sql("postgres", &query).await;
+        assert_eq!(stored, [format!("SCRAM-SHA-256${iterations}")]);
+    }
+}
