@@ -127,6 +127,12 @@ impl ObjectMeta {
         self.is_flagged(names::PROTECTED_ANNOTATION)
     }
 
+    /// Whether `sutler/allow-destroy` holds the present generation.
+    pub fn allows_destroy(&self) -> bool {
+        let allowed = self.annotations.get(names::ALLOW_DESTROY_ANNOTATION);
+        allowed.is_some_and(|generation| generation.parse() == Ok(self.generation))
+    }
+
     /// Whether `sutler/cleanup` still holds the object.
     pub fn awaits_cleanup(&self) -> bool {
         self.finalizers
@@ -189,6 +195,11 @@ impl ObjectMeta {
                 faults.invalid(
                     format!("metadata.annotations.{key}"),
                     r#"must be "true" or "false""#,
+                );
+            } else if key == names::ALLOW_DESTROY_ANNOTATION && value.parse::<u64>().is_err() {
+                faults.invalid(
+                    format!("metadata.annotations.{key}"),
+                    r#"must be the generation whose update may destroy, such as "3""#,
                 );
             }
         }

@@ -14,6 +14,8 @@ pub const PROTECTED_ANNOTATION: &str = "sutler/protected";
 pub const PAUSED_ANNOTATION: &str = "sutler/paused";
 /// On a binding that is for one person: the name of whoever made it. A driver puts it into the login's name.
 pub const HOLDER_ANNOTATION: &str = "sutler/holder";
+/// Holds the generation whose update may destroy or replace parts of an instance.
+pub const ALLOW_DESTROY_ANNOTATION: &str = "sutler/allow-destroy";
 pub const BROKER_LABEL: &str = "sutler/broker";
 pub const CLASS_LABEL: &str = "sutler/class";
 pub const PLAN_LABEL: &str = "sutler/plan";

@@ -90,6 +90,9 @@ pub struct Preview {
     /// Why the object would be `Stalled` at once, if it would.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stalled: Option<String>,
+    /// For an OpenTofu module: the lines of its plan, with sensitive values hidden.
+    #[serde(default, rename = "modulePlan", skip_serializing_if = "Vec::is_empty")]
+    pub module_plan: Vec<String>,
 }
 
 /// Objects to put in this order, each on top of those before it.

@@ -1,6 +1,7 @@
 //! A service control plane for Open Service Brokers, in one binary.
 
 mod catalog;
+mod checker;
 mod cli;
 mod console;
 mod core;

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, error::ErrorKind, parser::ValueSource};
 
-use crate::{cli, demo, serve, support::trust};
+use crate::{checker, cli, demo, drivers, serve, support::trust};
 
 /// A service control plane for Open Service Brokers
 #[derive(Parser)]
@@ -26,6 +26,8 @@ enum Command {
     Healthcheck(serve::Healthcheck),
     /// Load a backup into a new data directory or an empty database
     Restore(serve::Restore),
+    #[command(hide = true)]
+    GuardRun(drivers::GuardRun),
     #[command(flatten)]
     Client(Box<cli::Command>),
 }
@@ -42,7 +44,7 @@ pub fn main() -> ExitCode {
     let has_client_option = (matches.ids())
         .any(|id| matches.value_source(id.as_str()) == Some(ValueSource::CommandLine));
     match arguments.command {
-        Command::Client(command) => cli::run(*command, arguments.options, program),
+        Command::Client(command) => cli::run(*command, arguments.options, program, checker::run),
         _ if has_client_option => {
             let cure = "a server's flags go after the name of its command";
             program().error(ErrorKind::ArgumentConflict, cure).exit()
@@ -50,6 +52,7 @@ pub fn main() -> ExitCode {
         Command::Serve(flags) => run_server(serve::run(*flags)),
         Command::DemoBroker(args) => run_server(demo::run(args)),
         Command::Healthcheck(check) => run_server(check.run()),
+        Command::GuardRun(guard) => guard.run(),
         Command::Restore(restore) => run_server(restore.run()),
     }
 }

@@ -1,5 +1,7 @@
 //! The right to reconcile, which one replica holds at a time.
 
+use std::time::Duration;
+
 use tokio::{sync::watch, time::Instant};
 
 use crate::error::{Error, Result};
@@ -46,6 +48,15 @@ impl Lease {
             Ok(())
         } else {
             Err(Error::Fenced)
+        }
+    }
+
+    /// How long it holds if it is not renewed.
+    pub fn time_left(&self) -> Duration {
+        match *self.validity.borrow() {
+            Validity::Unlimited => Duration::MAX,
+            Validity::Until(deadline) => deadline.saturating_duration_since(Instant::now()),
+            Validity::Releasing | Validity::Ended => Duration::ZERO,
         }
     }
 

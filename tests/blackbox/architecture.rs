@@ -150,13 +150,14 @@ fn breaches(sources: &Sources) -> Vec<String> {
     let mut breaches = Vec::new();
     for (path, tokens) in &files {
         let folder = folder_of(path);
-        let is_client = ["cli", "console", "demo"].contains(&folder);
+        let is_client = ["checker", "cli", "console", "demo"].contains(&folder);
         let mut allowed = vec![folder, "support"];
         match features.iter().position(|feature| *feature == folder) {
             Some(place) => {
                 allowed.extend(["core", "osb", "drivers"].iter().chain(&features[..place]))
             }
             None if ["core", "drivers"].contains(&folder) => allowed.push("osb"),
+            None if folder == "checker" => allowed.extend(["cli", "drivers", "osb"]),
             None => {}
         }
         for import in imports(path, tokens) {
@@ -216,6 +217,7 @@ fn each_kind_of_breach_is_caught() {
             "use crate::{core::{access, http}, services::binding};",
             "imports services",
         ),
+        ("checker/bad.rs", "use crate::catalog;", "imports catalog"),
         (
             "cli/bad.rs",
             "fn a() { crate::osb::encode(\"\"); }",

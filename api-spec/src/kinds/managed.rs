@@ -67,6 +67,10 @@ reasons! {
         BrokerRefused,
         /// The broker reported that the operation failed.
         OperationFailed,
+        /// The update would destroy or replace something, and `sutler/allow-destroy` does not hold its generation.
+        DestroyNotAllowed,
+        /// The broker warns of something, such as an OpenTofu run that was cut short. Only in Events.
+        BrokerWarning,
         /// The operation outlasted its polling limit or `--operation-deadline`.
         DeadlineExceeded,
         /// Three creates in a row ended without a usable answer.

@@ -5,30 +5,30 @@
 
 use std::sync::Arc;
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use reqwest::{
     Method,
-    header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue},
+    header::{AUTHORIZATION, HeaderValue},
 };
-use serde_json::{Value, json};
-use sutler_api::{Broker, BrokerSpec, JsonObject, ObjectKey, Secret};
+use serde_json::json;
+use sutler_api::{Broker, JsonObject, ObjectKey, Secret};
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::{outages, record};
+use super::{driver_host::DriverHost, outages, record};
 use crate::{
     core::{
         controller::{Gate, Pass},
         objects::{Stored, Txn},
     },
     drivers::{Config, DriverBroker, Drivers},
-    osb::{Call, Outcome, Redactor, Request, Transport, class_of, secrets_among},
+    osb::{
+        Call, Outcome, Redactor, Request, Transport, class_of, headers_of, secrets_among, sign_in,
+    },
     support::{error::Result, ids::new_uuid},
 };
 
 const LARGEST_REPLY: usize = 1 << 20;
 const LARGEST_CATALOG: usize = 32 << 20;
-const JSON: HeaderValue = HeaderValue::from_static("application/json");
 
 enum Route {
     /// With the `Authorization` header, if one is wanted.
@@ -72,6 +72,8 @@ impl BrokerClient {
             (_, _, Some(broker)) => {
                 let none = JsonObject::new();
                 let config = Config {
+                    name,
+                    host: &DriverHost::of_leader(pass),
                     spec: &broker.spec,
                     secret: secret.map_or(&none, |secret| &secret.values),
                     server_id: pass.organization_guid(),
@@ -185,7 +187,7 @@ impl BrokerClient {
             ));
         };
         let spec = &broker.object.spec;
-        let mut headers = osb_headers(spec, call, request_id);
+        let mut headers = headers_of(&spec.osb_version, call, request_id);
         let base = match self.route.as_ref()? {
             Route::Http(authorization) => {
                 headers.extend(authorization.clone().map(|value| (AUTHORIZATION, value)));
@@ -209,6 +211,8 @@ fn access_version(broker: Option<&Broker>, secret: Option<&Secret>) -> u64 {
     let mut access = String::new();
     if let Some(Broker { spec, .. }) = broker {
         access = format!("{} {} {:?}", spec.url, spec.osb_version, spec.ca_bundle);
+        let limit = spec.max_concurrent_requests;
+        access.extend(spec.driver_scheme().map(|_| limit.to_string()));
         access.extend(spec.driver.as_ref().map(|driver| json!(driver).to_string()));
     }
     if let Some(Secret { metadata, .. }) = secret {
@@ -217,49 +221,4 @@ fn access_version(broker: Option<&Broker>, secret: Option<&Secret>) -> u64 {
     Uuid::new_v5(&Uuid::nil(), access.as_bytes())
         .as_u64_pair()
         .1
-}
-
-fn osb_headers(spec: &BrokerSpec, call: &Call, request_id: &str) -> HeaderMap {
-    let identity = call.author.as_ref().map(|author| {
-        let user = json!({"username": author.name});
-        format!("sutler {}", STANDARD.encode(user.to_string()))
-    });
-    let mut headers = HeaderMap::new();
-    for (name, text) in [
-        ("x-broker-api-version", Some(spec.osb_version.as_str())),
-        ("x-broker-api-request-identity", Some(request_id)),
-        ("x-broker-api-originating-identity", identity.as_deref()),
-    ] {
-        if let Some(Ok(value)) = text.map(HeaderValue::from_str) {
-            headers.insert(name, value);
-        }
-    }
-    headers.insert(ACCEPT, JSON);
-    if call.body.is_some() {
-        headers.insert(CONTENT_TYPE, JSON);
-    }
-    headers
-}
-
-/// The `Authorization` header that a Secret's values make. `redactor` learns the secret ones, and the header.
-fn sign_in(values: &JsonObject, redactor: &mut Redactor) -> Result<HeaderValue, &'static str> {
-    secrets_among(values).for_each(|value| redactor.add(value));
-    // YAML reads a password of digits as a number.
-    let text = |key| match values.get(key)? {
-        Value::String(text) => Some(text.clone()),
-        Value::Number(number) => Some(number.to_string()),
-        _ => None,
-    };
-    let (scheme, credentials) = match (text("username"), text("password"), text("token")) {
-        (Some(username), Some(password), _) => {
-            ("Basic", STANDARD.encode(format!("{username}:{password}")))
-        }
-        (_, _, Some(token)) => ("Bearer", token.trim().to_owned()),
-        _ => return Err("must hold `username` and `password`, or `token`"),
-    };
-    redactor.add_text(&credentials);
-    let mut header = HeaderValue::from_str(&format!("{scheme} {credentials}"))
-        .map_err(|_| "has a `token` that a header cannot carry; remove its line breaks")?;
-    header.set_sensitive(true);
-    Ok(header)
 }

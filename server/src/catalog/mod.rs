@@ -2,7 +2,9 @@
 
 mod auth_secret;
 mod client;
+mod driver_host;
 mod fetch;
+mod forecast;
 mod mirror;
 mod naming;
 mod outages;
@@ -14,6 +16,7 @@ mod visibility;
 mod withdrawn;
 
 pub use client::BrokerClient;
+pub use forecast::forecast;
 pub use relist::{relist_driver_soon, relist_soon};
 
 use sutler_api::{Broker, ServiceClass, ServicePlan};

@@ -1,19 +1,15 @@
 //! `sutler broker`: a Broker and the Secret with its password, made and removed together.
 
-use std::{
-    io::{IsTerminal, stdin},
-    path::PathBuf,
-};
+use std::path::PathBuf;
 
-use anyhow::{Context as _, Result, bail, ensure};
-use percent_encoding::percent_decode_str;
+use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 use sutler_api::{Broker, Duration, Kind, SYSTEM_NAMESPACE, Secret};
-use url::Url;
 
 use super::{
+    broker_check::{Check, Checker},
+    broker_login::Login,
     client::{Query, optional, status_code},
-    connection::env_var,
     context::Context,
     delete::{self, DeleteFlags, Deletion},
     input,
@@ -30,6 +26,8 @@ const MADE_FOR: &str = "sutler/made-for-broker";
 pub enum Command {
     /// Register a broker, or a server that has a driver, keeping its credentials in a Secret
     Add(Box<Add>),
+    /// Check a broker or a driver against the OSB specification, with no server
+    Check(Box<Check>),
     /// Fetch a broker's catalog now
     Sync {
         /// The Broker's name
@@ -77,62 +75,10 @@ pub struct Add {
     wait: WaitFlags,
 }
 
-#[derive(clap::Args)]
-struct Login {
-    /// For HTTP Basic, or a server's admin [default: the URL's]
-    #[arg(long)]
-    username: Option<String>,
-    /// Other users of this machine can see it here [env: SUTLER_BROKER_PASSWORD]
-    #[arg(long, conflicts_with = "password_file")]
-    password: Option<String>,
-    /// A file that holds the password, or - for standard input
-    #[arg(long, value_name = "FILE")]
-    password_file: Option<PathBuf>,
-    /// A file that holds a bearer token, or - for standard input
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["username", "password", "password_file"])]
-    bearer_token_file: Option<PathBuf>,
-    /// Use this Secret in sutler-system, and make none
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["username", "password", "password_file", "bearer_token_file"])]
-    secret: Option<String>,
-}
-
-impl Login {
-    /// The values of the Secret to make, if any. `in_url` is the user that the URL names.
-    fn values(&self, in_url: Option<&str>) -> Result<Option<Value>> {
-        if let Some(file) = &self.bearer_token_file {
-            return Ok(Some(json!({"token": input::read_token(file)?})));
-        }
-        if let Some((flag, url)) = self.username.as_deref().zip(in_url) {
-            ensure!(
-                flag == url,
-                "--url and --username name different users; give only one"
-            );
-        }
-        let Some(username) = self.username.as_deref().or(in_url) else {
-            ensure!(
-                self.password.is_none() && self.password_file.is_none(),
-                "a password needs a user; give --username, or put the user in --url"
-            );
-            return Ok(None);
-        };
-        let password = match &self.password_file {
-            Some(file) if file.as_os_str() == "-" && stdin().is_terminal() => {
-                rpassword::prompt_password(format!("Password for {username}: "))?
-            }
-            Some(file) => input::read_password(file)?,
-            None => (self.password.clone())
-                .or_else(|| env_var("SUTLER_BROKER_PASSWORD"))
-                .context(
-                    "give the password with --password-file, SUTLER_BROKER_PASSWORD or --password",
-                )?,
-        };
-        Ok(Some(json!({"username": username, "password": password})))
-    }
-}
-
 impl Command {
-    pub async fn run(self, context: &Context) -> Result<()> {
+    pub async fn run(self, context: &Context, checker: Checker) -> Result<()> {
         match self {
+            Self::Check(check) => check.run(context, checker).await,
             Self::Add(add) => add.run(context).await,
             Self::Sync { name, wait } => {
                 let target = context.target::<Broker>(&name)?;
@@ -162,7 +108,7 @@ fn is_made_for(secret: &Value, broker: &str) -> bool {
 impl Add {
     async fn run(self, context: &Context) -> Result<()> {
         let (target, client) = (context.target::<Broker>(&self.name)?, context.client()?);
-        let (url, user) = self.url_and_user()?;
+        let (url, user) = self.login.url_and_user(&self.url)?;
         let exists = optional(client.get(&target.path()).await)?.is_some();
         ensure!(
             self.update || !exists,
@@ -229,41 +175,11 @@ impl Add {
 
     /// Whether no password is given, and the URL's user is the one that the Secret has.
     async fn keeps_login(&self, context: &Context, in_url: Option<&str>) -> Result<bool> {
-        let Login {
-            username,
-            password,
-            password_file,
-            ..
-        } = &self.login;
-        let is_given = username.is_some()
-            || password.is_some()
-            || password_file.is_some()
-            || env_var("SUTLER_BROKER_PASSWORD").is_some();
-        let Some(user) = in_url.filter(|_| !is_given) else {
+        let Some(user) = in_url.filter(|_| !self.login.has_password_or_user()) else {
             return Ok(false);
         };
         let held = optional(context.client()?.get(&secret_of(&self.name)?.path()).await)?;
         Ok(held.is_some_and(|secret| secret["values"]["username"] == user))
-    }
-
-    /// The URL without its user, which goes in the Secret if this command makes one.
-    fn url_and_user(&self) -> Result<(String, Option<String>)> {
-        let as_given = (self.url.clone(), None);
-        let Ok(mut url) = Url::parse(&self.url) else {
-            return Ok(as_given);
-        };
-        ensure!(
-            url.password().is_none(),
-            "--url must hold no password; take it out, and give it with --password-file"
-        );
-        let user = percent_decode_str(url.username())
-            .decode_utf8_lossy()
-            .into_owned();
-        let has_other_login = self.login.secret.is_some() || self.login.bearer_token_file.is_some();
-        if user.is_empty() || has_other_login || url.set_username("").is_err() {
-            return Ok(as_given);
-        }
-        Ok((url.into(), Some(user)))
     }
 
     /// Only the fields that flags gave.

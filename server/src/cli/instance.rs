@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
-use sutler_api::{SchemaUse, ServiceBinding, ServiceInstance};
+use sutler_api::{SchemaUse, ServiceBinding, ServiceInstance, names::ALLOW_DESTROY_ANNOTATION};
 
 use super::{
     context::Context,
@@ -82,6 +82,9 @@ pub struct Update {
     /// Stop sending a parameter; the broker keeps its last value
     #[arg(long, value_name = "KEY")]
     unset: Vec<String>,
+    /// Let the update of this generation destroy or replace a module's resources
+    #[arg(long, value_name = "GENERATION")]
+    allow_destroy: Option<u64>,
     #[command(flatten)]
     ttl: TtlFlag,
     #[command(flatten)]
@@ -108,6 +111,7 @@ impl Update {
         ensure!(
             self.plan.is_some()
                 || self.maintenance_version.is_some()
+                || self.allow_destroy.is_some()
                 || !self.unset.is_empty()
                 || !self.labels.is_empty()
                 || self.ttl.is_given()
@@ -118,6 +122,10 @@ impl Update {
         let edit = patch::edit(client, &target, &[], |object| {
             self.labels.set_on(object)?;
             self.ttl.set_on(object);
+            if let Some(generation) = self.allow_destroy {
+                object["metadata"]["annotations"][ALLOW_DESTROY_ANNOTATION] =
+                    generation.to_string().into();
+            }
             let spec = &mut object["spec"];
             self.set_plan_and_version(spec);
             let mut parameters = spec["parameters"].as_object().cloned().unwrap_or_default();
@@ -138,6 +146,7 @@ impl Update {
         let differs = |part| edited.before.pointer(part) != edited.after.pointer(part);
         let done = match (differs("/spec"), differs("/metadata/labels")) {
             (true, _) => "update requested",
+            _ if self.allow_destroy.is_some() => "allowed to destroy",
             (false, true) => "labelled",
             (false, false) => "unchanged",
         };

@@ -6,6 +6,8 @@ mod apply;
 mod backup;
 mod binding;
 mod broker;
+mod broker_check;
+mod broker_login;
 mod client;
 mod client_options;
 mod client_variables;
@@ -48,13 +50,14 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Subcommand;
 
+pub use broker_check::{CheckRequest, Checker, Finding, Verdict};
 use context::Context;
 pub use context::Options;
 pub use suggestions::drop_far_suggestions;
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Register, refresh or remove a broker
+    /// Register, check, refresh or remove a broker
     #[command(subcommand)]
     Broker(broker::Command),
     /// List the services and plans on offer
@@ -146,7 +149,12 @@ pub fn share_options(program: clap::Command) -> clap::Command {
 }
 
 /// Runs one command and reports its failure. `program` describes the whole command line.
-pub fn run(command: Command, options: Options, program: fn() -> clap::Command) -> ExitCode {
+pub fn run(
+    command: Command,
+    options: Options,
+    program: fn() -> clap::Command,
+    checker: Checker,
+) -> ExitCode {
     let context = match Context::new(options) {
         Ok(context) => context,
         Err(error) => return exit::report(Err(error)),
@@ -155,7 +163,7 @@ pub fn run(command: Command, options: Options, program: fn() -> clap::Command) -
         .enable_all()
         .build()
         .map_err(anyhow::Error::from)
-        .and_then(|runtime| runtime.block_on(dispatch(command, &context, program)));
+        .and_then(|runtime| runtime.block_on(dispatch(command, &context, program, checker)));
     exit::report(outcome)
 }
 
@@ -163,9 +171,10 @@ async fn dispatch(
     command: Command,
     context: &Context,
     program: fn() -> clap::Command,
+    checker: Checker,
 ) -> Result<()> {
     match command {
-        Command::Broker(it) => it.run(context).await,
+        Command::Broker(it) => it.run(context, checker).await,
         Command::Marketplace(it) => it.run(context).await,
         Command::Provision(it) => it.run(context).await,
         Command::Update(it) => it.run(context).await,

@@ -2,7 +2,7 @@
 //!
 //! Without a schema, text becomes a number or a boolean only if it would be written back the same.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail, ensure};
 use serde_json::{Value, json};
@@ -32,6 +32,20 @@ pub struct ParameterFlags {
     params_from: Vec<String>,
 }
 
+/// The parameters in a file, and over them those in the text of a flag.
+pub fn read_object(file: Option<&Path>, json: Option<&str>) -> Result<JsonObject> {
+    let from_flag =
+        json.map(|json| document::parse(json.as_bytes(), Syntax::Json).context("--params-json"));
+    let mut values = JsonObject::new();
+    for source in file.map(input::read_document).into_iter().chain(from_flag) {
+        let Value::Object(fields) = source? else {
+            bail!(r#"parameters must be an object, such as {{"size": 5}}"#);
+        };
+        values.extend(fields);
+    }
+    Ok(values)
+}
+
 impl ParameterFlags {
     /// The parameters for an instance with this `spec`, or for a binding to it. `--param` wins over the others.
     pub async fn values(
@@ -40,16 +54,7 @@ impl ParameterFlags {
         spec: &Value,
         purpose: SchemaUse,
     ) -> Result<JsonObject> {
-        let from_file = self.params_file.as_deref().map(input::read_document);
-        let from_flag = (self.params_json.as_ref())
-            .map(|json| document::parse(json.as_bytes(), Syntax::Json).context("--params-json"));
-        let mut values = JsonObject::new();
-        for source in from_file.into_iter().chain(from_flag) {
-            let Value::Object(fields) = source? else {
-                bail!(r#"parameters must be an object, such as {{"size": 5}}"#);
-            };
-            values.extend(fields);
-        }
+        let mut values = read_object(self.params_file.as_deref(), self.params_json.as_deref())?;
         if self.pairs.is_empty() {
             return Ok(values);
         }

@@ -7,10 +7,14 @@ use serde_json::{Value, json};
 use sutler_api::{DriverSpec, JsonObject};
 
 use super::{
+    asynchronous::{Forecast, Progress, State},
     catalog,
     driver::{Config, Driver, DriverType, Failure, Order, Removal, Result, Role},
 };
-use crate::osb::{Answer, DRIFTED_SETTINGS, Outcome, Request, Transport};
+use crate::osb::{
+    Answer, BrokerRequest, DRIFTED_SETTINGS, IS_GONE, MAY_DESTROY, Outcome, Request, RequestKind,
+    Transport, WARNINGS, WOULD_DESTROY,
+};
 
 pub struct DriverBroker {
     driver: Box<dyn Driver>,
@@ -24,6 +28,26 @@ struct Body {
     plan_id: String,
     context: Context,
     parameters: JsonObject,
+    #[serde(flatten)]
+    others: JsonObject,
+}
+
+impl Body {
+    fn read(json: &[u8]) -> Result<Self> {
+        serde_json::from_slice(json)
+            .map_err(|_| Failure::Refused("the body is not an OSB request".to_owned()))
+    }
+
+    fn order<'a>(&'a self, instance_id: &'a str) -> Order<'a> {
+        Order {
+            instance_id,
+            namespace: &self.context.namespace,
+            name: &self.context.instance_name,
+            plan: &self.plan_id,
+            parameters: &self.parameters,
+            may_destroy: self.others.get(MAY_DESTROY) == Some(&Value::Bool(true)),
+        }
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -44,63 +68,173 @@ impl DriverBroker {
         })
     }
 
+    /// What a create or an update would do, if the driver can tell. It changes nothing.
+    pub async fn forecast(&self, request: &BrokerRequest) -> Result<Option<Forecast>> {
+        let (Some(driver), RequestKind::Create(body) | RequestKind::Update(body)) =
+            (self.driver.asynchronous(), &request.kind)
+        else {
+            return Ok(None);
+        };
+        let body = Body::read(json!(body).to_string().as_bytes())?;
+        let target = &request.target;
+        let order = body.order(&target.instance_id);
+        (driver.forecast(
+            &order,
+            target.binding_id.as_deref(),
+            &request.sensitive_values,
+        ))
+        .await
+    }
+
     async fn answer(&self, request: &Request) -> Result<(u16, Value)> {
-        let path = request.url.split('?').next().unwrap_or_default();
+        let (path, query) = request.url.split_once('?').unwrap_or((&request.url, ""));
         let segments: Vec<_> = (path.split('/').skip(2))
             .map(|segment| percent_decode_str(segment).decode_utf8_lossy())
             .collect();
         let segments: Vec<&str> = segments.iter().map(AsRef::as_ref).collect();
-        let body: Body = serde_json::from_slice(request.body.as_deref().unwrap_or(b"{}"))
-            .map_err(|_| Failure::Refused("the body is not an OSB request".to_owned()))?;
-        let order = |instance_id| Order {
-            instance_id,
-            namespace: &body.context.namespace,
-            name: &body.context.instance_name,
-            plan: &body.plan_id,
-            parameters: &body.parameters,
-        };
-        let driver = &self.driver;
-        Ok(match (request.method.as_str(), segments.as_slice()) {
-            ("GET", ["catalog"]) => {
-                let offering = driver.inspect_server().await?;
-                (200, catalog::of(self.driver_type, &self.spec, offering))
-            }
-            ("PUT", ["service_instances", id]) => {
-                let attributes = driver.provision(&order(id)).await?;
-                (201, json!({"metadata": {"attributes": attributes}}))
-            }
+        let body = Body::read(request.body.as_deref().unwrap_or(b"{}"))?;
+        let (method, driver) = (request.method.as_str(), &self.driver);
+        if driver.asynchronous().is_some()
+            && method != "GET"
+            && !query.split('&').any(|it| it == "accepts_incomplete=true")
+        {
+            return Ok((422, json!({"error": "AsyncRequired"})));
+        }
+        match (method, segments.as_slice()) {
+            ("GET", ["catalog"]) => self.catalog().await,
+            ("PUT", ["service_instances", id]) => self.provision(&body.order(id)).await,
             ("PATCH", ["service_instances", id]) => {
-                driver.update(&order(id)).await?;
-                (200, json!({}))
+                driver.update(&body.order(id)).await?;
+                Ok((self.done_or_begun(200), json!({})))
             }
-            ("GET", ["service_instances", id]) => {
-                let seen = driver.observe(id).await?;
-                let instance = json!({
-                    "service_id": self.driver_type.class,
-                    "plan_id": seen.plan,
-                    "parameters": seen.parameters,
-                    "metadata": {"attributes": seen.attributes},
-                    DRIFTED_SETTINGS: seen.drifted_settings,
-                });
-                (200, instance)
+            ("GET", ["service_instances", id]) => fetched(self.fetch(id).await),
+            ("DELETE", ["service_instances", id]) => self.removed(driver.deprovision(id).await),
+            ("GET", ["service_instances", id, "last_operation"]) => self.poll(id, None).await,
+            (
+                _,
+                [
+                    "service_instances",
+                    id,
+                    "service_bindings",
+                    binding,
+                    rest @ ..,
+                ],
+            ) => match (method, rest) {
+                ("PUT", []) => self.bind(binding, &body.order(id)).await,
+                ("GET", []) => fetched(self.fetch_binding(id, binding).await),
+                ("DELETE", []) => self.removed(driver.unbind(id, binding).await),
+                ("GET", ["last_operation"]) => self.poll(id, Some(binding)).await,
+                _ => Err(no_route()),
+            },
+            _ => Err(no_route()),
+        }
+    }
+
+    fn class(&self) -> &str {
+        (self.driver.asynchronous()).map_or(self.driver_type.class, |driver| driver.class())
+    }
+
+    fn done_or_begun(&self, done: u16) -> u16 {
+        self.driver.asynchronous().map_or(done, |_| 202)
+    }
+
+    async fn catalog(&self) -> Result<(u16, Value)> {
+        let offering = self.driver.inspect_server().await?;
+        let binding = match self.driver.asynchronous() {
+            Some(driver) => Some(driver.binding_schema().await?),
+            None => None,
+        };
+        Ok((
+            200,
+            catalog::of(self.class(), &self.spec, offering, binding),
+        ))
+    }
+
+    async fn provision(&self, order: &Order<'_>) -> Result<(u16, Value)> {
+        if order.plan.is_empty() {
+            return Err(Failure::Refused("plan_id is required".to_owned()));
+        }
+        let status = match self.driver.observe(order.instance_id).await {
+            Ok(seen) if seen.plan.as_ref().is_some_and(|plan| plan != order.plan) => {
+                let words = "the instance exists, on another plan";
+                return Err(Failure::Conflict(words.to_owned()));
             }
-            ("DELETE", ["service_instances", id]) => removed(driver.deprovision(id).await)?,
-            ("PUT", ["service_instances", id, "service_bindings", binding]) => {
-                let role = role_in(&body.parameters)?;
-                match driver.bind(binding, role, &order(id)).await? {
-                    Some(credentials) => (201, json!({"credentials": credentials})),
-                    None => (200, json!({})),
-                }
+            Ok(_) => 200,
+            Err(failure @ Failure::Unreachable(_)) => return Err(failure),
+            // It may be half made. Whatever else is wrong, the provision says best.
+            Err(_) => self.done_or_begun(201),
+        };
+        let attributes = self.driver.provision(order).await?;
+        Ok((status, json!({"metadata": {"attributes": attributes}})))
+    }
+
+    async fn fetch(&self, id: &str) -> Result<Value> {
+        let seen = self.driver.observe(id).await?;
+        let mut drifted = Vec::from_iter(seen.drifted_settings.into_iter().map(str::to_owned));
+        if let Some(driver) = self.driver.asynchronous() {
+            drifted.extend(driver.drift(id).await?);
+        }
+        Ok(json!({
+            "service_id": self.class(),
+            "plan_id": seen.plan,
+            "parameters": seen.parameters,
+            "metadata": {"attributes": seen.attributes},
+            DRIFTED_SETTINGS: drifted,
+        }))
+    }
+
+    async fn bind(&self, binding: &str, order: &Order<'_>) -> Result<(u16, Value)> {
+        let (role, id) = (role_in(order.parameters)?, order.instance_id);
+        // Asked first, since quick work could be done before the look below.
+        let begins = self.driver.asynchronous().is_some()
+            && self.driver.observe_binding(id, binding).await.is_err();
+        if let Some(credentials) = self.driver.bind(binding, role, order).await? {
+            return Ok((201, json!({"credentials": credentials})));
+        }
+        if begins {
+            return Ok((202, json!({})));
+        }
+        match self.fetch_binding(id, binding).await {
+            Ok(held) if held["parameters"]["role"] != json!(role) => Err(Failure::Conflict(
+                "the binding exists, with another role".to_owned(),
+            )),
+            Ok(held) => Ok((200, held)),
+            Err(_) => Ok((self.done_or_begun(200), json!({}))),
+        }
+    }
+
+    async fn fetch_binding(&self, id: &str, binding: &str) -> Result<Value> {
+        let role = self.driver.observe_binding(id, binding).await?;
+        let mut body = json!({"parameters": {"role": role}});
+        if let Some(driver) = self.driver.asynchronous() {
+            body["credentials"] = driver.credentials(id, binding).await?.into();
+        }
+        Ok(body)
+    }
+
+    async fn poll(&self, id: &str, binding: Option<&str>) -> Result<(u16, Value)> {
+        let driver = self.driver.asynchronous().ok_or_else(no_route)?;
+        let Progress { state, warning } = driver.progress(id, binding).await?;
+        let mut body = match state {
+            State::Working(words) => json!({"state": "in progress", "description": words}),
+            State::Succeeded => json!({"state": "succeeded"}),
+            State::Failed(words) => json!({"state": "failed", "description": words}),
+            State::WouldDestroy(words) => {
+                json!({"state": "failed", "description": words, WOULD_DESTROY: true})
             }
-            ("GET", ["service_instances", id, "service_bindings", binding]) => {
-                let role = driver.observe_binding(id, binding).await?;
-                (200, json!({"parameters": {"role": role}}))
-            }
-            ("DELETE", ["service_instances", id, "service_bindings", binding]) => {
-                removed(driver.unbind(id, binding).await)?
-            }
-            _ => return Err(Failure::Refused("a driver has no such route".to_owned())),
-        })
+        };
+        body[WARNINGS] = Vec::from_iter(warning).into();
+        Ok((200, body))
+    }
+
+    fn removed(&self, removal: Result<Removal>) -> Result<(u16, Value)> {
+        match removal {
+            Ok(Removal::Removed) => Ok((self.done_or_begun(200), json!({}))),
+            Ok(Removal::AlreadyGone) => Ok((410, json!({}))),
+            // That one part is missing does not say that all are.
+            Err(Failure::NotFound(words)) => Err(Failure::Refused(words)),
+            Err(failure) => Err(failure),
+        }
     }
 }
 
@@ -124,7 +258,7 @@ impl From<Failure> for Outcome {
             Failure::Interrupted(words) => return Self::NoAnswer(words),
             Failure::Refused(words) => (400, words),
             Failure::Denied(words) => (403, words),
-            // Unlike a 404, this is not taken for a broker that lags.
+            Failure::Conflict(words) => (409, words),
             Failure::NotFound(words) => (410, words),
             Failure::Busy(words) => (429, words),
         };
@@ -141,14 +275,15 @@ fn answered(status: u16, body: &Value) -> Outcome {
     })
 }
 
-fn removed(removal: Result<Removal>) -> Result<(u16, Value)> {
-    match removal {
-        Ok(Removal::Removed) => Ok((200, json!({}))),
-        Ok(Removal::AlreadyGone) => Ok((410, json!({}))),
-        // That one part is missing does not say that all are.
-        Err(Failure::NotFound(words)) => Err(Failure::Refused(words)),
-        Err(failure) => Err(failure),
+fn fetched(body: Result<Value>) -> Result<(u16, Value)> {
+    match body {
+        Err(Failure::NotFound(words)) => Ok((404, json!({"description": words, IS_GONE: true}))),
+        body => Ok((200, body?)),
     }
+}
+
+fn no_route() -> Failure {
+    Failure::Refused("a driver has no such route".to_owned())
 }
 
 fn role_in(parameters: &JsonObject) -> Result<Role> {

@@ -3,19 +3,21 @@
 use serde_json::{Value, json};
 use sutler_api::{DriverPlan, DriverSpec};
 
-use super::driver::{DriverType, Offering, PlanOffering, Role};
-use crate::osb::{CATALOG_WARNINGS, PLAN_SETTINGS};
+use super::driver::{Offering, PlanOffering, Role};
+use crate::osb::{PLAN_SETTINGS, WARNINGS};
 
-pub fn of(driver: &DriverType, spec: &DriverSpec, offering: Offering) -> Value {
+/// Without a `binding` schema, a binding takes a role and nothing else.
+pub fn of(class: &str, spec: &DriverSpec, offering: Offering, binding: Option<Value>) -> Value {
+    let binding = binding.unwrap_or_else(|| binding_schema(offering.roles));
     let plans: Vec<_> = (spec.offered_plans().iter().zip(&offering.plans))
-        .map(|(plan, offered)| plan_of(plan, offered, &offering))
+        .map(|(plan, offered)| plan_of(plan, offered, &offering, &binding))
         .collect();
     json!({
         "services": [{
-            "id": driver.class,
-            "name": spec.class.as_deref().unwrap_or(driver.class),
+            "id": class,
+            "name": spec.class.as_deref().unwrap_or(class),
             "description": offering.description,
-            "tags": [driver.class],
+            "tags": [class],
             "bindable": true,
             "plan_updateable": true,
             "instances_retrievable": true,
@@ -23,11 +25,16 @@ pub fn of(driver: &DriverType, spec: &DriverSpec, offering: Offering) -> Value {
             "metadata": {"displayName": offering.display_name, "shareable": true},
             "plans": plans,
         }],
-        CATALOG_WARNINGS: offering.warnings,
+        WARNINGS: offering.warnings,
     })
 }
 
-fn plan_of(plan: &DriverPlan, offered: &PlanOffering, offering: &Offering) -> Value {
+fn plan_of(
+    plan: &DriverPlan,
+    offered: &PlanOffering,
+    offering: &Offering,
+    binding: &Value,
+) -> Value {
     let mut metadata = json!({"bullets": offered.bullets, PLAN_SETTINGS: plan.settings});
     if !plan.monthly_cost.is_empty() {
         metadata["costs"] = json!([{"amount": plan.monthly_cost, "unit": "MONTHLY"}]);
@@ -41,12 +48,12 @@ fn plan_of(plan: &DriverPlan, offered: &PlanOffering, offering: &Offering) -> Va
         "metadata": metadata,
         "schemas": {
             "service_instance": {"create": instance, "update": instance},
-            "service_binding": {"create": {"parameters": binding_schema(offering.roles)}},
+            "service_binding": {"create": {"parameters": binding}},
         },
     })
 }
 
-fn binding_schema(roles: &[Role]) -> Value {
+pub fn binding_schema(roles: &[Role]) -> Value {
     json!({
         "$schema": "http://json-schema.org/draft-07/schema#",
         "type": "object",

@@ -1,6 +1,6 @@
 //! What a driver is given, and what it must do.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
@@ -8,9 +8,11 @@ use serde_json::{Value, json};
 use sutler_api::{BrokerSpec, Faults, JsonObject};
 use uuid::Uuid;
 
+use super::{asynchronous::Asynchronous, host::Host};
+
 /// Hands out isolated pieces of one server. [`DriverBroker`](super::DriverBroker) makes a broker of it, so
 /// retries, clean-up and status are the operation engine's business. A driver keeps no state of its own: it
-/// reads what it has made from its server.
+/// reads what it has made from its server, or if it has none, from its [`Host`].
 ///
 /// Every driver keeps this contract, and `tests/blackbox/drivers` holds it to that against a real server.
 ///
@@ -52,6 +54,11 @@ pub trait Driver: Send + Sync {
 
     /// Ends the login's access, open connections included, before it returns. It removes no data.
     async fn unbind(&self, instance_id: &str, binding_id: &str) -> Result<Removal>;
+
+    /// For a driver whose work outlasts a call.
+    fn asynchronous(&self) -> Option<&dyn Asynchronous> {
+        None
+    }
 }
 
 /// A kind of driver: its line in the list of drivers.
@@ -67,6 +74,9 @@ pub struct DriverType {
 }
 
 pub struct Config<'a> {
+    /// The Broker's name.
+    pub name: &'a str,
+    pub host: &'a Arc<dyn Host>,
     pub spec: &'a BrokerSpec,
     /// The values of the Broker's Secret.
     pub secret: &'a JsonObject,
@@ -84,6 +94,8 @@ pub struct Order<'a> {
     /// One of the Broker's plans, or one that has since been removed from them.
     pub plan: &'a str,
     pub parameters: &'a JsonObject,
+    /// The user has allowed this update to destroy or replace parts of the instance.
+    pub may_destroy: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -158,6 +170,9 @@ pub enum Failure {
     /// The request cannot be met, as when the server is full.
     #[error("{0}")]
     Refused(String),
+    /// The id is in use for something that was ordered otherwise.
+    #[error("{0}")]
+    Conflict(String),
     #[error("{0}")]
     NotFound(String),
     /// Some of the call may have taken effect, or may yet.
@@ -176,6 +191,7 @@ impl Failure {
         | Self::Busy(words)
         | Self::Denied(words)
         | Self::Refused(words)
+        | Self::Conflict(words)
         | Self::NotFound(words)
         | Self::Interrupted(words)) = self;
         words

@@ -1,37 +1,44 @@
 //! Brokers that live in the process. They know OSB and their own server, and nothing of the store.
 
 mod address;
+mod asynchronous;
 mod broker;
 mod catalog;
 mod credentials;
 mod driver;
+mod host;
 mod mysql;
 mod names;
 mod pool;
 mod postgres;
 mod running;
 mod settings;
+mod tofu;
 mod valkey;
 
 use sutler_api::{BrokerSpec, Faults};
 
 use self::driver::DriverType;
 pub use self::{
+    asynchronous::Forecast,
     broker::DriverBroker,
     driver::{Config, Failure},
+    host::Host,
     running::Drivers,
+    tofu::{GuardRun, install as allow_modules},
 };
 
-const TYPES: &[DriverType] = &[postgres::TYPE, mysql::TYPE, valkey::TYPE];
+const TYPES: &[DriverType] = &[postgres::TYPE, mysql::TYPE, valkey::TYPE, tofu::TYPE];
 
 fn type_of(spec: &BrokerSpec) -> Option<&'static DriverType> {
     let scheme = spec.driver_scheme()?;
     TYPES.iter().find(|it| it.schemes.contains(&&*scheme))
 }
 
-/// Whether the two have the same driver, or none.
+/// Whether the two have the same driver, or none. Each module is a kind of its own.
 pub fn is_same_kind(one: &BrokerSpec, other: &BrokerSpec) -> bool {
-    type_of(one).map(|it| it.class) == type_of(other).map(|it| it.class)
+    let class = |spec| type_of(spec).map(|it| it.class);
+    class(one) == class(other) && (class(one) != Some(tofu::TYPE.class) || one.url == other.url)
 }
 
 /// Finds what is wrong with a driver's Broker that can be known without its server.

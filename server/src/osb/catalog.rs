@@ -12,7 +12,7 @@ use sutler_api::{
     ServicePlanSpec,
 };
 
-use super::{CATALOG_WARNINGS, transport::without_byte_order_mark};
+use super::{WARNINGS, transport::without_byte_order_mark};
 use crate::support::{document, schema::Schema};
 
 /// Ids and names become parts of index keys.
@@ -55,7 +55,7 @@ impl Catalog {
             .map_err(|error| format!("the reply is not a JSON object (line {})", error.line()))?;
         let entries = list(&top, "services").ok_or("the reply has no list of `services`")?;
         let mut warnings = Warnings::default();
-        for text in list(&top, CATALOG_WARNINGS).into_iter().flatten() {
+        for text in list(&top, WARNINGS).into_iter().flatten() {
             warnings.add("on this server", &open::<String>(text).unwrap_or_default());
         }
         let mut seen = Seen::default();

@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 use sutler_api::JsonObject;
 
-use super::{DRIFTED_SETTINGS, redact::Redactor};
+use super::{DRIFTED_SETTINGS, WARNINGS, redact::Redactor};
 use crate::support::document;
 
 const MOST_ENDPOINTS: usize = 64;
+const MOST_WARNINGS: usize = 4;
 const MOST_ATTRIBUTES: usize = 64;
 const LONGEST_ATTRIBUTE_NAME: usize = 128;
 const LARGEST_ATTRIBUTE: usize = 1 << 10;
@@ -32,6 +33,14 @@ pub fn drifted_settings_in(body: &JsonObject, redactor: &Redactor) -> BTreeSet<S
         .filter(|name| name.len() <= LONGEST_ATTRIBUTE_NAME)
         .take(MOST_ATTRIBUTES)
         .map(|name| redactor.clean(name))
+        .collect()
+}
+
+pub fn warnings_in(body: &JsonObject, redactor: &Redactor) -> Vec<String> {
+    let texts = body.get(WARNINGS).and_then(Value::as_array);
+    (texts.into_iter().flatten().filter_map(Value::as_str))
+        .take(MOST_WARNINGS)
+        .map(|text| redactor.clean(text))
         .collect()
 }
 

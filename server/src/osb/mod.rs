@@ -4,6 +4,7 @@ mod call;
 pub mod catalog;
 mod details;
 mod extensions;
+mod headers;
 mod http;
 mod redact;
 mod reply;
@@ -12,7 +13,10 @@ mod target;
 mod transport;
 
 pub use call::{Call, CallMetrics, class_of, encode};
-pub use extensions::{CATALOG_WARNINGS, DRIFTED_SETTINGS, HOLDER_MARK, PLAN_SETTINGS};
+pub use extensions::{
+    DRIFTED_SETTINGS, HOLDER_MARK, IS_GONE, MAY_DESTROY, PLAN_SETTINGS, WARNINGS, WOULD_DESTROY,
+};
+pub use headers::{headers_of, sign_in};
 pub use http::HttpTransport;
 pub use redact::{Redactor, secrets_among};
 pub use reply::{Meaning, Observed, Reply};

@@ -9,7 +9,8 @@ use serde_json::Value;
 use sutler_api::{JsonObject, MAX_NESTING, Timestamp};
 
 use super::{
-    details::{attributes_in, drifted_settings_in, endpoints_in},
+    IS_GONE, WOULD_DESTROY,
+    details::{attributes_in, drifted_settings_in, endpoints_in, warnings_in},
     redact::{Redactor, secrets_among},
     request::{BrokerRequest, RequestKind},
     transport::{Answer, Outcome},
@@ -59,6 +60,9 @@ fn meaning_of(kind: &RequestKind, status: u16, is_sound: bool, body: &JsonObject
         (Delete, 202) => Meaning::Working,
         (Delete, 422) => Meaning::Blocked,
         (Delete | Poll(_) | Fetch | FetchInstance, 410) => Meaning::Gone,
+        (Fetch | FetchInstance, 404) if body.get(IS_GONE) == Some(&Value::Bool(true)) => {
+            Meaning::Gone
+        }
         (_, 401 | 403 | 408 | 412 | 429) => Meaning::TryLater,
         (_, 400..=499) if says("error", "ConcurrencyError") => Meaning::TryLater,
         (Delete | Poll(_) | Fetch | FetchInstance, 404) => Meaning::NotFound,
@@ -172,6 +176,7 @@ pub struct Reply {
     pub attributes: Option<JsonObject>,
     pub drifted_settings: BTreeSet<String>,
     pub endpoints: Vec<Value>,
+    pub warnings: Vec<String>,
     body: JsonObject,
 }
 
@@ -243,6 +248,7 @@ impl Reply {
             drifted_settings: drifted_settings_in(&body, &redactor),
             attributes: attributes_in(&body, &redactor).filter(|_| is_success),
             endpoints,
+            warnings: warnings_in(&body, &redactor),
             body,
         }
     }
@@ -258,6 +264,7 @@ impl Reply {
             attributes: None,
             drifted_settings: BTreeSet::new(),
             endpoints: Vec::new(),
+            warnings: Vec::new(),
             body: JsonObject::new(),
         }
     }
@@ -272,6 +279,10 @@ impl Reply {
 
     pub fn says_unrepeatable(&self) -> bool {
         self.body.get("update_repeatable") == Some(&Value::Bool(false))
+    }
+
+    pub fn says_would_destroy(&self) -> bool {
+        self.body.get(WOULD_DESTROY) == Some(&Value::Bool(true))
     }
 
     pub fn says_busy(&self) -> bool {

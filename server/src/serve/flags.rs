@@ -6,7 +6,10 @@ use axum::http::HeaderValue;
 use clap::builder::{BoolishValueParser, RangedU64ValueParser};
 
 use super::{logs::LogFormat, secrets::KeyFiles};
-use crate::core::controller::{Backoff, Settings};
+use crate::{
+    core::controller::{Backoff, Settings},
+    support::module_flags::ModuleFlags,
+};
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -46,6 +49,9 @@ pub struct Flags {
     /// How often to check instances for drift; 0s for never
     #[arg(long, env = "SUTLER_OBSERVE_INTERVAL", default_value = "10m", value_parser = any_time, help_heading = "Brokers")]
     observe_interval: Duration,
+
+    #[command(flatten)]
+    pub(super) modules: ModuleFlags,
 
     /// A PEM certificate chain to serve HTTPS with; read again when it changes
     #[arg(

@@ -30,7 +30,7 @@ use crate::{
         http::{self, App, Limits},
         registry::Registry,
     },
-    demo, features,
+    demo, drivers, features,
     identity::{Issuers, JwtAuthenticator},
     osb::HttpTransport,
     sealing,
@@ -62,6 +62,7 @@ pub async fn run(flags: Flags) -> Result<()> {
         return Ok(());
     };
     let (opened, keys) = opened?;
+    drivers::allow_modules(&flags.modules, &flags.data_dir.join("tofu"))?;
     let registry = Registry::new(opened.store.clone(), keys, features::all(), Clock::System);
     let Some(built) = shutdown.run_until_cancelled(registry.build_indexes()).await else {
         return Ok(());

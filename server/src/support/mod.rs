@@ -8,6 +8,7 @@ pub mod error;
 pub mod expression;
 pub mod ids;
 pub mod metrics;
+pub mod module_flags;
 pub mod planted_bugs;
 pub mod private_file;
 pub mod schema;

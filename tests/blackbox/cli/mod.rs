@@ -2,6 +2,7 @@
 
 mod access;
 mod apply;
+mod broker_check;
 mod connection;
 mod convert;
 mod credentials;

@@ -3,4 +3,4 @@
 mod alone;
 mod examples;
 mod inside;
-mod user;
+pub mod user;

@@ -22,8 +22,16 @@ pub trait Fixture: Sized {
     fn port(&self) -> u16;
     /// A Broker's `url` for this server, if it were at `port`.
     fn url(&self, port: u16) -> String;
+    /// Merged into the `spec.driver` of that Broker.
+    fn driver(&self, _port: u16) -> Value {
+        json!({})
+    }
     /// A Secret for an admin with the least rights that the manual asks for.
     fn admin(&self) -> Value;
+    /// The variables that Sutler must be started with.
+    fn environment(&self) -> Vec<(&'static str, String)> {
+        Vec::new()
+    }
     /// Whether a client that sends these bytes begins a command.
     fn is_command(bytes: &[u8]) -> bool;
     /// All that the server has logged, with every command.

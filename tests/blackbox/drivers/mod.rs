@@ -15,7 +15,8 @@ mod tls;
 macro_rules! driver_suite {
     ($fixture:ty, $lane:literal) => {
         driver_suite!($fixture, $lane, promises: isolation roles rotation_keeps_data_usable unbinding_ends_access
-            only_its_own least_privilege text_stays_text observed plan_settings_reach_instances honest_errors);
+            only_its_own least_privilege text_stays_text observed plan_settings_reach_instances honest_errors
+            conforms_to_osb);
         driver_suite!($fixture, $lane, faults: killed_at_each_command server_restarted_at_each_command
             sent_twice_at_once late_bind_keeps_the_password bindings_survive_a_restart delays_no_other);
     };
@@ -31,4 +32,5 @@ macro_rules! driver_suite {
 
 mod mysql;
 mod postgres;
+mod tofu;
 mod valkey;

@@ -282,6 +282,41 @@ pub async fn honest_errors<F: Fixture>(mut setup: Setup<F>) {
     setup.provision("second").await;
 }
 
+pub async fn conforms_to_osb<F: Fixture>(setup: Setup<F>) {
+    let spec = setup.sutler.get(BROKER).await.expect(200)["spec"].take();
+    let mut command = sutler();
+    command.args([
+        "broker",
+        "check",
+        "--url",
+        text(&spec["url"]),
+        "--provision",
+    ]);
+    command.args(["--plan", "small", "--update-plan", "large"]);
+    for (flag, content) in [
+        ("--secret-file", &setup.server.admin()),
+        ("--driver-file", &spec["driver"]),
+    ] {
+        let file = setup.sutler.scratch_dir().join(format!("file{flag}.json"));
+        std::fs::write(&file, content.to_string()).unwrap();
+        command.arg(flag).arg(file);
+    }
+    let mut check = Process::spawn(command.envs(setup.server.environment()));
+    // Each step gets the patience of a whole wait.
+    for section in [
+        "[Fetching",
+        "[Updating",
+        "[Binding]",
+        "[Unbinding]",
+        "[Deprovisioning]",
+    ] {
+        check.line_after(section).await;
+    }
+    assert!(check.exit().await.success());
+    assert_says(&check.stdout(), &["passed  [Unbinding]", " 0 failed"]);
+    assert_eq!(setup.server.inventory().await, Inventory::default());
+}
+
 async fn setting_becomes<F: Fixture>(setup: &Setup<F>, name: &str, value: i64) {
     let has_it = async || (setup.server.setting(name).await == value).then_some(());
     eventually(&format!("the setting is {value}"), has_it).await;

@@ -53,6 +53,8 @@ impl<F: Fixture> Setup<F> {
     /// Nothing is observed unless a test asks, so every command that the proxy sees is the test's.
     pub async fn on(server: F) -> Self {
         let sutler = Server::builder().on_sled().flag("--observe-interval", "0s");
+        let sutler =
+            (server.environment().iter()).fold(sutler, |it, (name, value)| it.env(name, value));
         let setup = Self {
             sutler: sutler.start().await,
             proxy: Proxy::to(server.port(), F::is_command).await,
@@ -68,11 +70,13 @@ impl<F: Fixture> Setup<F> {
 
     /// Of a Broker that reaches the server at `port`.
     pub fn broker_spec(&self, port: u16) -> Value {
-        json!({
+        let mut spec = json!({
             "url": self.server.url(port),
             "auth": {"secretRef": {"name": "main"}},
             "driver": {"publicHost": format!("127.0.0.1:{}", self.server.port()), "plans": Self::plans(SMALL)},
-        })
+        });
+        json_patch::merge(&mut spec["driver"], &self.server.driver(port));
+        spec
     }
 
     /// Another Broker of the same server, with no proxy before it.

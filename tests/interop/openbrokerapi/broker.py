@@ -55,12 +55,18 @@ class PostgresBroker(osb.ServiceBroker):
         )
 
     def provision(
-        self, instance_id: str, details: osb.ProvisionDetails, **_: object
+        self, instance_id: str, details: osb.ProvisionDetails, async_allowed: bool, **_: object
     ) -> osb.ProvisionedServiceSpec:
-        if self.plan_of(instance_id):
-            raise errors.ErrInstanceAlreadyExists
-        operation = self.carry_out(
+        running = self.running(instance_id)
+        if plan_id := self.plan_of(instance_id):
+            if plan_id != details.plan_id:
+                raise errors.ErrInstanceAlreadyExists
+            if not running:
+                return osb.ProvisionedServiceSpec(osb.ProvisionState.IDENTICAL_ALREADY_EXISTS)
+        operation = running or self.carry_out(
+            instance_id,
             details.plan_id,
+            async_allowed,
             lambda: self.execute(
                 "CREATE ROLE {db}",
                 "CREATE DATABASE {db} OWNER {db} CONNECTION LIMIT {limit}",
@@ -72,10 +78,14 @@ class PostgresBroker(osb.ServiceBroker):
             return osb.ProvisionedServiceSpec(osb.ProvisionState.IS_ASYNC, operation=operation)
         return osb.ProvisionedServiceSpec()
 
-    def update(self, instance_id: str, details: osb.UpdateDetails, **_: object) -> osb.UpdateServiceSpec:
+    def update(
+        self, instance_id: str, details: osb.UpdateDetails, async_allowed: bool, **_: object
+    ) -> osb.UpdateServiceSpec:
         plan_id = details.plan_id or self.get_instance(instance_id).plan_id
         operation = self.carry_out(
+            instance_id,
             plan_id,
+            async_allowed,
             lambda: self.execute(
                 "ALTER DATABASE {db} CONNECTION LIMIT {limit}",
                 db=sql.Identifier(database_name(instance_id)),
@@ -84,9 +94,11 @@ class PostgresBroker(osb.ServiceBroker):
         )
         return osb.UpdateServiceSpec(bool(operation), operation)
 
-    def deprovision(self, instance_id: str, **_: object) -> osb.DeprovisionServiceSpec:
+    def deprovision(self, instance_id: str, async_allowed: bool, **_: object) -> osb.DeprovisionServiceSpec:
         operation = self.carry_out(
+            instance_id,
             self.get_instance(instance_id).plan_id,
+            async_allowed,
             lambda: self.execute(
                 "DROP DATABASE {db} WITH (FORCE)",
                 "DROP ROLE {db}",
@@ -112,13 +124,16 @@ class PostgresBroker(osb.ServiceBroker):
     def bind(self, instance_id: str, binding_id: str, **_: object) -> osb.Binding:
         database, login = database_name(instance_id), login_name(binding_id)
         password = secrets.token_hex(16)
-        self.execute(
-            "CREATE ROLE {login} LOGIN PASSWORD {password} IN ROLE {db}",
-            "ALTER ROLE {login} SET ROLE {db}",
-            db=sql.Identifier(database),
-            login=sql.Identifier(login),
-            password=sql.Literal(password),
-        )
+        try:
+            self.execute(
+                "CREATE ROLE {login} LOGIN PASSWORD {password} IN ROLE {db}",
+                "ALTER ROLE {login} SET ROLE {db}",
+                db=sql.Identifier(database),
+                login=sql.Identifier(login),
+                password=sql.Literal(password),
+            )
+        except psycopg.errors.DuplicateObject:
+            return osb.Binding(osb.BindState.IDENTICAL_ALREADY_EXISTS)
         server = urlsplit(self.url)
         host, port = server.hostname, server.port
         uri = f"postgres://{login}:{password}@{host}:{port}/{database}"
@@ -131,13 +146,22 @@ class PostgresBroker(osb.ServiceBroker):
             raise errors.ErrBindingDoesNotExist from error
         return osb.UnbindSpec(is_async=False)
 
-    def carry_out(self, plan_id: str, work: Callable[[], None]) -> str | None:
+    def running(self, instance_id: str) -> str | None:
+        """The operation on an instance that has not ended yet."""
+        unfinished = (name for name, job in self.operations.items() if not job.done())
+        return next((name for name in unfinished if name.endswith(instance_id)), None)
+
+    def carry_out(
+        self, instance_id: str, plan_id: str, async_allowed: bool, work: Callable[[], None]
+    ) -> str | None:
         """Does the work now, or starts it and gives the operation to poll."""
         if plan_id != BACKGROUND_PLAN:
             work()
             return None
+        if not async_allowed:
+            raise errors.ErrAsyncRequired
         # These characters come back whole only if the platform encodes them.
-        operation = f"job #{len(self.operations)} a&b=c+d"
+        operation = f"job #{len(self.operations)} a&b=c+d {instance_id}"
         self.operations[operation] = self.worker.submit(work)
         return operation
 

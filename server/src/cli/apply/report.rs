@@ -102,6 +102,8 @@ impl Report {
             let [method, path, body] = ["method", "path", "body"].map(|key| text(&call[key]));
             lines.push(format!("broker call: {method} {path} {body}"));
         }
+        let planned = items(&self.preview["modulePlan"]).iter();
+        lines.extend(planned.map(|line| format!("module: {}", text(line))));
         lines.extend(
             self.preview["plan"]
                 .as_str()

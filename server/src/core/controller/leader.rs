@@ -83,6 +83,7 @@ impl Leader {
             shared: Default::default(),
             organization_guid,
             shutdown: self.shutdown.clone(),
+            background: Default::default(),
         });
         self.gauges.show_slots(leader.slots.clone());
         for controller in &self.controllers {
@@ -107,6 +108,8 @@ impl Leader {
                 return tokio::time::sleep(LONGEST_RELEASE).await;
             }
         }
+        leader.background.close();
+        leader.background.wait().await;
     }
 
     /// Runs endless work that has nothing to finish at shutdown.

@@ -7,7 +7,7 @@ use axum::http::Extensions;
 use parking_lot::Mutex;
 use sutler_api::{ObjectKey, Timestamp};
 use tokio::sync::OwnedSemaphorePermit;
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use uuid::Uuid;
 
 use super::{
@@ -59,6 +59,8 @@ pub struct LeaderContext {
     pub shared: Mutex<Extensions>,
     pub organization_guid: Uuid,
     pub shutdown: CancellationToken,
+    /// Work that outlasts a pass. It ends by itself at a shutdown, which waits for it, or with the lease.
+    pub background: TaskTracker,
 }
 
 /// One run of a controller for one key.

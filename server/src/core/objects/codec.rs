@@ -135,6 +135,19 @@ impl Codec {
             .into())
     }
 
+    /// The value to store for something secret that is no object.
+    pub fn seal(&self, store_key: &str, clear: &[u8]) -> Bytes {
+        [&[SEPARATOR][..], &self.keys.seal(store_key, clear)]
+            .concat()
+            .into()
+    }
+
+    pub fn unseal(&self, entry: &Entry) -> Result<Vec<u8>> {
+        Ok(self
+            .keys
+            .open(&entry.key, split(&entry.key, &entry.value)?.1)?)
+    }
+
     pub fn decode<K: Persist>(&self, entry: &Entry) -> Result<Arc<Stored<K>>> {
         if !K::HOT {
             return self.decode_afresh(entry).map(Arc::new);

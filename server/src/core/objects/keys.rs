@@ -9,6 +9,7 @@
 //! | `f/{namespace}/{name}` | what each instance counts as for Quotas |
 //! | `u/{namespace}/{uid}/{sequence}` | usage records |
 //! | `p/{uid}/{generation}` | changes of a plan's price |
+//! | `d/{broker}/…` | what a driver keeps, sealed |
 //! | `m/{name}` | facts about the server itself |
 
 use std::fmt;

@@ -1,6 +1,7 @@
 //! ServiceInstances: provisioned or adopted, updated, checked for drift, and deprovisioned.
 
 mod compare;
+mod consent;
 mod controller;
 mod decide;
 mod deletion;

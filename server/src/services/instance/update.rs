@@ -3,6 +3,7 @@
 use sutler_api::{LifecycleReason, ManagementPolicy, ServiceInstanceSpec};
 
 use super::{
+    consent,
     inputs::Inputs,
     observe,
     record::{Activity, Fields, Finding, Live, Properties, Update},
@@ -10,7 +11,7 @@ use super::{
 };
 use crate::{
     core::controller::StatusSummary,
-    osb::{Meaning, Observed, Reply},
+    osb::{MAY_DESTROY, Meaning, Observed, Reply},
     services::operation::{
         context::{Context, Decision, Schedule, Step, barred, some_of},
         engine::{self, Completion},
@@ -74,12 +75,18 @@ pub fn apply_reply(live: &mut Live, reply: &Reply, context: &mut Context<'_>) {
     let Activity::Updating(update) = std::mem::take(&mut live.activity) else {
         return;
     };
+    if (update.operation.body.as_ref()).is_some_and(|body| body.contains_key(MAY_DESTROY)) {
+        live.consent_used_at = Some(update.operation.origin.generation);
+    }
     let only_drops_version =
         update.fields == Fields::VERSION && update.properties.maintenance_version.is_none();
     match completion {
         Completion::Succeeded => succeeded(live, *update, context),
         // This broker has no use for the removal, so the change that was waiting for it can go.
         Completion::Refused if only_drops_version => live.applied.maintenance_version = None,
+        Completion::Failed if reply.says_would_destroy() => {
+            await_consent(live, &update, reply, context)
+        }
         _ => failed(live, &update, completion, reply, context),
     }
 }
@@ -98,6 +105,17 @@ fn succeeded(live: &mut Live, update: Update, context: &mut Context<'_>) {
     (live.is_broken, live.may_be_busy) = (false, false);
     live.last_message = update.operation.last_message;
     live.apply(update.properties, &update.fields);
+}
+
+fn await_consent(live: &mut Live, update: &Update, reply: &Reply, context: &mut Context<'_>) {
+    context.warn(LifecycleReason::DestroyNotAllowed, &reply.words);
+    live.activity = Activity::UpdateFailed(Failure {
+        reason: LifecycleReason::DestroyNotAllowed,
+        words: reply.words.clone(),
+        generation: update.operation.origin.generation,
+        cure: Some(RetryWhen::DestroyAllowed),
+    });
+    remember_doubt(live, update);
 }
 
 fn failed(
@@ -285,6 +303,10 @@ fn choose(
                 summary: StatusSummary::reconciling(false, LifecycleReason::Drifted, message),
             }
         }
+        Activity::UpdateFailed(failure) if failure.cure == Some(RetryWhen::DestroyAllowed) => {
+            let cure = consent::how_to_give(live, context);
+            Decision::stalled(failure.reason, format!("{} ({cure})", failure.words))
+        }
         Activity::UpdateFailed(failure) | Activity::NotApplied(failure) => {
             Decision::stalled(failure.reason, format!("{} ({RETRY})", failure.words))
         }
@@ -338,6 +360,8 @@ fn lift_stall(
             failure.generation != context.generation()
                 || !has_work
                 || failure.is_outdated(offered_version)
+                || failure.cure == Some(RetryWhen::DestroyAllowed)
+                    && consent::is_given(live, context)
                 || failure.cure == Some(RetryWhen::Time)
                     && observe::next_correction(&live.observation, context).1 <= context.now
         }

@@ -5,12 +5,13 @@
 use sutler_api::ServiceInstanceSpec;
 
 use super::{
+    consent,
     inputs::Inputs,
     observe,
     record::{Fields, Live, Properties, Update},
 };
 use crate::{
-    osb::{Changes, SensitiveValues, Target},
+    osb::{Changes, MAY_DESTROY, SensitiveValues, Target},
     services::operation::{
         context::Context,
         record::{Action, Operation},
@@ -87,7 +88,11 @@ fn update_to(
         maintenance_version: version
             .filter(|_| restates_version || version != applied.maintenance_version.as_deref()),
     };
-    let body = (context.bodies()).update(&target, applied.maintenance_version.as_deref(), changes);
+    let mut body =
+        (context.bodies()).update(&target, applied.maintenance_version.as_deref(), changes);
+    if consent::is_given(live, context) {
+        body.insert(MAY_DESTROY.to_owned(), true.into());
+    }
     let sensitive_values =
         SensitiveValues::of(&properties.parameters.secret).and(&applied.parameters.secret);
     let operation = Operation::new(

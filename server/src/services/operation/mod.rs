@@ -24,4 +24,4 @@ pub mod triggers;
 
 pub use executor::Executor;
 pub use managed::{Exchange, Managed};
-pub use preview::{calls_to_come, stall_to_come};
+pub use preview::stall_to_come;

@@ -26,11 +26,11 @@ const MOST_STEPS: usize = 16;
 const AGREEMENT: &str = r#"{"state": "succeeded", "credentials": {"preview": true}}"#;
 
 /// The calls that would change something at the broker, leaving out any that is under way already.
-pub async fn calls_to_come<K: Managed>(
+pub async fn requests_to_come<K: Managed>(
     txn: &Txn,
     stored: &Stored<K>,
     organization: Uuid,
-) -> Result<Vec<PreviewCall>> {
+) -> Result<Vec<BrokerRequest>> {
     let inputs = K::gather(txn, stored).await?;
     let settings = Settings::default();
     let mut environment = Environment {
@@ -67,7 +67,7 @@ pub async fn calls_to_come<K: Managed>(
                 {
                     under_way.remove(place);
                 } else if request.changes_something() {
-                    calls.push(redacted(&request, stored.object.may_know_instance_id()));
+                    calls.push(BrokerRequest::clone(&request));
                 }
                 transient.unsent = None;
                 let answer = Answer {
@@ -94,7 +94,7 @@ pub async fn calls_to_come<K: Managed>(
     Ok(calls)
 }
 
-fn redacted(request: &BrokerRequest, shows_instance_id: bool) -> PreviewCall {
+pub fn redacted(request: &BrokerRequest, shows_instance_id: bool) -> PreviewCall {
     let mut call = request.to_call();
     if !shows_instance_id {
         let own = format!("/service_instances/{}", encode(&request.target.instance_id));

@@ -148,6 +148,9 @@ pub struct Operation {
     /// For a delete: how many attempts in a row got an answer that may mean "no such thing".
     #[serde(default)]
     pub denials: u32,
+    /// The broker's warnings that have become Events.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 impl Operation {
@@ -175,6 +178,7 @@ impl Operation {
             progress: None,
             last_message: None,
             denials: 0,
+            warnings: Vec::new(),
         }
     }
 
@@ -249,6 +253,8 @@ pub enum RetryWhen {
     /// A catalog in which the plan has another maintenance version than this.
     OtherVersion(Option<String>),
     Time,
+    /// The user's consent to what it would destroy.
+    DestroyAllowed,
 }
 
 impl Failure {

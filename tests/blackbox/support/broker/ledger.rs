@@ -68,6 +68,14 @@ impl Ledger {
     pub(super) fn answer(&mut self, call: &Call) -> Outcome {
         match call.kind {
             Kind::Catalog => (200, self.catalog.clone()),
+            Kind::Provision if call.body["plan_id"].is_null() => {
+                (400, json!({"description": "plan_id is required"}))
+            }
+            Kind::Provision | Kind::Update | Kind::Deprovision | Kind::Bind | Kind::Unbind
+                if self.mode != Mode::Sync && !call.query.contains_key("accepts_incomplete") =>
+            {
+                (422, json!({"error": "AsyncRequired"}))
+            }
             Kind::Provision => self.create(call, instance_from(call)),
             Kind::Bind if !self.instances.contains_key(&call.instance_id) => missing(404),
             Kind::Bind => self.create(call, self.binding_from(call)),

@@ -11,6 +11,7 @@ import { goTo, openForm } from './form.js';
 import { parametersEditor } from './parameters.js';
 
 /** @typedef {{method: string, path: string, body?: unknown}} BrokerCall */
+/** @typedef {{calls: BrokerCall[], modulePlan?: string[], stalled?: string}} Preview */
 
 /** @param {Instance} instance */
 async function plansFor({ spec }) {
@@ -28,11 +29,13 @@ function previewOf(instance, fields) {
     h('div', 'code', h('pre', {}, h('b', {}, method), ` ${path}\n`, pretty(body)));
   return {
     request: () => previewSpec(instance, fields()),
-    draw: (/** @type {{calls: BrokerCall[]}} */ { calls }) => [
+    draw: (/** @type {Preview} */ { calls, modulePlan, stalled }) => [
       h('h3', {}, 'What changes'),
       specDiff(instance.spec, { ...instance.spec, ...fields() }),
       h('h3', {}, 'What the broker is sent'),
       calls.length ? calls.map(drawCall) : h('p', 'muted', 'Nothing, for now.'),
+      modulePlan ? [h('h3', {}, 'What OpenTofu plans'), h('div', 'code', h('pre', {}, modulePlan.join('\n')))] : [],
+      stalled ? [h('h3', {}, 'Why it would stall'), h('p', {}, stalled)] : [],
     ],
   };
 }

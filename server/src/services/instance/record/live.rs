@@ -40,6 +40,9 @@ pub struct Live {
     /// Until then, a create that was cut off and replayed may still land.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub late_create_until: Option<Timestamp>,
+    /// The generation at which an update has used `sutler/allow-destroy`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub consent_used_at: Option<u64>,
     #[serde(rename = "sight")]
     pub observation: Observation,
 }

@@ -137,6 +137,7 @@ impl Rules for ServiceInstance {
 
     async fn stage_consequences(write: &mut Write<Self>) -> Result<()> {
         sharing::withdraw(write).await?;
+        super::consent::show_as_given(write);
         let spec = &write.new.object.spec;
         if write.old.is_none() && spec.external_id.is_some() {
             write.new.record.state = InstanceState::Adopting(None);

@@ -131,6 +131,13 @@ pub fn apply_reply(
     if reply.meaning == Meaning::Done && !reply.words.is_empty() {
         operation.last_message = Some(reply.words.clone());
     }
+    if !reply.warnings.is_empty() {
+        let is_new = |warning: &&String| !operation.warnings.contains(warning);
+        for warning in reply.warnings.iter().filter(is_new) {
+            context.warn(LifecycleReason::BrokerWarning, warning);
+        }
+        operation.warnings.clone_from(&reply.warnings);
+    }
     let mut engine = Engine {
         operation,
         reply,

@@ -1,0 +1,178 @@
+//! Makes a class of an OpenTofu module. An instance is one state of it, kept in the [`Host`]'s records.
+
+mod config;
+mod forecast;
+mod guard;
+mod installation;
+mod module;
+mod operation;
+mod plan;
+mod record;
+mod run;
+mod runs;
+mod secrets;
+mod state;
+mod variables;
+mod workspace;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use sutler_api::{DRIVER_PROVIDER, DriverPlan, JsonObject};
+use tokio::sync::Semaphore;
+use uuid::Uuid;
+
+use self::record::{Inputs, Key, Record};
+pub use self::{guard::GuardRun, installation::install};
+use super::{
+    asynchronous::{Asynchronous, Forecast, Progress},
+    driver::{Driver, DriverType, Failure, Observation, Offering, Order, Removal, Result, Role},
+    host::Host,
+};
+use crate::osb::SensitiveValues;
+
+pub const TYPE: DriverType = DriverType {
+    class: "tofu",
+    schemes: &["tofu"],
+    validate: config::validate,
+    open: config::open,
+};
+
+/// Each run holds a clone, and so keeps the settings that it began with.
+#[derive(Clone)]
+struct Tofu {
+    broker: String,
+    module: String,
+    environment: BTreeMap<String, String>,
+    plans: Vec<DriverPlan>,
+    server_id: Uuid,
+    /// How long a call waits for something that goes on without it.
+    patience: Duration,
+    host: Arc<dyn Host>,
+    run_slots: Arc<Semaphore>,
+}
+
+impl Tofu {
+    /// Fails unless its create has succeeded.
+    async fn made(&self, key: &Key) -> Result<Record> {
+        let record = self.load(key).await?.filter(|record| record.is_made);
+        record.ok_or_else(|| key.not_found())
+    }
+
+    fn attributes(&self, key: &Key, record: &Record) -> JsonObject {
+        let name = record.unique_name(self.server_id, key);
+        JsonObject::from_iter([("name".to_owned(), name.into())])
+    }
+}
+
+#[async_trait]
+impl Driver for Tofu {
+    async fn inspect_server(&self) -> Result<Offering> {
+        self.offering().await
+    }
+
+    async fn provision(&self, order: &Order<'_>) -> Result<JsonObject> {
+        let key = self.key(order.instance_id, None);
+        Ok(self.attributes(&key, &self.begin_create(&key, order).await?))
+    }
+
+    async fn update(&self, order: &Order<'_>) -> Result<()> {
+        self.begin_update(order).await
+    }
+
+    async fn observe(&self, instance_id: &str) -> Result<Observation> {
+        let key = self.key(instance_id, None);
+        let record = self.made(&key).await?;
+        let attributes = self.attributes(&key, &record);
+        let Inputs {
+            plan, parameters, ..
+        } = record.applied;
+        Ok(Observation {
+            plan: Some(plan),
+            parameters,
+            attributes,
+            ..Observation::default()
+        })
+    }
+
+    async fn deprovision(&self, instance_id: &str) -> Result<Removal> {
+        self.begin_delete(&self.key(instance_id, None)).await
+    }
+
+    async fn bind(
+        &self,
+        binding_id: &str,
+        _: Role,
+        order: &Order<'_>,
+    ) -> Result<Option<JsonObject>> {
+        self.made(&self.key(order.instance_id, None)).await?;
+        let key = self.key(order.instance_id, Some(binding_id));
+        self.begin_create(&key, order).await.map(|_| None)
+    }
+
+    async fn observe_binding(&self, instance_id: &str, binding_id: &str) -> Result<Role> {
+        let record = self.made(&self.key(instance_id, Some(binding_id))).await?;
+        let role = record.applied.parameters.get("role");
+        Ok(role
+            .and_then(|it| Role::deserialize(it).ok())
+            .unwrap_or_default())
+    }
+
+    async fn unbind(&self, instance_id: &str, binding_id: &str) -> Result<Removal> {
+        self.begin_delete(&self.key(instance_id, Some(binding_id)))
+            .await
+    }
+
+    fn asynchronous(&self) -> Option<&dyn Asynchronous> {
+        Some(self)
+    }
+}
+
+#[async_trait]
+impl Asynchronous for Tofu {
+    fn class(&self) -> &str {
+        &self.module
+    }
+
+    async fn binding_schema(&self) -> Result<Value> {
+        self.schema_of_bindings().await
+    }
+
+    async fn progress(&self, instance_id: &str, binding_id: Option<&str>) -> Result<Progress> {
+        self.follow(&self.key(instance_id, binding_id)).await
+    }
+
+    async fn credentials(&self, instance_id: &str, binding_id: &str) -> Result<JsonObject> {
+        let mut record = self.made(&self.key(instance_id, Some(binding_id))).await?;
+        if record.shares_outputs {
+            record = self.made(&self.key(instance_id, None)).await?;
+        }
+        let mut credentials = record.parsed_state().outputs();
+        credentials.entry("type").or_insert(json!(self.module));
+        credentials
+            .entry("provider")
+            .or_insert(json!(DRIVER_PROVIDER));
+        Ok(credentials)
+    }
+
+    async fn drift(&self, instance_id: &str) -> Result<Vec<String>> {
+        self.find_drift(&self.key(instance_id, None)).await
+    }
+
+    async fn forecast(
+        &self,
+        order: &Order<'_>,
+        binding_id: Option<&str>,
+        secrets: &SensitiveValues,
+    ) -> Result<Option<Forecast>> {
+        self.preview(&self.key(order.instance_id, binding_id), order, secrets)
+            .await
+    }
+}
+
+/// A fault of this machine, such as a full disk.
+fn local(doing: &str) -> impl Fn(std::io::Error) -> Failure {
+    move |error| Failure::Busy(format!("cannot {doing}: {error}"))
+}

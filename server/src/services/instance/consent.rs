@@ -1,0 +1,58 @@
+//! An update may destroy only while `sutler/allow-destroy` holds its generation, and only once.
+//!
+//! The annotation stays after its update. Were it not used up, a later correction of drift, which has no
+//! generation of its own, could destroy what nobody was asked about.
+
+use sutler_api::{LifecycleReason, ServiceInstance, names::ALLOW_DESTROY_ANNOTATION};
+
+use super::record::{Activity, Live};
+use crate::{
+    core::{admission::Write, controller::StatusSummary},
+    services::operation::{context::Context, record::RetryWhen},
+};
+
+pub fn is_given(live: &Live, context: &Context<'_>) -> bool {
+    context.metadata.allows_destroy() && live.consent_used_at != Some(context.generation())
+}
+
+/// What to say after the words of a broker that has refused to destroy.
+pub fn how_to_give(live: &Live, context: &Context<'_>) -> String {
+    let generation = context.generation();
+    let first = match live.consent_used_at == Some(generation) {
+        true => "raise spec.updateRequests, and then ",
+        false => "",
+    };
+    let generation = generation + u64::from(!first.is_empty());
+    format!(
+        "to allow that, {first}set the annotation {ALLOW_DESTROY_ANNOTATION} to \"{generation}\""
+    )
+}
+
+/// Ends the stall in the write that gives the consent. That write raises no generation, so whoever waits
+/// after it would otherwise take the old `Stalled` for the outcome.
+pub fn show_as_given(write: &mut Write<ServiceInstance>) {
+    let (metadata, now) = (&write.new.object.metadata, write.txn.now());
+    let generation = metadata.generation;
+    let is_new = metadata.allows_destroy()
+        && (write.old_object()).is_some_and(|old| {
+            !old.metadata.allows_destroy() && old.metadata.generation == generation
+        });
+    let is_awaited = |live: &&Live| {
+        live.consent_used_at != Some(generation)
+            && matches!(&live.activity, Activity::UpdateFailed(it) if it.cure == Some(RetryWhen::DestroyAllowed))
+    };
+    if let Some(live) = write
+        .new
+        .record
+        .live()
+        .filter(is_awaited)
+        .filter(|_| is_new)
+    {
+        let summary = StatusSummary::reconciling(
+            live.is_ready(),
+            LifecycleReason::Updating,
+            "the update is now allowed to destroy",
+        );
+        summary.apply(&mut write.new.object.status, generation, now);
+    }
+}
