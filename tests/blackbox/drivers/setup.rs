@@ -154,12 +154,19 @@ impl<F: Fixture> Setup<F> {
 
     /// What `command` prints through `sutler run`, which must succeed.
     pub async fn run(&self, binding: &str, command: &[&str]) -> String {
+        self.command_line(&[&["run", "--binding", binding, "--"], command].concat())
+            .await
+    }
+
+    /// What `sutler` prints with these arguments. It must succeed.
+    pub async fn command_line(&self, arguments: &[&str]) -> String {
         let mut run = sutler();
-        run.args(["run", "-n", NAMESPACE, "--binding", binding, "--"]);
-        run.args(command).env("HOME", self.sutler.scratch_dir());
+        run.args([arguments[0], "-n", NAMESPACE])
+            .args(&arguments[1..]);
+        run.env("HOME", self.sutler.scratch_dir());
         run.env("SUTLER_SERVER", self.sutler.url());
         let mut process = Process::spawn(run.env("SUTLER_TOKEN", self.sutler.token()));
-        assert!(process.exit().await.success(), "{command:?}");
+        assert!(process.exit().await.success(), "{arguments:?}");
         process.stdout().trim().to_owned()
     }
 

@@ -135,6 +135,8 @@ async fn the_ordinary_clients_need_no_options_with_or_without_tls() {
         let printed = setup.run("app", &[client, "-BNe", query]).await;
         assert_says(&printed, &[&database, "TLSv1"]);
     }
+    let connect = ["connect", "db", "--", "-BNe", "SELECT CURRENT_USER()"];
+    assert_says(&setup.command_line(&connect).await, &["u_admin_shop_db_"]);
 }
 
 #[tokio::test]

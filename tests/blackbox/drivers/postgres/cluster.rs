@@ -10,10 +10,12 @@ use std::{
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
-use tokio::net::TcpSocket;
 use tokio_postgres::{Config, NoTls, SimpleQueryMessage};
 
-use crate::{drivers::setup::text, support::*};
+use crate::{
+    drivers::{ports::ReservedPort, setup::text},
+    support::*,
+};
 
 pub const ADMIN_PASSWORD: &str = "the admin's \"password\" @/%";
 const SUPERUSER_PASSWORD: &str = "superuser";
@@ -25,18 +27,15 @@ pub struct Cluster {
     pub version: u32,
     pub runs: Vec<Process>,
     directory: TempDir,
-    /// Bound but not listening, so that no other test is given the port while the server is down.
-    _reservation: TcpSocket,
+    _reservation: ReservedPort,
 }
 
 impl Cluster {
     /// `prepare` may add to the data directory before the first start.
     pub async fn start_with(prepare: impl FnOnce(&Path)) -> Self {
-        let reservation = TcpSocket::new_v4().unwrap();
-        reservation.set_reuseaddr(true).unwrap();
-        reservation.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+        let reservation = ReservedPort::new();
         let mut cluster = Self {
-            port: reservation.local_addr().unwrap().port(),
+            port: reservation.port,
             version: 0,
             runs: Vec::new(),
             directory: TempDir::new().unwrap(),

@@ -2,7 +2,6 @@
 
 use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf, process::Command};
 
-use rcgen::{BasicConstraints, CertificateParams, IsCa, Issuer, KeyPair};
 use serde_json::{Value, json};
 
 use super::{
@@ -13,6 +12,7 @@ use crate::{
     drivers::{
         fixture::{Fixture, Inventory},
         setup::{BROKER, assert_says, messages, name_at_server, text},
+        tls::{assert_verified, write_certificate},
     },
     support::*,
 };
@@ -266,50 +266,20 @@ async fn many_calls_share_a_few_connections() {
     eventually("the admin's connections close", is_closed).await;
 }
 
-fn authority() -> (String, Issuer<'static, KeyPair>) {
-    let (mut parameters, key) = (CertificateParams::default(), KeyPair::generate().unwrap());
-    parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    parameters
-        .distinguished_name
-        .push(rcgen::DnType::CommonName, "authority");
-    (
-        parameters.self_signed(&key).unwrap().pem(),
-        Issuer::new(parameters, key),
-    )
-}
-
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn tls_is_verified_by_the_admin_and_by_psql() {
-    let ((bundle, issuer), key) = (authority(), KeyPair::generate().unwrap());
-    let certificate = CertificateParams::new(["localhost".to_owned()])
-        .unwrap()
-        .signed_by(&key, &issuer);
+    let mut bundle = String::new();
     let cluster = Cluster::start_with(|data| {
-        for (name, text) in [
-            ("server.crt", certificate.unwrap().pem()),
-            ("server.key", key.serialize_pem()),
-            ("postgresql.auto.conf", "ssl = on".to_owned()),
-        ] {
-            fs::write(data.join(name), text).unwrap();
+        bundle = write_certificate(data);
+        fs::write(data.join("postgresql.auto.conf"), "ssl = on").unwrap();
+        for name in ["server.crt", "server.key", "postgresql.auto.conf"] {
             fs::set_permissions(data.join(name), fs::Permissions::from_mode(0o600)).unwrap();
             give_to_server(&data.join(name));
         }
     });
     let setup = Setup::on(cluster.await).await;
-    let at = |host: &str, bundle: &str| {
-        let url = format!("postgres://{host}:{}", setup.server.port);
-        json!({"url": url, "caBundle": bundle, "driver": {"publicHost": null}})
-    };
-    for spec in [at("localhost", &authority().0), at("127.0.0.1", &bundle)] {
-        let generation = setup.sutler.edit(BROKER, spec).await["metadata"]["generation"].clone();
-        let is_refused = |it: &Value| {
-            it["status"]["observedGeneration"] == generation && messages(it).contains("certificate")
-        };
-        setup.sutler.until(BROKER, is_refused).await;
-    }
-    setup.sutler.edit(BROKER, at("localhost", &bundle)).await;
-    setup.sutler.ready(BROKER).await;
+    assert_verified(&setup, "postgres", setup.server.port, &bundle).await;
     let database = setup.provision("db").await;
     let credentials = setup.bind("app", "db", "writer").await;
     assert_eq!(

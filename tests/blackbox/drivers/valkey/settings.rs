@@ -108,6 +108,12 @@ async fn the_ordinary_client_needs_no_options_with_or_without_tls() {
     let url = setup.run("plain", &["printenv", "REDIS_URL"]).await;
     assert_eq!(credentials["uri"], url);
 
+    let connect = ["connect", "db", "--", "CLIENT", "INFO"];
+    assert_says(
+        &setup.command_line(&connect).await,
+        &["user=u_admin_shop_db_"],
+    );
+
     assert_verified(
         &setup,
         "valkeys",
