@@ -159,3 +159,26 @@ async fn a_pause_stops_creates_polls_updates_and_checks() {
     scene.until_true(&scene.instance, "UpToDate").await;
     assert_eq!(scene.broker.writes(), [Kind::Provision, Kind::Update]);
 }
+
+#[tokio::test]
+async fn an_instance_that_is_created_paused_has_the_status_that_a_pass_would_give_it() {
+    let (server, broker) = (Server::start().await, Broker::start());
+    server.register("acme", &broker).await;
+    let (path, spec) = (
+        path::instance("held"),
+        json!({"class": "kv", "plan": "small"}),
+    );
+    let object = json!({"metadata": {"annotations": {"sutler/paused": "true"}}, "spec": spec});
+    let created = server.put(&path, object).await.expect(201);
+    assert!(mentions(&created, "paused"), "{created:#}");
+
+    // A new generation makes a pass write the whole status.
+    server.edit(&path, json!({"updateRequests": 1})).await;
+    let is_passed = |it: &Value| it["status"]["observedGeneration"] == 2;
+    let passed = server.until(&path, is_passed).await;
+    let status = passed["status"].to_string();
+    let status = status.replace(r#""observedGeneration":2"#, r#""observedGeneration":1"#);
+    assert_eq!(status, created["status"].to_string());
+    assert_eq!(passed["metadata"]["labels"], created["metadata"]["labels"]);
+    assert_eq!(broker.writes(), []);
+}

@@ -1,14 +1,30 @@
 //! The record of an instance, as status and labels show it.
 
-use sutler_api::{InstanceProperties, ServiceInstance, names};
+use sutler_api::{InstanceProperties, LifecycleReason, ServiceInstance, Timestamp, names};
 
 use super::{
     inputs::Inputs,
     record::{InstanceRecord, InstanceState, Properties},
 };
-use crate::services::operation::report;
+use crate::services::operation::{context::Decision, evaluation, report};
 
 pub fn mirror(instance: &mut ServiceInstance, record: &InstanceRecord, inputs: &Inputs) {
+    mirror_record(instance, record);
+    (instance.status.shared_bindings).clone_from(&inputs.shared_bindings);
+    instance.status.available_maintenance_version = (record.applied())
+        .and_then(|applied| inputs.available_version(applied))
+        .map(str::to_owned);
+}
+
+/// All that the first pass would do for an instance that is created paused, so that it needs no second commit.
+pub fn start_paused(instance: &mut ServiceInstance, record: &InstanceRecord, now: Timestamp) {
+    let waiting = Decision::waiting(LifecycleReason::Paused, "").summary;
+    let summary = evaluation::paused(waiting, &instance.metadata);
+    summary.apply(&mut instance.status, instance.metadata.generation, now);
+    mirror_record(instance, record);
+}
+
+fn mirror_record(instance: &mut ServiceInstance, record: &InstanceRecord) {
     let ServiceInstance {
         metadata,
         spec,
@@ -34,11 +50,7 @@ pub fn mirror(instance: &mut ServiceInstance, record: &InstanceRecord, inputs: &
     status.external_properties = record.applied().map(shown);
     status.deprovision_status = report::cleanup_status(record.owes_delete(), was_deprovisioned);
     status.dashboard_url.clone_from(&record.dashboard_url);
-    status.shared_bindings.clone_from(&inputs.shared_bindings);
     status.attributes.clone_from(&record.attributes);
-    status.available_maintenance_version = (record.applied())
-        .and_then(|applied| inputs.available_version(applied))
-        .map(str::to_owned);
 }
 
 fn shown(properties: &Properties) -> InstanceProperties {

@@ -3,7 +3,7 @@
 //! It reads no clock, disk or network, so a transaction can run it again, and a preview cannot disagree with
 //! a real run.
 
-use sutler_api::{LifecycleReason, Reason, Timestamp};
+use sutler_api::{LifecycleReason, ObjectMeta, Reason, Timestamp};
 use uuid::Uuid;
 
 use super::{
@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     core::{
-        controller::{Activity, Settings, held_by_finalizers},
+        controller::{Activity, Settings, StatusSummary, held_by_finalizers},
         objects::Stored,
     },
     services::expiry::Expiry,
@@ -121,8 +121,13 @@ fn hold<K: Managed>(
     inputs: &K::Inputs,
     mut context: Context<'_>,
 ) -> Decision {
-    let mut summary = object.decide(&mut record, inputs, &mut context).summary;
-    let held = if context.metadata.is_deleting() {
+    let summary = object.decide(&mut record, inputs, &mut context).summary;
+    Decision::idle(paused(summary, context.metadata))
+}
+
+/// What status says of a paused object, given what it would say otherwise.
+pub fn paused(mut summary: StatusSummary, metadata: &ObjectMeta) -> StatusSummary {
+    let held = if metadata.is_deleting() {
         "its deletion"
     } else {
         "all calls"
@@ -130,5 +135,5 @@ fn hold<K: Managed>(
     summary.activity = Activity::Idle;
     summary.reason = LifecycleReason::Paused.as_str();
     summary.message = format!("sutler/paused holds {held}; remove the annotation to go on");
-    Decision::idle(summary)
+    summary
 }

@@ -8,7 +8,7 @@ pub mod attempts;
 pub mod context;
 pub mod creation;
 pub mod engine;
-mod evaluation;
+pub mod evaluation;
 mod executor;
 #[cfg(test)]
 pub mod harness;

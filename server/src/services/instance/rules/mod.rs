@@ -10,7 +10,10 @@ use sutler_api::{CauseReason, Kind, ServiceBinding, ServiceInstance, Timestamp};
 
 use super::record::{InstanceRecord, InstanceState};
 use crate::{
-    core::admission::{DeleteOptions, DeletionCause, Rules, SpecField, SpecFields, Write, Writer},
+    core::{
+        admission::{DeleteOptions, DeletionCause, Rules, SpecField, SpecFields, Write, Writer},
+        objects::keys,
+    },
     services::{
         binding::record::bindings_of,
         operation::{
@@ -149,6 +152,17 @@ impl Rules for ServiceInstance {
                 .deletion(spec, &forced_by(write), write.txn.now());
             take_over(write, &spec.management_policies, Vec::from_iter(owed)).await?;
             write.new.record = InstanceRecord::released(false);
+        }
+        let new = &mut write.new;
+        if write.old.is_none()
+            && new.object.metadata.is_paused()
+            && new.record == InstanceRecord::default()
+            // Its first pass sets the timer for the one, and looks for bindings for the other.
+            && new.object.spec.expires_at.is_none()
+            && new.object.spec.shared_with.is_empty()
+        {
+            super::status::start_paused(&mut new.object, &new.record, write.txn.now());
+            (write.txn.raw()).mark_echo(keys::object(Self::INFO, &new.object.key()));
         }
         Ok(())
     }
