@@ -2,15 +2,17 @@
 
 import argparse
 import os
+import subprocess
 from collections import defaultdict
 from collections.abc import Callable
 from statistics import median
 
 from client import HEADERS, Work, read_reply, seconds_of
-from systems import InstantBroker, Peer, Sutler, System, make_certificate
+from systems import WORK, InstantBroker, Peer, Sutler, System, make_certificate
 
 LISTED = 10_000
 MADE_READY = 5_000
+LONE_WRITES = 200
 CREATES = "Creates a second, 64 connections"
 READY = "Instances to Ready a second"
 HIGHER_IS_BETTER = "a second"
@@ -51,6 +53,19 @@ def seconds_to_ready(sutler: Sutler, stem: str, count: int) -> float:
     return seconds_of(order)
 
 
+def syncs_for_a_lone_write(sutler: Sutler) -> float:
+    """Counts every sync of the server's while one client writes Secrets in turn."""
+    trace, calls = WORK / "syncs", "fsync,fdatasync,sync_file_range,syncfs"
+    command = ["strace", "-f", "-e", f"trace={calls}", "-o", str(trace), "-p", str(sutler.running[0].pid)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as strace:
+        if not strace.stderr or "attached" not in strace.stderr.readline():
+            raise OSError("strace cannot attach to the server")
+        for number in range(LONE_WRITES):
+            sutler.client.send("PUT", f"{sutler.path('secrets')}/lone-{number}", {"values": {"a": number}})
+        strace.terminate()
+    return sum(trace.read_text().count(f" {call}(") for call in calls.split(",")) / LONE_WRITES
+
+
 def measure_lifecycle(sutler: Sutler, broker: InstantBroker) -> Figures:
     sutler.start()
     sutler.furnish(broker)
@@ -59,7 +74,8 @@ def measure_lifecycle(sutler: Sutler, broker: InstantBroker) -> Figures:
         sutler.client.each(sutler.create("many", paused=False), 0, MADE_READY)
         sutler.wait_until_ready("ServiceInstance", MADE_READY)
 
-    return {
+    syncs = {"Syncs for a lone write": syncs_for_a_lone_write(sutler)} if sutler.store == "sled" else {}
+    return syncs | {
         READY: MADE_READY / seconds_of(provision_many),
         "One to Ready, ms": 1000 * median(seconds_to_ready(sutler, f"one{n}", 1) for n in range(51)),
         "200 to Ready, ms": 1000 * median(seconds_to_ready(sutler, f"all{n}", 200) for n in range(5)),
@@ -86,7 +102,7 @@ def main() -> None:
         "peer": Peer,
     }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=int, default=5, help="of each timed load")
     parser.add_argument("--systems", nargs="+", choices=systems, default=list(systems))
     arguments = parser.parse_args()

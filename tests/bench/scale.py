@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from statistics import median
 
 from client import HEADERS, Work, seconds_of, wait_until
 from systems import InstantBroker, Sutler, make_certificate
@@ -15,6 +16,7 @@ from systems import InstantBroker, Sutler, make_certificate
 NAMESPACES = 1000
 STEP = 10_000
 SECONDS = 3
+ROUNDS = 5
 
 
 def show(measure: str, value: float) -> None:
@@ -43,7 +45,8 @@ def create_rate(sutler: Sutler, stem: str) -> float:
 
 def show_costs(sutler: Sutler, instances: int) -> None:
     read = Work("GET", sutler.path("serviceinstances", "team-@S@") + "/db-@N@", spread=NAMESPACES)
-    show(f"GETs a second at {instances:,}", sutler.client.rate(read, 0, instances, SECONDS).per_second)
+    rates = [sutler.client.rate(read, 0, instances, SECONDS).per_second for _ in range(ROUNDS)]
+    show(f"GETs a second at {instances:,}", median(rates))
     show(f"Creates a second at {instances:,}", create_rate(sutler, f"at{instances}"))
 
 
@@ -85,17 +88,22 @@ def disk_mib(sutler: Sutler) -> float:
 def at_size(sutler: Sutler, broker: InstantBroker, instances: int) -> None:
     for have, want in ((0, instances // 10), (instances // 10, instances)):
         grow(sutler, have, want)
+        objects = sutler.metric('objects{kind="Service(?:Instance|Binding)"')
+        show(f"Disk for each of {objects:,.0f} instances and bindings, kB", disk_mib(sutler) * 1048.576 / objects)
         show_costs(sutler, want)
     for plural in ("serviceinstances", "servicebindings", "secrets", "events"):
         show(f"List all {plural}, s", seconds_of(partial(sutler.client.drain, f"/apis/sutler/v1/{plural}")))
     show("Peak memory, MiB", sutler.memory_mib("VmHWM"))
     with watchers(sutler):
         show(f"Creates a second with {NAMESPACES:,} watchers", create_rate(sutler, "watched"))
-    show("Disk, MiB", disk_mib(sutler))
-
-    sutler.kill()
-    calls = broker.calls()
-    show("Restart after kill -9, s", seconds_of(sutler.start))
+    calls, restarts = broker.calls(), []
+    for number in range(ROUNDS):
+        create_rate(sutler, f"restart{number}")
+        sutler.kill()
+        restarts.append(seconds_of(sutler.start))
+    # sled reads all that it wrote since it last started, so the first restart has the most to do.
+    show("First restart after kill -9, s", restarts[0])
+    show("Restart after kill -9, s", median(restarts))
     sutler.wait_until_ready("ServiceBinding", 2 * instances, pause=0.5)
     sutler.catch_up()
     show("Broker calls after the restart", broker.calls() - calls)
@@ -115,7 +123,7 @@ def churn(sutler: Sutler, rounds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--instances", type=int, default=100_000)
+    parser.add_argument("--instances", type=int, default=333_340, help="each has two bindings")
     parser.add_argument("--churn-rounds", type=int, default=8, help=f"of {STEP} creates and deletes")
     arguments = parser.parse_args()
 
