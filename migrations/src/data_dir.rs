@@ -26,6 +26,8 @@ use crate::{
 
 const FORMAT_FILE: &str = "FORMAT";
 const FINGERPRINT_FILE: &str = "key.fingerprint";
+/// What the old store looked like at the last upgrade, which tells a way back from a stale `FORMAT`.
+const UPGRADED_FILE: &str = "upgraded";
 /// Where a restore builds its store. While it exists, the directory does not open.
 const RESTORING_FOLDER: &str = "restoring";
 const PRIVATE: u32 = 0o700;
@@ -85,6 +87,11 @@ impl DataDir {
         self.fingerprint.is_some()
     }
 
+    /// Names the key that the sled store here needs.
+    pub fn key_fingerprint(&self) -> Option<&str> {
+        self.fingerprint.as_deref()
+    }
+
     /// Opens the sled store here, or the one at `postgres_url`. A store remembers the first `key`
     /// that it is opened with, and refuses any other before it changes anything.
     pub async fn open(
@@ -122,28 +129,13 @@ impl DataDir {
 
     async fn open_sled(&self, options: Options, keys: &Keyring) -> Result<Store> {
         let place = format!("the data directory {}", self.path.display());
-        if self.path.join(RESTORING_FOLDER).exists() {
-            return Err(Error::Open(format!(
-                "a restore into {place} did not finish; run `sutler restore` again"
-            )));
-        }
+        self.check_live_folder()?;
         let known = KnownKeys::check(&place, self.fingerprint.as_deref(), keys)?;
         let newest = steps::newest(self.steps);
-        if let Some(format) = self.format {
-            if !Location::holds_sled(&self.folder(format)) {
-                return Err(Error::Open(format!(
-                    "{} is missing or empty; put it back, or restore a backup into a new data directory",
-                    self.folder(format).display()
-                )));
-            }
-            if format < newest {
-                self.upgrade(keys.require(&place, known.first())?, format, newest)
-                    .await?;
-            }
-        } else if (1..newest).any(|older| self.folder(older).exists()) {
-            return Err(Error::Open(format!(
-                "{place} has no file {FORMAT_FILE}; write the number of its live store-N folder there"
-            )));
+        let upgraded_from = self.format.filter(|format| *format < newest);
+        if let Some(format) = upgraded_from {
+            self.upgrade(keys.require(&place, known.first())?, format, newest)
+                .await?;
         }
         let store = Store::open(options).await?;
         if self.format != Some(newest) {
@@ -152,6 +144,9 @@ impl DataDir {
             durable::sync_parent(&self.path)
                 .map_err(cannot("sync the folder above", &self.path))?;
         }
+        if let Some(format) = upgraded_from {
+            self.write_line(UPGRADED_FILE, &self.listing(format)?)?;
+        }
         let store = known.adopt(&place, store, keys).await?;
         if self.fingerprint.as_ref() != Some(&known.0) {
             self.write_line(FINGERPRINT_FILE, &known.0)?;
@@ -159,11 +154,64 @@ impl DataDir {
         Ok(store)
     }
 
+    /// Refuses a directory in which the files around the store are lost or out of date.
+    pub(crate) fn check_live_folder(&self) -> Result<()> {
+        let place = format!("the data directory {}", self.path.display());
+        if self.path.join(RESTORING_FOLDER).exists() {
+            return Err(Error::Open(format!(
+                "a restore into {place} did not finish; run `sutler restore` again"
+            )));
+        }
+        let newest = steps::newest(self.steps);
+        if self.format.is_none() && (1..newest).any(|older| self.folder(older).exists()) {
+            return Err(Error::Open(format!(
+                "{place} has no file {FORMAT_FILE}; write the number of its live store-N folder there, or restore a backup"
+            )));
+        }
+        let live = self.format.unwrap_or(newest);
+        if (self.format.is_some() || self.is_sealed()) && !Location::holds_sled(&self.folder(live))
+        {
+            return Err(Error::Open(format!(
+                "{} is missing or empty; put it back, or restore a backup into a new data directory",
+                self.folder(live).display()
+            )));
+        }
+        if live < newest
+            && self.folder(newest).exists()
+            && read_line(&self.path.join(UPGRADED_FILE))? == Some(self.listing(live)?)
+        {
+            return Err(Error::Open(format!(
+                "the file {FORMAT_FILE} in {place} says {live}, but store-{newest} is newer than store-{live}; write {newest} there, or take a backup of store-{newest} and remove it to upgrade again"
+            )));
+        }
+        Ok(())
+    }
+
+    /// The files of a format's store, with their lengths. Any server that runs on it changes this.
+    fn listing(&self, format: u32) -> Result<String> {
+        let folder = self.folder(format);
+        let describe = |file: io::Result<fs::DirEntry>| {
+            let file = file?;
+            let length = Some(file.metadata()?)
+                .filter(|it| it.is_file())
+                .map_or(0, |it| it.len());
+            Ok(format!(
+                "store-{format}/{}:{length}",
+                file.file_name().display()
+            ))
+        };
+        let files = fs::read_dir(&folder).and_then(|files| files.map(describe).collect());
+        let mut files: Vec<String> = files.map_err(cannot("read", &folder))?;
+        files.sort();
+        Ok(files.join(" "))
+    }
+
     async fn upgrade(&self, key: &SealingKey, from: u32, to: u32) -> Result<()> {
         let (old, new) = (self.folder(from), self.folder(to));
         remove_folder(&new)?;
         let outcome = async {
             copy_folder(&old, &new).map_err(cannot("copy", &old))?;
+            sutler_store::convert_from_format_1(&new)?;
             steps::run(Location::Sled(new.clone()), key, self.steps, from).await
         }
         .await;
@@ -202,7 +250,7 @@ impl DataDir {
         }
     }
 
-    fn folder(&self, format: u32) -> PathBuf {
+    pub(crate) fn folder(&self, format: u32) -> PathBuf {
         self.path.join(format!("store-{format}"))
     }
 
@@ -219,15 +267,15 @@ fn read_format(path: &Path) -> Result<Option<u32>> {
     match line.parse() {
         Ok(format) if format > 0 => Ok(Some(format)),
         _ => Err(Error::Open(format!(
-            "{} should hold a format version, such as 1",
+            "{} should hold a format version, such as 1; correct it, or restore a backup",
             path.display()
         ))),
     }
 }
 
 fn read_line(path: &Path) -> Result<Option<String>> {
-    match fs::read_to_string(path) {
-        Ok(text) => Ok(Some(text.trim().to_owned())),
+    match fs::read(path) {
+        Ok(bytes) => Ok(Some(String::from_utf8_lossy(&bytes).trim().to_owned())),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         Err(error) => Err(cannot("read", path)(error)),
     }
@@ -256,6 +304,6 @@ fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
     durable::sync(to)
 }
 
-fn cannot(action: &str, path: &Path) -> impl FnOnce(io::Error) -> Error {
+pub(crate) fn cannot(action: &str, path: &Path) -> impl FnOnce(io::Error) -> Error {
     move |error| Error::Open(format!("cannot {action} {}: {error}", path.display()))
 }

@@ -8,10 +8,12 @@ mod database;
 mod keys;
 mod records;
 mod steps;
+mod verify;
 
 pub use backup::{backup, restore, restore_with_keys};
 pub use data_dir::{DataDir, Opened};
 pub use steps::CURRENT_FORMAT;
+pub use verify::{Salvaged, Verified};
 
 #[cfg(test)]
 mod tests;

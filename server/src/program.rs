@@ -28,6 +28,10 @@ enum Command {
     Restore(serve::Restore),
     #[command(hide = true)]
     GuardRun(drivers::GuardRun),
+    /// Check a stopped data directory, or a backup, for damage
+    Verify(serve::Verify),
+    /// Save what is left of a damaged data directory as a backup
+    Salvage(serve::Salvage),
     #[command(flatten)]
     Client(Box<cli::Command>),
 }
@@ -54,6 +58,8 @@ pub fn main() -> ExitCode {
         Command::Healthcheck(check) => run_server(check.run()),
         Command::GuardRun(guard) => guard.run(),
         Command::Restore(restore) => run_server(restore.run()),
+        Command::Verify(verify) => run_server(verify.run()),
+        Command::Salvage(salvage) => run_server(salvage.run()),
     }
 }
 

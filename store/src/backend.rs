@@ -38,6 +38,13 @@ pub(crate) trait Backend: Send + Sync {
     /// Stops this replica if the index definitions change after that revision.
     fn require_indexes(&self, _revision: Option<Revision>) {}
 
+    /// Moves what a write-ahead log holds into the store proper.
+    async fn checkpoint(&self) -> Result<()> {
+        Ok(())
+    }
+
+    async fn purge_replaced_values(&self) -> Result<()>;
+
     async fn lead(&self) -> Result<Lease>;
 
     async fn close(&self);

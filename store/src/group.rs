@@ -26,6 +26,8 @@ pub(crate) struct PendingCommit {
     pub echo: Option<Arc<str>>,
     pub lease: Option<Lease>,
     pub builds_index: bool,
+    /// Whether it is a step towards deleting something, though it writes.
+    pub leads_to_deletion: bool,
 }
 
 impl PendingCommit {
@@ -39,6 +41,7 @@ impl PendingCommit {
             echo: None,
             lease,
             builds_index: false,
+            leads_to_deletion: false,
         }
     }
 
@@ -47,6 +50,11 @@ impl PendingCommit {
             OVERHEAD + key.len() + value.as_ref().map_or(0, Bytes::len)
         };
         self.writes.iter().map(weigh).sum()
+    }
+
+    /// Whether it is taken on a disk that is too full for other writes.
+    pub fn frees_space(&self) -> bool {
+        self.leads_to_deletion || self.writes.values().all(Option::is_none)
     }
 
     /// The first thing it read that has changed since, in the history or earlier in its group.

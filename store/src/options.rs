@@ -12,14 +12,14 @@ pub enum Location {
     /// sled's own folder. The caller keeps other processes out of it.
     Sled(PathBuf),
     Postgres(String),
-    /// sled without syncs or thread hops, thrown away on close. For simulation.
+    /// In memory, thrown away on close. For simulation.
     Temporary,
 }
 
 impl Location {
     /// Whether sled has kept a database in `folder`. If not, opening it would make an empty one.
     pub fn holds_sled(folder: &Path) -> bool {
-        folder.join("db").metadata().is_ok_and(|log| log.len() > 0)
+        crate::sled_backend::is_store(folder)
     }
 }
 

@@ -8,6 +8,7 @@ use crate::{
     entry::Revision,
     error::{Error, Result},
     lease::Lease,
+    memory_backend::MemoryBackend,
     mvcc::{Mvcc, ReaderKind, Watch},
     options::{Location, Options},
     postgres::PostgresBackend,
@@ -28,9 +29,9 @@ impl Store {
         let mvcc = Arc::new(Mvcc::new(&options));
         let backend: Arc<dyn Backend> = match &options.location {
             Location::Sled(folder) => {
-                Arc::new(SledBackend::open(Some(folder.clone()), mvcc.clone()).await?)
+                Arc::new(SledBackend::open(folder.clone(), mvcc.clone()).await?)
             }
-            Location::Temporary => Arc::new(SledBackend::open(None, mvcc.clone()).await?),
+            Location::Temporary => Arc::new(MemoryBackend::new(mvcc.clone())),
             Location::Postgres(url) => Arc::new(PostgresBackend::open(url, mvcc.clone()).await?),
         };
         let committer = Committer::start(backend.clone(), mvcc.clone(), options);
@@ -94,6 +95,17 @@ impl Store {
             return Err(Error::closed());
         }
         self.backend.health()
+    }
+
+    /// Moves every commit so far from the log into sled, as the store also does by itself.
+    pub async fn checkpoint(&self) -> Result<()> {
+        self.backend.checkpoint().await
+    }
+
+    /// Leaves no value that was replaced or deleted before the call in sled's folder or PostgreSQL's tables.
+    /// On sled it copies the store, and writes wait meanwhile. It is safe to repeat and to kill.
+    pub async fn purge_replaced_values(&self) -> Result<()> {
+        self.backend.purge_replaced_values().await
     }
 
     /// Waits for the reconciler lease. On sled there is no other replica, so it comes at once.

@@ -170,6 +170,11 @@ impl Transaction {
         self.pending.lock().echo = Some(key.into());
     }
 
+    /// Lets it commit on a disk that is nearly full, as one that only deletes always may.
+    pub fn mark_as_deletion(&self) {
+        self.pending.lock().leads_to_deletion = true;
+    }
+
     /// Makes the commit fail with `Fenced` unless the lease still holds.
     pub fn fence(&self, lease: &Lease) {
         self.pending.lock().lease = Some(lease.clone());

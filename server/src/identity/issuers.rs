@@ -92,7 +92,7 @@ impl Issuers {
         };
         let stamp = registry.store().begin().await?.stamp(PROVIDERS);
         let holds = stamp.is_some() && stamp == known.stamp;
-        Ok((holds && registry.clock().now() < known.expires_at).then_some(known))
+        Ok((holds && Timestamp::now() < known.expires_at).then_some(known))
     }
 
     /// Makes every check.
@@ -106,7 +106,8 @@ impl Issuers {
         let mut may_refetch = true;
         loop {
             let view = registry.view().await?;
-            let (stamp, now) = (view.raw().stamp(PROVIDERS), view.now());
+            // The issuer's times are the world's, which the server's own may be ahead of.
+            let (stamp, now) = (view.raw().stamp(PROVIDERS), Timestamp::now());
             let providers = view.all::<IdentityProvider>().await?;
             drop(view);
             let provider = unverified.provider(&providers)?;

@@ -46,6 +46,7 @@ async fn finish_or_wait(registry: &Registry) -> Result<()> {
     if let Some(error) = damage {
         return Err(error);
     }
+    registry.store().purge_replaced_values().await?;
     let retire = |writer: Writer| async move {
         if key_state(&writer).await? == *state {
             let settled = KeyState::of(None, &state.sealing)?;

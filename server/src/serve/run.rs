@@ -17,6 +17,7 @@ use tokio_util::task::TaskTracker;
 
 use super::{
     admin_token::AdminToken,
+    clock_file::ClockFile,
     flags::Flags,
     listener::Listener,
     logs::{self, say},
@@ -63,6 +64,7 @@ pub async fn run(flags: Flags) -> Result<()> {
     };
     let (opened, keys) = opened?;
     drivers::allow_modules(&flags.modules, &flags.data_dir.join("tofu"))?;
+    tokio::spawn(ClockFile::resume(&flags.data_dir).keep(opened.store.clone()));
     let registry = Registry::new(opened.store.clone(), keys, features::all(), Clock::System);
     let Some(built) = shutdown.run_until_cancelled(registry.build_indexes()).await else {
         return Ok(());

@@ -14,6 +14,7 @@ use crate::{
         objects::{Txn, keys},
     },
     support::{
+        clock,
         error::{Error, Result},
         planted_bugs::planted_bug,
     },
@@ -104,12 +105,13 @@ async fn warn_or_delete<K: Rules>(writer: Writer, pass: &Pass) -> Result<Expiry>
     let Some((object, at)) = expiring::<K>(&writer, pass).await? else {
         return Ok(Expiry::default());
     };
-    let warn_at = at.checked_sub(NOTICE).unwrap_or(Timestamp::MIN);
+    let due = clock::after(at, clock::lead());
+    let warn_at = due.checked_sub(NOTICE).unwrap_or(Timestamp::MIN);
     if writer.now() < warn_at {
         return Ok(Expiry::next_at(warn_at));
     }
     planted_bug!(ExpiresAtItsWarning => return writer.delete::<K>(pass.key(), DeleteOptions::default()).await.map(|_| Expiry::default()));
-    if writer.now() < at {
+    if writer.now() < due {
         let message =
             format!("it will be deleted at {at:.0}; to keep it, move or remove spec.expiresAt");
         (writer.record_event_once(
@@ -119,7 +121,7 @@ async fn warn_or_delete<K: Rules>(writer: Writer, pass: &Pass) -> Result<Expiry>
             &message,
         ))
         .await?;
-        return Ok(Expiry::next_at(at));
+        return Ok(Expiry::next_at(due));
     }
     let options = DeleteOptions {
         cascade: true,

@@ -5,6 +5,7 @@
 mod format;
 
 use std::{
+    io,
     path::Path,
     time::{SystemTime, UNIX_EPOCH},
 };
@@ -20,9 +21,10 @@ use self::format::{Decoder, Encoder};
 use crate::{
     entry::{KeyRange, Revision},
     error::{Error, Result},
+    index,
     postgres::Session,
     seal::SealingKey,
-    sled_backend::Loader,
+    sled_backend::{self, Inspection},
     snapshot::Snapshot,
 };
 
@@ -58,6 +60,33 @@ pub fn stream_needing(snapshot: Snapshot, format: u32, fingerprints: &str) -> Ba
     stream::iter([Ok(header)]).chain(body).boxed()
 }
 
+/// Writes a backup of what is left of a store, and gives the number of its keys. It blocks.
+///
+/// Index entries are left out, since they may not match what is left. A start builds them again.
+pub fn salvage(
+    store: &Inspection,
+    format: u32,
+    key_fingerprint: &str,
+    out: &mut impl io::Write,
+) -> io::Result<u64> {
+    // Commits that no file speaks of any more may have reached sled.
+    let mut revision = store.revision();
+    store.each_entry(|entry| {
+        revision = revision.max(entry.revision);
+        Ok(())
+    })?;
+    let (mut encoder, mut keys) = (Encoder::default(), 0);
+    out.write_all(&encoder.header(format, revision, key_fingerprint))?;
+    store.each_entry(|entry| {
+        if index::is_derived(&entry.key) {
+            return Ok(());
+        }
+        keys += 1;
+        out.write_all(&encoder.entries(&[entry]))
+    })?;
+    out.write_all(&encoder.trailer()).map(|()| keys)
+}
+
 /// Reads the whole file, and refuses it if it is truncated or damaged.
 pub async fn verify(file: &Path) -> Result<Summary> {
     let file = file.to_owned();
@@ -74,14 +103,8 @@ pub async fn load_into_sled(file: &Path, folder: &Path) -> Result<Summary> {
     let (file, folder) = (file.to_owned(), folder.to_owned());
     blocking(move || {
         let mut decoder = Decoder::open(&file)?;
-        let loader = Loader::create(&folder, restored_head(&decoder.summary))?;
-        loop {
-            let page = decoder.page()?;
-            loader.insert(&page.entries)?;
-            if !page.more {
-                return loader.finish().map(|()| decoder.summary);
-            }
-        }
+        sled_backend::load(&folder, restored_head(&decoder.summary), || decoder.page())?;
+        Ok(decoder.summary)
     })
     .await
 }

@@ -19,7 +19,7 @@ use crate::{
 
 pub(crate) const DEFINITIONS_KEY: &str = "m/indexes";
 /// Present only while a build is unfinished.
-const PROGRESS_KEY: &str = "m/index-build";
+pub(super) const PROGRESS_KEY: &str = "m/index-build";
 const BATCH_KEYS: usize = 1024;
 
 type Terms = dyn Fn(&Entry) -> Result<Vec<Term>, String> + Send + Sync;

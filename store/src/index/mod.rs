@@ -59,6 +59,11 @@ impl Term {
     }
 }
 
+/// Whether a build of the indexes would make this key again.
+pub(crate) fn is_derived(key: &str) -> bool {
+    key.starts_with(PREFIX) || key == DEFINITIONS_KEY || key == build::PROGRESS_KEY
+}
+
 fn name_in(key: &str) -> &str {
     key.split('/').nth(1).unwrap_or_default()
 }

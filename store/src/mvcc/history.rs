@@ -96,26 +96,20 @@ impl History {
         self.head = self.log.back().map_or(self.head, |change| change.revision);
     }
 
-    pub fn discard_staged(&mut self) {
-        while let Some(change) = self.log.pop_back_if(|change| change.revision > self.head) {
-            self.unindex(&change, Changes::pop_back);
-        }
-    }
-
     /// Forgets the oldest durable change, if the history weighs more than `limit`.
     pub fn evict(&mut self, limit: usize) -> Option<Arc<Change>> {
         let change = self
             .log
             .pop_front_if(|change| self.weight > limit && change.revision <= self.head)?;
         self.oldest_revision = change.revision;
-        self.unindex(&change, Changes::pop_front);
+        self.unindex(&change);
         Some(change)
     }
 
-    fn unindex(&mut self, change: &Change, pop: fn(&mut Changes) -> Option<Arc<Change>>) {
+    fn unindex(&mut self, change: &Change) {
         self.weight -= change.weight();
         if let Some(changes) = self.by_key.get_mut(&change.key) {
-            pop(changes);
+            changes.pop_front();
             if changes.is_empty() {
                 self.by_key.remove(&change.key);
             }

@@ -165,13 +165,6 @@ impl Mvcc {
         state.history.head()
     }
 
-    /// Forgets the staged changes, which the backend no longer shows.
-    pub fn discard_staged(&self) {
-        let mut state = self.state.lock();
-        state.history.discard_staged();
-        state.reset_count += 1;
-    }
-
     fn stage_in(&self, state: &mut State, changes: &[Arc<Change>]) {
         // Making room first keeps even an oversized group until the next one comes.
         state.snapshots.trim(self.snapshot_bytes);

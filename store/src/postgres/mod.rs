@@ -127,6 +127,15 @@ impl Backend for PostgresBackend {
         self.follower.require_indexes(revision);
     }
 
+    async fn purge_replaced_values(&self) -> Result<()> {
+        self.follower.catch_up().await?;
+        let head = self.follower.mvcc.head();
+        // Replicas that have not read those rows by now must reload.
+        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+        let purge = format!("DELETE FROM sutler_log WHERE revision <= {head}");
+        self.reader().await?.session.execute(&purge).await
+    }
+
     async fn lead(&self) -> Result<Lease> {
         loop {
             match lease::try_take(&self.for_lease, &self.follower.health).await {

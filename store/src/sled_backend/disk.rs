@@ -1,238 +1,204 @@
-//! The blocking half of the sled backend: writes, and the way back from one that failed.
+//! The blocking half of the sled backend: starting, and commits.
 //!
-//! sled cannot be trusted after an I/O error. The failed group stays staged, which hides it from
-//! readers, and no write is taken until sled has been reopened and that group undone.
+//! A commit goes to the log, and stays in memory until a checkpoint moves it into sled. Whoever needs several
+//! locks takes them in this order: `checkpoints`, `log`, the blocks, the pending changes.
 
 use std::{
     collections::HashMap,
-    io::ErrorKind,
-    panic::{AssertUnwindSafe, catch_unwind},
-    path::PathBuf,
+    fs,
+    io::{self, ErrorKind},
+    path::{Path, PathBuf},
     sync::{
         Arc,
-        atomic::{AtomicUsize, Ordering},
+        atomic::{AtomicBool, AtomicUsize, Ordering},
     },
 };
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::{
-    files::{self, Database},
-    layout::{self, Batch},
+    checkpoint::{CHECKPOINT_BYTES, Checkpoints},
+    contents::{Blocks, Contents},
+    files,
+    inspection::Inspection,
+    loader::{self, Loader},
+    log::Log,
     space,
 };
 use crate::{
-    entry::Change,
     error::{Error, Result},
     group::{Group, GroupOutcome, PendingCommit},
     mvcc::Mvcc,
 };
 
-/// The changes of a failed write, until they are undone.
-type FailedWrite = Option<Vec<Arc<Change>>>;
+/// Writers wait for a checkpoint rather than let more than this pile up in memory.
+const MOST_PENDING_BYTES: usize = 3 * CHECKPOINT_BYTES;
+/// What the file system may need for itself when the log grows.
+const APPEND_MARGIN: u64 = 256 << 10;
 
 pub(super) struct Disk {
-    /// `None` for a temporary database.
-    folder: Option<PathBuf>,
+    pub folder: PathBuf,
     mvcc: Arc<Mvcc>,
-    /// `None` once closed, or after reopening failed.
-    database: RwLock<Option<Database>>,
+    pub checkpoints: Mutex<Checkpoints>,
+    pub log: Mutex<Log>,
+    pub contents: Contents,
     /// Why writes are refused.
     pub fault: watch::Sender<Option<Error>>,
-    /// Locked for the whole of a write or a reopening.
-    failed_write: Mutex<FailedWrite>,
+    /// Whether the last checkpoint failed, or sled could not be opened.
+    pub is_stalled: AtomicBool,
+    /// Whether anything may have been freed in sled's file since its space was last given back.
+    pub has_deleted: AtomicBool,
+    pub is_closing: AtomicBool,
     /// The size of the last write. A disk that was too full for it stays unhealthy until it would fit.
     wanted: AtomicUsize,
 }
 
 impl Disk {
-    pub fn new(folder: Option<PathBuf>, mvcc: Arc<Mvcc>) -> Self {
-        Self {
-            folder,
-            mvcc,
-            database: RwLock::default(),
-            fault: watch::Sender::default(),
-            failed_write: Mutex::default(),
-            wanted: AtomicUsize::new(0),
-        }
-    }
-
-    pub fn is_temporary(&self) -> bool {
-        self.folder.is_none()
-    }
-
-    pub fn start(&self) -> Result<()> {
-        let load = || {
-            let database = self.open()?;
-            let mut preloaded = Vec::new();
-            for mut range in self.mvcc.preloaded_ranges() {
-                while range.advance(
-                    layout::scan(&database.tree, &range, usize::MAX)?,
-                    &mut preloaded,
-                ) {}
-            }
-            self.mvcc
-                .reset(layout::head(&database.tree)?, preloaded, &[]);
-            *self.database.write() = Some(database);
-            Ok(())
-        };
-        catch_panic(load).map_err(|error| {
-            let place = self.folder.clone().unwrap_or_else(std::env::temp_dir);
+    pub fn start(folder: PathBuf, mvcc: Arc<Mvcc>) -> Result<Self> {
+        let cannot_open = |error: io::Error| {
+            let cure = match error.kind() {
+                ErrorKind::InvalidData => "; restore a backup, or see `sutler salvage`",
+                _ => "",
+            };
             Error::Open(format!(
-                "cannot open the store in {}: {error}",
-                place.display()
+                "cannot open the store in {}: {error}{cure}",
+                folder.display()
             ))
-        })?;
-        self.report(&self.check_space().and_then(|()| self.check_writable()));
-        Ok(())
+        };
+        let inspection = create_if_new(&folder).and_then(|()| Inspection::of(&folder, false));
+        let inspection = inspection.map_err(cannot_open)?;
+        if !inspection.is_whole {
+            return Err(Error::Open(inspection.refusal(&folder)));
+        }
+        if !inspection.findings.is_empty() {
+            let found = inspection.findings.join("; ");
+            tracing::warn!(
+                found,
+                "the store's files were damaged, but hold every write; check the disk"
+            );
+        }
+        Self::resume(&folder, mvcc, inspection).map_err(cannot_open)
     }
 
-    fn open(&self) -> sled::Result<Database> {
-        self.folder
-            .as_deref()
-            .map_or_else(Database::temporary, Database::open)
+    fn resume(folder: &Path, mvcc: Arc<Mvcc>, inspection: Inspection) -> io::Result<Self> {
+        let Inspection {
+            replay,
+            contents,
+            trust,
+            ..
+        } = inspection;
+        loader::remove_leftovers(folder)?;
+        let disk = Self {
+            folder: folder.to_owned(),
+            mvcc,
+            checkpoints: Mutex::new(Checkpoints::new(&replay, trust)),
+            log: Mutex::new(Log::resume(folder, &replay)?),
+            contents,
+            fault: watch::Sender::default(),
+            is_stalled: AtomicBool::new(false),
+            has_deleted: AtomicBool::new(true),
+            is_closing: AtomicBool::new(false),
+            wanted: AtomicUsize::new(0),
+        };
+        if let Err(error) = disk.open_sled(&mut disk.checkpoints.lock()) {
+            // Reads go on from the files themselves, unless those are the trouble.
+            tracing::debug!(%error, "sled cannot be opened yet");
+            disk.is_stalled.store(true, Ordering::Relaxed);
+        }
+        let mut preloaded = Vec::new();
+        for mut range in disk.mvcc.preloaded_ranges() {
+            while range.advance(disk.contents.scan(&range, usize::MAX)?, &mut preloaded) {}
+        }
+        disk.mvcc.reset(replay.totals.revision, preloaded, &[]);
+        // Both are tried again, and `health` tells of a fault.
+        let _ = (space::hold_ballast(folder), disk.recover());
+        Ok(disk)
     }
 
     pub fn health(&self) -> Result<()> {
         self.fault.borrow().clone().map_or(Ok(()), Err)
     }
 
-    /// When a full disk stops sled's cleaner, the pages that it was moving cannot be read until
-    /// sled is reopened. So that is done at once, without waiting for space.
-    pub fn read<T>(&self, read: impl Fn(&sled::Tree) -> sled::Result<T>) -> Result<T> {
-        match self.try_read(&read) {
-            Err(Error::Full(_)) if self.is_poisoned() => {
-                let mut failed_write = self.failed_write.lock();
-                if self.is_poisoned() {
-                    let reopened = self.reopen(&mut failed_write);
-                    self.report(&self.check_space().and(reopened));
-                }
-                self.try_read(read)
-            }
-            outcome => outcome,
+    pub fn write(&self, mut group: Group) -> Result<GroupOutcome> {
+        let weight = |group: &Group| group.0.iter().map(PendingCommit::weight).sum();
+        if !group.0.iter().all(PendingCommit::frees_space) {
+            self.wanted.store(weight(&group), Ordering::Relaxed);
         }
-    }
-
-    fn try_read<T>(&self, read: impl FnOnce(&sled::Tree) -> sled::Result<T>) -> Result<T> {
-        self.with_database(|database| read(&database.tree))
-    }
-
-    fn with_database<T>(&self, work: impl FnOnce(&Database) -> sled::Result<T>) -> Result<T> {
-        match &*self.database.read() {
-            Some(database) => catch_panic(|| work(database)).map_err(classify),
-            None => Err(self.health().err().unwrap_or_else(Error::closed)),
-        }
-    }
-
-    fn is_poisoned(&self) -> bool {
-        self.database
-            .read()
-            .as_ref()
-            .is_some_and(Database::is_poisoned)
-    }
-
-    pub fn write(&self, group: Group) -> Result<GroupOutcome> {
-        let mut failed_write = self.failed_write.lock();
-        if failed_write.is_some() {
-            self.health()?;
-        }
-        self.wanted.store(
-            group.0.iter().map(PendingCommit::weight).sum(),
-            Ordering::Relaxed,
-        );
-        self.prepare(&mut failed_write)?;
-        let stored = self.try_read(|tree| {
-            let found = group
-                .unread_keys()
-                .filter_map(|key| layout::get(tree, key).transpose());
-            found
-                .map(|entry| entry.map(|entry| (entry.key.clone(), entry)))
-                .collect::<sled::Result<HashMap<_, _>>>()
-        })?;
-        let outcome = group.validate(&self.mvcc, &stored, None);
-        let Some(head) = outcome.changes.last().map(|change| change.revision) else {
-            return Ok(outcome);
+        let Err(refusal) = self.recover() else {
+            return self.commit(group);
         };
-
-        let mut batch = Batch::default();
-        outcome
-            .changes
-            .iter()
-            .for_each(|change| batch.apply(change));
-        self.mvcc.stage(&outcome.changes);
-        if let Err(error) = self.with_database(|database| database.commit(batch, head)) {
-            *failed_write = Some(outcome.changes);
-            self.report(&Err(error.clone()));
-            // Even on a full disk: if the process ends before the undoing, the write may stand.
-            return Err(Error::OutcomeUnknown(error.cause()));
+        let admitted = Vec::from_iter(group.0.iter().map(PendingCommit::frees_space));
+        group.0.retain(PendingCommit::frees_space);
+        let is_possible = matches!(refusal, Error::Full(_))
+            && !group.0.is_empty()
+            && self.contents.pending_bytes() < MOST_PENDING_BYTES
+            && space::require_any(&self.folder, weight(&group) as u64 + APPEND_MARGIN).is_ok();
+        if !is_possible {
+            return Err(refusal);
         }
+        let mut outcome = self.commit(group)?;
+        let mut results = outcome.results.into_iter();
+        let result = |is_admitted: bool| is_admitted.then(|| results.next()).flatten();
+        outcome.results = (admitted.into_iter().map(result))
+            .map(|result| result.unwrap_or_else(|| Err(refusal.clone())))
+            .collect();
+        Ok(outcome)
+    }
+
+    fn commit(&self, group: Group) -> Result<GroupOutcome> {
+        let mut log = self.log.lock();
+        log.repair().map_err(classify)?;
+        let mut stored = HashMap::new();
+        for key in group.unread_keys() {
+            let entry = self.contents.get(key).map_err(classify)?;
+            stored.extend(entry.map(|entry| (key.clone(), entry)));
+        }
+        let outcome = group.validate(&self.mvcc, &stored, None);
+        if outcome.changes.is_empty() {
+            return Ok(outcome);
+        }
+        if let Err(error) = log.append(&outcome.changes) {
+            let error = classify(error);
+            self.report(&Err(error.clone()));
+            // If the process ends before the undoing, the write may stand.
+            return Err(match log.repair() {
+                Ok(()) => error,
+                Err(_) => Error::OutcomeUnknown(error.cause()),
+            });
+        }
+        if outcome.changes.iter().any(|change| change.value.is_none()) {
+            self.has_deleted.store(true, Ordering::Relaxed);
+        }
+        self.mvcc.stage(&outcome.changes);
+        self.contents.add(&outcome.changes);
         self.mvcc.publish();
         Ok(outcome)
     }
 
+    /// Makes the store fit for the next write, or says why it is not.
     pub fn recover(&self) -> Result<()> {
-        self.prepare(&mut self.failed_write.lock())
-    }
-
-    /// Makes sled fit for the next write, or says why it is not.
-    fn prepare(&self, failed_write: &mut FailedWrite) -> Result<()> {
-        let outcome = self.check_space().and_then(|()| {
-            if failed_write.is_some() || self.check_writable().is_err() {
-                self.reopen(failed_write)
-            } else {
-                Ok(())
-            }
-        });
+        let outcome = self.make_room().map_err(classify);
         self.report(&outcome);
         outcome
     }
 
-    fn reopen(&self, failed_write: &mut FailedWrite) -> Result<()> {
-        let changes = failed_write.get_or_insert_default();
-        let acknowledged = self.mvcc.head();
-        let mut slot = self.database.write();
-        let database = catch_panic(|| {
-            *slot = None;
-            if let Some(folder) = &self.folder {
-                files::await_release(folder)?;
-                files::forget_cached_pages(folder)?;
-            }
-            self.open()
-        })
-        .map_err(classify)?;
-        let stored = layout::head(&database.tree).map_err(classify)?;
-        if stored < acknowledged {
-            return Err(Error::Corrupt(format!(
-                "the disk holds revision {stored}, but {acknowledged} was acknowledged; restore a backup"
-            )));
-        }
-        // Reads go on even if the rest fails.
-        *slot = Some(database);
-        drop(slot);
-        if stored > acknowledged {
-            let mut batch = Batch::default();
-            changes.iter().rev().for_each(|change| batch.undo(change));
-            self.with_database(|database| database.commit(batch, acknowledged))?;
-        }
-        self.mvcc.discard_staged();
-        *failed_write = None;
-        self.check_writable()
-    }
-
-    fn check_writable(&self) -> Result<()> {
-        self.with_database(Database::check_writable)
-    }
-
-    fn check_space(&self) -> Result<()> {
-        let Some(folder) = &self.folder else {
-            return Ok(());
+    fn make_room(&self) -> io::Result<()> {
+        self.log.lock().repair()?;
+        let has_room = || {
+            let wanted = self.wanted.load(Ordering::Relaxed);
+            space::require_room(&self.folder, self.contents.pending_bytes() + wanted)
         };
-        space::check(folder, self.wanted.load(Ordering::Relaxed))
+        if self.is_stalled.load(Ordering::Relaxed)
+            || self.contents.pending_bytes() > MOST_PENDING_BYTES
+        {
+            self.checkpoint(0)?;
+        }
+        has_room().or_else(|_| self.give_space_back(has_room))
     }
 
     /// Makes `outcome` what `health` says.
-    fn report(&self, outcome: &Result<()>) {
+    pub fn report(&self, outcome: &Result<()>) {
         self.fault.send_if_modified(|fault| {
             match (std::mem::replace(fault, outcome.clone().err()), outcome) {
                 (None, Err(error)) => tracing::error!(%error, "writes are refused"),
@@ -243,37 +209,44 @@ impl Disk {
         });
     }
 
+    /// What sled does not hold yet stays in the log, so this is quick.
     pub fn close(&self) -> Result<()> {
-        let _no_reopening = self.failed_write.lock();
-        catch_panic(|| {
-            *self.database.write() = None;
-            Ok(self
-                .folder
-                .as_deref()
-                .map_or(Ok(()), files::await_release)?)
-        })
-        .map_err(classify)
+        self.is_closing.store(true, Ordering::Relaxed);
+        let mut checkpoints = self.checkpoints.lock();
+        self.log.lock().sync_head().map_err(classify)?;
+        let was_open = self.contents.change_blocks(|blocks| {
+            let closed = Blocks::closed();
+            files::catch_panic(|| Ok(matches!(std::mem::replace(blocks, closed), Blocks::Sled(_))))
+        });
+        files::await_release(&self.folder).map_err(classify)?;
+        if was_open.map_err(classify)? {
+            checkpoints.settle(&self.folder).map_err(classify)?;
+        }
+        Ok(())
     }
 }
 
-/// sled panics on some I/O errors. They are failures like any other.
-fn catch_panic<T>(work: impl FnOnce() -> sled::Result<T>) -> sled::Result<T> {
-    catch_unwind(AssertUnwindSafe(work))
-        .unwrap_or_else(|_| Err(std::io::Error::other("sled panicked").into()))
+/// A new store is made beside its folder, so that one which is there has always been whole.
+fn create_if_new(folder: &Path) -> io::Result<()> {
+    if !loader::is_half_replaced(folder) {
+        if !files::names_in(folder)?.is_empty() {
+            return Ok(());
+        }
+        // It starts at 1, because clients take revision 0 to mean "any".
+        Loader::create(&loader::draft_of(folder), 1)?.finish()?;
+        let _ = fs::remove_dir(folder);
+    }
+    loader::replace_with_draft(folder)
 }
 
-pub(super) fn classify(error: sled::Error) -> Error {
-    let sled::Error::Io(error) = error else {
-        return match error {
-            sled::Error::Corruption { .. } => Error::Corrupt(error.to_string()),
-            _ => Error::Unavailable(error.to_string()),
-        };
-    };
+pub(super) fn classify(error: io::Error) -> Error {
     match error.kind() {
-        kind @ (ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge) => {
-            Error::Full(format!("{kind}; free some space on its disk"))
-        }
-        ErrorKind::InvalidData => Error::Corrupt(error.to_string()),
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge => Error::Full(
+            format!("{error}; free some space on its disk, or delete objects"),
+        ),
+        ErrorKind::InvalidData => Error::Corrupt(format!(
+            "{error}; stop the server and run `sutler verify`, then restore a backup if need be"
+        )),
         _ => Error::Unavailable(error.to_string()),
     }
 }

@@ -8,173 +8,109 @@ use std::{
     collections::HashSet,
     fs::{self, File, TryLockError},
     io,
+    panic::{AssertUnwindSafe, catch_unwind},
     path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
 
-use super::{layout::Batch, space};
-use crate::{durable, entry::Revision};
+use super::tree::from_sled;
+use crate::durable;
 
-/// sled's resident memory reaches about three times this.
+pub(super) const DB: &str = "db";
+/// sled's unit of space in `db`.
+pub(super) const SEGMENT_BYTES: u64 = 512 << 10;
+/// sled's resident memory reaches several times this.
 const CACHE_BYTES: u64 = 8 << 20;
-/// sled's default for the background thread that reclaims space.
-const CLEANER_INTERVAL_MS: u64 = 500;
-/// Present until sled has first started in the folder. Nothing beside it was ever acknowledged.
-const UNFINISHED: &str = "unfinished";
 /// How long sled's own threads may take to let go of a database that has been dropped.
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct Database {
     pub tree: sled::Db,
-    /// `None` for a temporary database.
-    files: Option<Files>,
-    /// False when it was opened on a full disk, only to be read.
-    has_cleaner: bool,
-}
-
-struct Files {
-    log: File,
-    blobs: PathBuf,
-    synced_blobs: Mutex<HashSet<(PathBuf, u64)>>,
+    folder: PathBuf,
+    synced_blobs: Mutex<HashSet<String>>,
 }
 
 impl Database {
-    pub fn temporary() -> sled::Result<Self> {
-        let config = sled::Config::new()
-            .temporary(true)
-            .flush_every_ms(None)
-            .cache_capacity(CACHE_BYTES);
-        Ok(Self {
-            tree: config.open()?,
-            files: None,
-            has_cleaner: false,
-        })
-    }
-
-    pub fn open(folder: &Path) -> sled::Result<Self> {
-        fs::create_dir_all(folder)?;
+    /// sled gets no thread of its own, so it writes only when it is written to.
+    pub fn open(folder: &Path) -> io::Result<Self> {
         await_release(folder)?;
-        let is_new = remove_leftovers(folder)?;
-        let has_cleaner = space::trim_ballast(folder)?;
-        let tree = sled::Config::new()
+        for name in names_in(folder)? {
+            if name.ends_with(".generating") {
+                fs::remove_file(folder.join(name))?;
+            }
+        }
+        let config = sled::Config::new()
             .path(folder)
             .cache_capacity(CACHE_BYTES)
-            .flush_every_ms(has_cleaner.then_some(CLEANER_INTERVAL_MS))
-            .open()?;
-        let files = Files {
-            log: File::open(folder.join("db"))?,
-            blobs: folder.join("blobs"),
+            .flush_every_ms(None);
+        let database = Self {
+            tree: catch_panic(|| config.open().map_err(from_sled))?,
+            folder: folder.to_owned(),
             synced_blobs: Mutex::default(),
         };
-        let database = Self {
-            tree,
-            files: Some(files),
-            has_cleaner,
-        };
-        // After a kill, sled recovers writes that reached only the page cache.
         database.sync()?;
         durable::sync(&folder.join("conf"))?;
         durable::sync(folder)?;
-        durable::sync_parent(folder)?;
-        if is_new {
-            fs::remove_file(folder.join(UNFINISHED))?;
-            durable::sync(folder)?;
-        }
         Ok(database)
     }
 
-    /// Whether one of sled's own writes has failed, perhaps in the background.
+    /// Whether one of sled's own writes has failed. It must then be opened again.
     pub fn is_poisoned(&self) -> bool {
         self.tree.context.global_error().is_err()
     }
 
-    /// Fails if the database must be reopened before it is written.
-    pub fn check_writable(&self) -> sled::Result<()> {
-        if self.files.is_some() && !self.has_cleaner {
-            return Err(io::Error::from(io::ErrorKind::StorageFull).into());
-        }
-        self.tree.context.global_error()
-    }
-
-    pub fn commit(&self, batch: Batch, head: Revision) -> sled::Result<()> {
-        batch.write(&self.tree, head)?;
-        self.sync()
-    }
-
-    /// The log is synced here too, for what sled recovered from the page cache and did not write itself.
-    pub fn sync(&self) -> sled::Result<()> {
-        if let Some(files) = &self.files {
-            self.tree.flush()?;
-            files.sync_new_blobs()?;
-            files.log.sync_data()?;
-        }
-        Ok(())
-    }
-}
-
-impl Files {
-    /// The listing is cheap, since chunking leaves this folder all but empty. Sizes are compared
-    /// too, because sled's cleaner may have been half way through a blob at the last sync.
-    fn sync_new_blobs(&self) -> io::Result<()> {
+    /// `db` is synced here too, for what sled recovered from the page cache and did not write itself.
+    pub fn sync(&self) -> io::Result<()> {
+        self.tree.flush().map_err(from_sled)?;
         let mut synced = self.synced_blobs.lock();
-        let mut present = HashSet::new();
-        for blob in fs::read_dir(&self.blobs)? {
-            let path = blob?.path();
-            let file = match File::open(&path) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
-                file => file?,
-            };
-            let version = (path, file.metadata()?.len());
-            if !synced.contains(&version) {
-                file.sync_data()?;
+        let present = HashSet::from_iter(blobs(&self.folder)?);
+        for name in present.difference(&synced) {
+            match File::open(self.folder.join(name)) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                blob => blob?.sync_data()?,
             }
-            present.insert(version);
         }
         if !present.is_subset(&synced) {
-            durable::sync(&self.blobs)?;
+            durable::sync(&self.folder.join("blobs"))?;
         }
         *synced = present;
-        Ok(())
+        File::open(self.folder.join(DB))?.sync_data()
     }
 }
 
-/// Clears away what a kill left behind. Returns whether the database is still to be made.
-fn remove_leftovers(folder: &Path) -> io::Result<bool> {
-    let marker = folder.join(UNFINISHED);
-    let paths = fs::read_dir(folder)?
-        .map(|file| Ok(file?.path()))
-        .collect::<io::Result<Vec<_>>>()?;
-    let is_new = paths.is_empty() || paths.contains(&marker);
-    for path in paths.iter().filter(|path| **path != marker) {
-        if is_new && path.is_dir() {
-            fs::remove_dir_all(path)?;
-        } else if is_new
-            || path
-                .extension()
-                .is_some_and(|extension| extension == "generating")
-        {
-            fs::remove_file(path)?;
+/// A missing folder holds nothing.
+pub(super) fn names_in(folder: &Path) -> io::Result<Vec<String>> {
+    match fs::read_dir(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        files => {
+            (files?.map(|file| Ok(file?.file_name().to_string_lossy().into_owned()))).collect()
         }
     }
-    if is_new {
-        File::create(&marker)?;
-        durable::sync(folder)?;
-    }
-    Ok(is_new)
+}
+
+/// The files in which sled keeps large nodes, by their paths from `folder`.
+pub(super) fn blobs(folder: &Path) -> io::Result<Vec<String>> {
+    let names = names_in(&folder.join("blobs"))?.into_iter();
+    Ok(names.map(|name| format!("blobs/{name}")).collect())
+}
+
+/// sled panics on some I/O errors. They are failures like any other.
+pub(super) fn catch_panic<T>(work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(io::Error::other("sled panicked")))
 }
 
 /// Waits until no sled has the folder open.
 pub(super) fn await_release(folder: &Path) -> io::Result<()> {
-    let log = match File::open(folder.join("db")) {
+    let db = match File::open(folder.join(DB)) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
-        log => log?,
+        db => db?,
     };
     let started = Instant::now();
     loop {
-        match log.try_lock() {
-            Ok(()) => return log.unlock(),
+        match db.try_lock() {
+            Ok(()) => return db.unlock(),
             Err(TryLockError::Error(error)) => return Err(error),
             Err(TryLockError::WouldBlock) if started.elapsed() > RELEASE_TIMEOUT => {
                 return Err(io::Error::other("another process is using it"));
@@ -185,11 +121,11 @@ pub(super) fn await_release(folder: &Path) -> io::Result<()> {
 }
 
 /// After a failed sync Linux keeps showing pages that never reached the disk. This drops them, so
-/// that the next start reads what is really there.
+/// that what is read next is really there.
 pub(super) fn forget_cached_pages(folder: &Path) -> io::Result<()> {
-    let log = File::open(folder.join("db"))?;
-    log.sync_data()?;
+    let db = File::open(folder.join(DB))?;
+    db.sync_data()?;
     #[cfg(target_os = "linux")]
-    rustix::fs::fadvise(&log, 0, None, rustix::fs::Advice::DontNeed)?;
+    rustix::fs::fadvise(&db, 0, None, rustix::fs::Advice::DontNeed)?;
     Ok(())
 }

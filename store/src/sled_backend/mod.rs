@@ -1,23 +1,47 @@
-//! The default backend: sled, in a folder of this process's own.
+//! The default backend: sled behind a write-ahead log, in a folder of this process's own.
+//! `docs/storage.md` describes the files.
 
+mod block;
+mod checkpoint;
+mod checksums;
+mod contents;
 mod disk;
 mod files;
-mod layout;
+mod format_1;
+mod frame;
+mod inspection;
 mod loader;
+mod log;
 mod pool;
+mod scan;
 mod space;
+mod totals;
+mod tree;
 #[cfg(target_os = "linux")]
 mod true_sync;
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    io,
+    path::{Path, PathBuf},
+    sync::{
+        Arc, Weak,
+        mpsc::{self, Receiver, RecvTimeoutError, SyncSender},
+    },
+    time::Duration,
+};
 
 use async_trait::async_trait;
 
-pub(crate) use self::loader::Loader;
-use self::{disk::Disk, pool::Pool};
+pub use self::inspection::Inspection;
+use self::{
+    checkpoint::CHECKPOINT_BYTES,
+    disk::{Disk, classify},
+    loader::Loader,
+    pool::Pool,
+};
 use crate::{
     backend::Backend,
-    entry::{Entry, KeyRange, Page},
+    entry::{Entry, KeyRange, Page, Revision},
     error::{Error, Result},
     group::{Group, GroupOutcome},
     lease::{Lease, Validity},
@@ -25,28 +49,31 @@ use crate::{
 };
 
 const READER_THREADS: usize = 3;
+const CHECKPOINT_TICK: Duration = Duration::from_secs(1);
 
 pub(crate) struct SledBackend {
     disk: Arc<Disk>,
     readers: Pool,
     writer: Pool,
+    /// Wakes the thread that makes checkpoints, which ends when this is dropped.
+    checkpoint_due: SyncSender<()>,
 }
 
 impl SledBackend {
-    /// With no folder, the database is temporary.
-    pub async fn open(folder: Option<PathBuf>, mvcc: Arc<Mvcc>) -> Result<Self> {
-        let pool = |name, threads| {
-            Pool::new(name, threads).map_err(|error| Error::Open(error.to_string()))
-        };
-        let backend = Self {
-            disk: Arc::new(Disk::new(folder, mvcc)),
-            readers: pool("sled-reader", READER_THREADS)?,
-            writer: pool("sled-writer", 1)?,
-        };
-        backend
-            .run(&backend.writer, Error::Open, Disk::start)
-            .await?;
-        Ok(backend)
+    pub async fn open(folder: PathBuf, mvcc: Arc<Mvcc>) -> Result<Self> {
+        let cannot_start = |error: io::Error| Error::Open(error.to_string());
+        let writer = Pool::new("sled-writer", 1).map_err(cannot_start)?;
+        let disk = writer.run(move || Disk::start(folder, mvcc)).await;
+        let disk = Arc::new(disk.map_err(|error| Error::Open(error.to_string()))??);
+        let ((checkpoint_due, due), weak) = (mpsc::sync_channel(1), Arc::downgrade(&disk));
+        let thread = std::thread::Builder::new().name("sled-checkpoint".to_owned());
+        (thread.spawn(move || make_checkpoints(&weak, &due))).map_err(cannot_start)?;
+        Ok(Self {
+            disk,
+            readers: Pool::new("sled-reader", READER_THREADS).map_err(cannot_start)?,
+            writer,
+            checkpoint_due,
+        })
     }
 
     /// Runs disk work off the async threads. `if_lost` names the failure if the work never ends.
@@ -56,9 +83,6 @@ impl SledBackend {
         if_lost: fn(String) -> Error,
         work: impl FnOnce(&Disk) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        if self.disk.is_temporary() {
-            return work(&self.disk);
-        }
         let disk = self.disk.clone();
         pool.run(move || work(&disk))
             .await
@@ -67,21 +91,44 @@ impl SledBackend {
 
     async fn read<T: Send + 'static>(
         &self,
-        read: impl Fn(&sled::Tree) -> sled::Result<T> + Send + 'static,
+        read: impl Fn(&Disk) -> io::Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.run(&self.readers, Error::Unavailable, |disk| disk.read(read))
-            .await
+        let read = move |disk: &Disk| {
+            let outcome = read(disk).or_else(|error| match error.kind() {
+                io::ErrorKind::InvalidData => Err(error),
+                // A checkpoint that fails takes sled's reads with it, until it has closed sled.
+                _ => {
+                    drop(disk.checkpoints.lock());
+                    read(disk)
+                }
+            });
+            outcome.map_err(classify)
+        };
+        self.run(&self.readers, Error::Unavailable, read).await
+    }
+}
+
+fn make_checkpoints(disk: &Weak<Disk>, due: &Receiver<()>) {
+    while due.recv_timeout(CHECKPOINT_TICK) != Err(RecvTimeoutError::Disconnected)
+        && let Some(disk) = disk.upgrade()
+    {
+        if let Err(error) = disk.checkpoint_if_due() {
+            disk.report(&Err(classify(error)));
+        }
     }
 }
 
 #[async_trait]
 impl Backend for SledBackend {
     async fn get(&self, key: Arc<str>) -> Result<Option<Entry>> {
-        self.read(move |tree| layout::get(tree, &key)).await
+        match self.disk.contents.get_pending(&key) {
+            Some(entry) => Ok(entry),
+            None => self.read(move |disk| disk.contents.get(&key)).await,
+        }
     }
 
     async fn scan(&self, range: KeyRange, limit: usize) -> Result<Page> {
-        self.read(move |tree| layout::scan(tree, &range, limit))
+        self.read(move |disk| disk.contents.scan(&range, limit))
             .await
     }
 
@@ -90,10 +137,12 @@ impl Backend for SledBackend {
     }
 
     async fn write(&self, group: Group) -> Result<GroupOutcome> {
-        self.run(&self.writer, Error::OutcomeUnknown, |disk| {
-            disk.write(group)
-        })
-        .await
+        let write = |disk: &Disk| disk.write(group);
+        let outcome = self.run(&self.writer, Error::OutcomeUnknown, write).await;
+        if self.disk.contents.pending.lock().newest_bytes >= CHECKPOINT_BYTES {
+            let _ = self.checkpoint_due.try_send(());
+        }
+        outcome
     }
 
     fn health(&self) -> Result<()> {
@@ -114,6 +163,20 @@ impl Backend for SledBackend {
         }
     }
 
+    async fn checkpoint(&self) -> Result<()> {
+        let checkpoint = |disk: &Disk| disk.checkpoint(0).map_err(classify);
+        self.run(&self.writer, Error::Unavailable, checkpoint).await
+    }
+
+    async fn purge_replaced_values(&self) -> Result<()> {
+        let rebuild = |disk: &Disk| {
+            disk.checkpoint(usize::MAX).map_err(classify)?;
+            let mut state = disk.checkpoints.lock();
+            disk.rebuild(&mut state).map_err(classify)
+        };
+        self.run(&self.writer, Error::Unavailable, rebuild).await
+    }
+
     async fn lead(&self) -> Result<Lease> {
         Ok(Lease::new(0, Validity::Unlimited))
     }
@@ -126,4 +189,39 @@ impl Backend for SledBackend {
             tracing::warn!(%error, "the store did not close cleanly");
         }
     }
+}
+
+/// Whether a store has been kept in `folder`, however little is left of it.
+pub(crate) fn is_store(folder: &Path) -> bool {
+    loader::is_half_replaced(folder) || files::names_in(folder).is_ok_and(|it| !it.is_empty())
+}
+
+/// Makes a store in the new `folder` from pages in key order. It blocks.
+pub(crate) fn load(
+    folder: &Path,
+    head: Revision,
+    mut next: impl FnMut() -> Result<Page>,
+) -> Result<()> {
+    let mut loader = Loader::create(folder, head).map_err(classify)?;
+    loop {
+        let page = next()?;
+        loader.insert(page.entries).map_err(classify)?;
+        if !page.more {
+            return loader.finish().map_err(classify);
+        }
+    }
+}
+
+/// Gives the files in `folder` today's layout, if they have that of format 1. It blocks, and is not safe from a
+/// crash, so `folder` must be a copy.
+pub fn convert_from_format_1(folder: &Path) -> Result<()> {
+    let convert = || {
+        if log::Replay::marker(folder)?.is_some() {
+            return Ok(());
+        }
+        let draft = loader::draft_of(folder);
+        format_1::convert(folder, &draft).inspect_err(|_| drop(loader::remove_folder(&draft)))?;
+        loader::replace_with_draft(folder)
+    };
+    convert().map_err(classify)
 }

@@ -1,61 +1,98 @@
-//! Keeps sled away from a full disk, since it cannot go on after one of its writes has failed.
+//! Keeps the store away from a full disk, and keeps room on it for the writes that free some.
 
-use std::{fs, io, path::Path};
+use std::{fs, io, os::unix::fs::MetadataExt, path::Path};
 
-use crate::error::{Error, Result};
+use super::files::{DB, SEGMENT_BYTES};
 
-/// An empty file that holds blocks back, so that sled can start even on a disk that others filled.
+/// An empty file that holds blocks back, so that objects can be deleted even on a disk that others filled.
 const BALLAST: &str = "ballast";
-/// As it starts, sled fills up a 512 KiB segment of its log, may begin the next, and writes a snapshot.
-const SMALLEST_BALLAST: u64 = 3 << 19;
+/// As it starts, sled fills up a segment, may begin the next, and writes a snapshot.
+pub(super) const SLED_NEEDS: u64 = 3 * SEGMENT_BYTES;
 
-/// Bytes free, and how many of them must stay free for sled's cleaner.
-fn measure(folder: &Path) -> io::Result<(u64, u64)> {
-    let disk = rustix::fs::statvfs(folder)?;
-    let total = disk.f_blocks.saturating_mul(disk.f_frsize);
-    // Some file systems report no size at all.
-    let free = if total == 0 {
-        u64::MAX
-    } else {
-        disk.f_bavail.saturating_mul(disk.f_frsize)
-    };
-    Ok((free, (total / 16).clamp(2 << 20, 64 << 20)))
+pub(super) struct Space {
+    pub free: u64,
+    /// How much must stay free of all writes but those that delete.
+    pub reserve: u64,
 }
 
-/// Whether there is room to write `bytes`, which sled may rewrite a few times over.
-pub(super) fn check(folder: &Path, bytes: usize) -> Result<()> {
-    let (free, reserve) = measure(folder)
-        .map_err(|error| Error::Unavailable(format!("cannot measure its disk: {error}")))?;
-    let needed = reserve + 4 * bytes as u64;
-    if free >= needed {
-        return Ok(());
+impl Space {
+    pub fn of(folder: &Path) -> io::Result<Self> {
+        let disk = rustix::fs::statvfs(folder)?;
+        let total = disk.f_blocks.saturating_mul(disk.f_frsize);
+        Ok(Self {
+            // Some file systems report no size at all.
+            free: match total {
+                0 => u64::MAX,
+                _ => disk.f_bavail.saturating_mul(disk.f_frsize),
+            },
+            reserve: (total / 16).clamp(4 << 20, 64 << 20),
+        })
     }
-    let message = format!(
-        "its disk has {} KiB free and writing needs {} KiB; free some space",
-        free >> 10,
-        needed >> 10
-    );
-    Err(Error::Full(message))
-}
 
-/// Holds the ballast if the disk has room, and gives it up if not. Returns whether it has room.
-pub(super) fn trim_ballast(folder: &Path) -> io::Result<bool> {
-    let (free, reserve) = measure(folder)?;
-    let path = folder.join(BALLAST);
-    if free < reserve {
-        if path.exists() {
-            fs::remove_file(path)?;
+    pub fn require(&self, needed: u64) -> io::Result<()> {
+        if self.free >= needed {
+            return Ok(());
         }
-        return Ok(false);
+        let (free, needed) = (self.free >> 10, needed >> 10);
+        let message = format!("its disk has {free} KiB free and writing needs {needed} KiB");
+        Err(io::Error::new(io::ErrorKind::StorageFull, message))
     }
-    let ballast = fs::File::options().append(true).create(true).open(path)?;
-    if let Err(error) = rustix::fs::fallocate(
-        ballast,
-        rustix::fs::FallocateFlags::KEEP_SIZE,
-        0,
-        (reserve / 8).max(SMALLEST_BALLAST),
-    ) {
-        tracing::debug!(%error, "this file system cannot hold space back");
+}
+
+/// Whether there is room to write `bytes`, which sled may rewrite a few times over, and leave the reserve.
+pub(super) fn require_room(folder: &Path, bytes: usize) -> io::Result<()> {
+    let space = Space::of(folder)?;
+    space.require(space.reserve + 3 * bytes as u64)
+}
+
+/// Whether `bytes` are free, if need be at the cost of the reserve and the ballast.
+pub(super) fn require_any(folder: &Path, bytes: u64) -> io::Result<()> {
+    if Space::of(folder)?.free < bytes && fs::remove_file(folder.join(BALLAST)).is_ok() {
+        // A journal gives the blocks back only when it commits.
+        crate::durable::sync(folder)?;
     }
-    Ok(true)
+    Space::of(folder)?.require(bytes)
+}
+
+/// Puts the ballast in place, if the disk has room for it.
+pub(super) fn hold_ballast(folder: &Path) -> io::Result<()> {
+    let Space { free, reserve } = Space::of(folder)?;
+    let (path, bytes) = (folder.join(BALLAST), (reserve / 8).max(2 * SLED_NEEDS));
+    if !path.exists() && free >= reserve + 2 * bytes {
+        let flags = rustix::fs::FallocateFlags::KEEP_SIZE;
+        if let Err(error) = rustix::fs::fallocate(fs::File::create(path)?, flags, 0, bytes) {
+            tracing::debug!(%error, "this file system cannot hold space back");
+        }
+    }
+    Ok(())
+}
+
+/// What sled needs to start: it also fills every hole in its file.
+pub(super) fn needed_to_open(folder: &Path) -> u64 {
+    let holes = |db: fs::Metadata| db.len().saturating_sub(db.blocks() * 512);
+    SLED_NEEDS + folder.join(DB).metadata().map_or(0, holes)
+}
+
+/// Gives the file system the segments that sled has just zeroed as free. The file reads the same afterwards.
+pub(super) fn release_free_segments(folder: &Path) -> io::Result<()> {
+    use std::os::unix::fs::FileExt;
+
+    use rustix::fs::FallocateFlags;
+
+    let db = (fs::File::options().read(true).write(true)).open(folder.join(DB))?;
+    let mut segment = vec![0; SEGMENT_BYTES as usize];
+    for offset in (0..db.metadata()?.len() / SEGMENT_BYTES).map(|it| it * SEGMENT_BYTES) {
+        let mut is_zero = |length: usize| {
+            db.read_exact_at(&mut segment[..length], offset)?;
+            io::Result::Ok(segment[..length].iter().all(|byte| *byte == 0))
+        };
+        if is_zero(64)? && is_zero(SEGMENT_BYTES as usize)? {
+            let flags = FallocateFlags::KEEP_SIZE | FallocateFlags::PUNCH_HOLE;
+            if let Err(error) = rustix::fs::fallocate(&db, flags, offset, SEGMENT_BYTES) {
+                tracing::debug!(%error, "this file system cannot take a part of a file back");
+                break;
+            }
+        }
+    }
+    db.sync_all()
 }

@@ -28,6 +28,7 @@ macro_rules! on_every_backend {
 
 mod backups;
 mod concurrency;
+mod damage;
 mod indexes;
 mod proxy;
 mod reads;

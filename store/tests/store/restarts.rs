@@ -1,6 +1,6 @@
-//! What sled keeps across a restart, a kill during start-up and a failed sync.
+//! What sled keeps across a restart, a checkpoint, a kill during start-up and a failed sync.
 
-use std::fs;
+use std::{collections::BTreeMap, fs, os::unix::fs::MetadataExt};
 
 use sutler_store::Error;
 
@@ -50,13 +50,10 @@ async fn a_half_written_sled_snapshot_does_not_stop_the_next_start() {
 #[tokio::test]
 async fn a_first_start_that_was_killed_starts_again() {
     let setup = Setup::sled();
-    fs::create_dir_all(setup.folder().join("blobs")).unwrap();
-    for (name, contents) in [
-        ("unfinished", ""),
-        ("conf", "segment_size: 5242"),
-        ("db", "torn"),
-    ] {
-        fs::write(setup.folder().join(name), contents).unwrap();
+    let draft = setup.folder().with_extension("new");
+    fs::create_dir_all(draft.join("blobs")).unwrap();
+    for (name, contents) in [("conf", "segment_size: 5242"), ("db", "torn")] {
+        fs::write(draft.join(name), contents).unwrap();
     }
     let store = setup.open().await;
     put(&store, "a", "1").await;
@@ -65,52 +62,115 @@ async fn a_first_start_that_was_killed_starts_again() {
 }
 
 #[tokio::test]
-async fn after_a_failed_sync_nothing_is_acknowledged_until_the_write_is_undone() {
+async fn a_kill_while_the_folder_is_being_replaced_loses_nothing() {
     let setup = Setup::sled();
     let store = setup.open().await;
-    let long = "x".repeat(10_000);
-    let kept = put(&store, "a", &long).await;
-    let mut watch = store.watch("", kept).await.unwrap();
-
-    // With a file in the place of this folder, sled applies a write but it cannot be synced.
-    let blobs = setup.folder().join("blobs");
-    fs::remove_dir(&blobs).unwrap();
-    fs::write(&blobs, "").unwrap();
-    let transaction = store.begin().await.unwrap();
-    transaction.delete("a");
-    transaction.put("b", bytes("doubtful"));
-    assert!(matches!(
-        transaction.commit().await,
-        Err(Error::OutcomeUnknown(_))
-    ));
-    assert!(store.health().is_err());
-    assert!(matches!(
-        try_put(&store, "c", "").await,
-        Err(Error::Unavailable(_))
-    ));
-    assert_eq!(get(&store, "b").await, None);
-
-    fs::remove_file(&blobs).unwrap();
-    until(async || store.health().is_ok()).await;
-    let next = put(&store, "c", "").await;
-    assert_eq!(revisions_until(&mut watch, next).await, [kept + 1]);
+    put(&store, "a", "1").await;
     store.close().await;
-    let stored = list(&setup.open().await.snapshot().await.unwrap(), "", 10).await;
-    assert!(stored == [("a".into(), long), ("c".into(), String::new())].into());
+    fs::rename(setup.folder(), setup.folder().with_extension("new")).unwrap();
+    fs::create_dir(setup.folder().with_extension("old")).unwrap();
+    assert_eq!(get(&setup.open().await, "a").await.unwrap(), "1");
 }
 
-/// Chunking keeps sled from making blobs, so this plants one. `/dev/null` opens and cannot be synced.
 #[tokio::test]
-async fn a_write_is_acknowledged_only_once_every_new_blob_is_synced() {
+async fn any_writes_read_back_the_same_across_checkpoints_and_restarts() {
+    let (setup, mut random) = (Setup::sled(), fastrand::Rng::with_seed(1));
+    let (mut store, mut model) = (setup.open().await, BTreeMap::new());
+    let db = || setup.folder().join("db").metadata().unwrap().ino();
+    let first_db = db();
+    for round in 0..40 {
+        // Some rounds delete nearly everything, so that blocks are joined as well as split.
+        let deletions = if round % 8 == 7 { 0.98 } else { 0.2 };
+        write_at_random(&store, &mut model, &mut random, 400, deletions).await;
+        if random.bool() {
+            store.checkpoint().await.unwrap();
+        }
+        if random.u8(..4) == 0 {
+            store.close().await;
+            store = setup.open().await;
+        }
+        let snapshot = store.snapshot().await.unwrap();
+        assert!(
+            list(&snapshot, "", random.usize(1..300)).await == model,
+            "round {round}"
+        );
+        let key = any_key(&mut random);
+        assert!(get(&store, &key).await.as_ref() == model.get(&key));
+    }
+    assert_eq!(db(), first_db, "a clean restart needs no rebuilding");
+}
+
+#[tokio::test]
+async fn the_files_stay_level_under_churn() {
+    let (setup, mut random) = (Setup::sled(), fastrand::Rng::with_seed(2));
+    let (store, mut model, mut sizes) = (setup.open().await, BTreeMap::new(), Vec::new());
+    for _ in 0..40 {
+        write_at_random(&store, &mut model, &mut random, 600, 0.3).await;
+        store.checkpoint().await.unwrap();
+        sizes.push(setup.folder().join("db").metadata().unwrap().len() >> 10);
+    }
+    let live: usize = model.values().map(String::len).sum();
+    let peak = |sizes: &[u64]| *sizes.iter().max().unwrap();
+    assert!(
+        peak(&sizes[20..]) <= peak(&sizes[..20]) * 5 / 4,
+        "{sizes:?} KiB for {live} bytes"
+    );
+    println!("{sizes:?} KiB for {live} bytes");
+}
+
+#[tokio::test]
+async fn a_purge_leaves_no_replaced_value_in_any_file() {
+    let (setup, mut random) = (Setup::sled(), fastrand::Rng::with_seed(3));
+    let store = setup.open().await;
+    let [in_sled, in_log, kept] = [(); 3].map(|()| noise(&mut random, 24));
+    put(&store, "a", &in_sled).await;
+    store.checkpoint().await.unwrap();
+    put(&store, "a", &in_log).await;
+    put(&store, "a", &kept).await;
+    let is_on_disk = |value: &str| {
+        let files = files(setup.folder().parent().unwrap());
+        (files.values()).any(|bytes| memchr::memmem::find(bytes, value.as_bytes()).is_some())
+    };
+    assert_eq!(
+        [&in_sled, &in_log, &kept].map(|it| is_on_disk(it)),
+        [true; 3]
+    );
+
+    store.purge_replaced_values().await.unwrap();
+    assert_eq!(
+        [&in_sled, &in_log, &kept].map(|it| is_on_disk(it)),
+        [false, false, true]
+    );
+    put(&store, "b", "2").await;
+    store.close().await;
+    let stored = list(&setup.open().await.snapshot().await.unwrap(), "", 10).await;
+    assert_eq!(
+        stored,
+        [("a".into(), kept), ("b".into(), "2".into())].into()
+    );
+}
+
+/// Small blocks keep sled from making blobs, so this plants one. `/dev/null` opens and cannot be synced.
+#[tokio::test]
+async fn a_checkpoint_that_cannot_sync_a_blob_keeps_the_log_and_is_done_again() {
     let setup = Setup::sled();
     let store = setup.open().await;
-    let blob = |name: &str| setup.folder().join("blobs").join(name);
-    fs::write(blob("1"), "a node").unwrap();
     put(&store, "a", "1").await;
-
-    std::os::unix::fs::symlink("/dev/null", blob("2")).unwrap();
+    let blob = setup.folder().join("blobs/2");
+    std::os::unix::fs::symlink("/dev/null", &blob).unwrap();
     assert!(matches!(
-        try_put(&store, "a", "2").await,
-        Err(Error::OutcomeUnknown(_))
+        store.checkpoint().await,
+        Err(Error::Unavailable(_))
     ));
+    assert_eq!(get(&store, "a").await.unwrap(), "1");
+
+    fs::remove_file(blob).unwrap();
+    put(&store, "b", "2").await;
+    store.close().await;
+    assert_eq!(
+        list(&setup.open().await.snapshot().await.unwrap(), "", 10)
+            .await
+            .len(),
+        2
+    );
 }

@@ -1,6 +1,11 @@
 //! A place for a store on any backend, and shorthand for using one.
 
-use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use bytes::Bytes;
 use sutler_store::{Entry, Location, Options, Revision, Snapshot, Store, Watch, postgres::Session};
@@ -195,4 +200,66 @@ pub async fn revisions_until(watch: &mut Watch, last: Revision) -> Vec<Revision>
         );
     }
     revisions
+}
+
+/// Text that does not compress.
+pub fn noise(random: &mut fastrand::Rng, length: usize) -> String {
+    let mut bytes = vec![0; length];
+    random.fill(&mut bytes);
+    bytes
+        .iter_mut()
+        .for_each(|byte| *byte = b'0' + (*byte & 63));
+    String::from_utf8(bytes).unwrap()
+}
+
+pub fn any_key(random: &mut fastrand::Rng) -> String {
+    format!(
+        "{}/{}",
+        random.choice(["i", "o", "é"]).unwrap(),
+        random.u32(..200)
+    )
+}
+
+/// Commits `count` puts and deletes, of values from empty to several parts long, and does the same to `model`.
+pub async fn write_at_random(
+    store: &Store,
+    model: &mut BTreeMap<String, String>,
+    random: &mut fastrand::Rng,
+    count: usize,
+    share_of_deletes: f32,
+) {
+    let transaction = store.begin().await.unwrap();
+    for _ in 0..count {
+        let key = any_key(random);
+        if random.f32() < share_of_deletes {
+            transaction.delete(key.as_str());
+            model.remove(&key);
+        } else {
+            let longest = match random.u8(..100) {
+                _ if key.starts_with('i') => 0,
+                0..2 => 40_000,
+                _ => 3000,
+            };
+            let length = random.usize(..=longest);
+            let value = noise(random, length);
+            transaction.put(key.as_str(), bytes(&value));
+            model.insert(key, value);
+        }
+    }
+    transaction.commit().await.unwrap();
+}
+
+/// Every file below `folder`, by its path from there.
+pub fn files(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let mut all = BTreeMap::new();
+    for item in fs::read_dir(folder).unwrap().map(Result::unwrap) {
+        let name = PathBuf::from(item.file_name());
+        if item.path().is_dir() {
+            let below = files(&item.path()).into_iter();
+            all.extend(below.map(|(rest, bytes)| (name.join(rest), bytes)));
+        } else {
+            all.insert(name, fs::read(item.path()).unwrap());
+        }
+    }
+    all
 }

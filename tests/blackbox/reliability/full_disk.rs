@@ -63,7 +63,6 @@ async fn assert_refuses_writes_and_answers_reads(server: &Server) {
     for write in [
         server.put(&path::instance("refused"), json!({"spec": small()})),
         server.patch(&path::instance("kept"), json!({"spec": {"plan": "large"}})),
-        server.delete(&path::binding("kept")),
     ] {
         write.await.refused(507, &["free some space"]);
     }
@@ -172,4 +171,47 @@ async fn a_disk_that_fills_under_writes_keeps_those_acknowledged_and_none_refuse
         }
     }
     println!("{} writes were acknowledged", kept.iter().sum::<u64>());
+}
+
+#[tokio::test]
+#[ignore = "needs a small disk: run tests/interop/full-disk/run"]
+async fn a_disk_that_the_store_has_filled_is_freed_by_deleting_objects() {
+    let (disk, broker) = (Disk::from_lane(), Broker::start());
+    let (mut server, mut random) = (disk.serve().await, fastrand::Rng::with_seed(1));
+    server.register("acme", &broker).await;
+    for (round, bytes) in [200_000, 20_000, 500_000].into_iter().enumerate() {
+        server.provision("db", small()).await;
+        server.bind("app", "db").await;
+        let name = |number: usize| path::secret(&format!("s-{round}-{number}"));
+        let padding =
+            String::from_iter(std::iter::repeat_with(|| random.alphanumeric()).take(bytes));
+        let body = json!({"values": {"padding": padding}});
+        let mut count = 0;
+        while server.put(&name(count), body.clone()).await.status == 201 {
+            count += 1;
+        }
+        server
+            .get("/readyz")
+            .await
+            .refused(503, &["delete objects"]);
+        println!("{count} Secrets of {bytes} bytes fill it");
+        assert!(count * bytes > 10 << 20);
+        if round == 1 {
+            server.restart().await;
+        }
+
+        server.remove(&path::binding("app")).await;
+        server.remove(&path::instance("db")).await;
+        for number in (0..count).step_by(2) {
+            server.delete(&name(number)).await.expect(200);
+        }
+        server.until("/readyz", |_| true).await;
+        server.put(&name(0), body).await.expect(201);
+        for number in [0].into_iter().chain((1..count).step_by(2)) {
+            server.delete(&name(number)).await.expect(200);
+        }
+        server.until("/readyz", |_| true).await;
+    }
+    let life = [Kind::Provision, Kind::Bind, Kind::Unbind, Kind::Deprovision];
+    assert_eq!(broker.writes(), life.repeat(3));
 }

@@ -3,6 +3,7 @@
 mod backup;
 #[cfg(debug_assertions)]
 mod crash_sweep;
+mod damage;
 mod fixtures;
 mod full_disk;
 mod history;

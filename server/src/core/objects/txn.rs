@@ -219,6 +219,9 @@ impl Txn {
             store_key.as_str(),
             self.codec().encode(&store_key, &json, &new)?,
         );
+        if new.object.metadata().is_deleting() {
+            self.raw().mark_as_deletion();
+        }
         let terms = new.index_terms();
         // Start-up would not build an index that is not declared.
         debug_assert!(
@@ -242,6 +245,7 @@ impl Txn {
     pub(crate) fn remove<K: Persist>(&self, old: &Stored<K>) {
         let store_key = keys::object(K::INFO, &old.object.key());
         self.raw().delete(store_key.as_str());
+        self.raw().mark_as_deletion();
         self.raw().reindex(&store_key, &old.index_terms(), &[]);
         self.0.seen.lock().insert(store_key, None);
     }

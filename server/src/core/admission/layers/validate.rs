@@ -9,7 +9,10 @@ use crate::{
         spec_fields,
         write::{Verb, Write},
     },
-    support::error::{Error, Refused, Result},
+    support::{
+        clock,
+        error::{Error, Refused, Result},
+    },
 };
 
 #[derive(Clone)]
@@ -55,7 +58,9 @@ impl Step for Validate {
 /// A slip of the year must not delete anything.
 fn check_expiry<K: Rules>(write: &mut Write<K>) {
     let (expiry, now) = (write.new.object.expires_at(), write.txn.now());
-    if expiry.is_some_and(|it| it <= now) && expiry != write.old_object().and_then(K::expires_at) {
+    if expiry.is_some_and(|it| clock::after(it, clock::lead()) <= now)
+        && expiry != write.old_object().and_then(K::expires_at)
+    {
         let message =
             format!("has passed, as it is now {now:.0}; give a later time, or delete the object");
         write.faults.invalid("spec.expiresAt", message);

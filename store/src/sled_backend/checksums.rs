@@ -1,0 +1,237 @@
+//! The file `checksums`: a CRC-32 of each part of sled's files, as they were when sled last fell idle.
+//!
+//! Files that still match can be handed to sled unread. The file is removed before sled writes, so a start that
+//! finds none knows that sled was interrupted. It is only a shortcut: without it the store is judged by its totals.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    io,
+    os::unix::fs::FileExt,
+    path::Path,
+};
+
+use bytes::BufMut;
+
+use super::{
+    files::{self, DB, SEGMENT_BYTES},
+    frame::{Marker, Reader, put_field},
+    log::read_if_there,
+};
+use crate::{durable, entry::Revision};
+
+const FILE: &str = "checksums";
+
+#[derive(Default)]
+pub(super) struct Checksums {
+    /// sled holds every commit up to this one.
+    pub revision: Revision,
+    /// That of the last block written.
+    pub last_serial: u64,
+    segments: Vec<Segment>,
+    /// sled's other files, by name.
+    others: BTreeMap<String, u32>,
+    /// The segment that sled will append to, unless it was found to be damaged.
+    open: Option<usize>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Segment {
+    /// Its place in sled's log, from its header. It rises when sled uses the segment again; 0 for one that is free.
+    position: u64,
+    checksum: u32,
+}
+
+impl Checksums {
+    /// Of files that have not been read yet.
+    pub fn starting_at(revision: Revision, last_serial: u64) -> Self {
+        Self {
+            revision,
+            last_serial,
+            ..Self::default()
+        }
+    }
+
+    pub fn load(folder: &Path, marker: Marker) -> io::Result<Option<Self>> {
+        let bytes = read_if_there(&folder.join(FILE))?;
+        let Some(mut reader) = marker.open(&bytes).map(Reader) else {
+            return Ok(None);
+        };
+        let mut loaded = Self {
+            revision: reader.u64()?,
+            last_serial: reader.u64()?,
+            ..Self::default()
+        };
+        for _ in 0..reader.u32()? {
+            let (position, checksum) = (reader.u64()?, reader.u32()?);
+            loaded.segments.push(Segment { position, checksum });
+        }
+        while !reader.0.is_empty() {
+            (loaded.others).insert(reader.text()?.to_owned(), reader.u32()?);
+        }
+        loaded.open = loaded.newest_segment();
+        Ok(Some(loaded))
+    }
+
+    /// How the files differ from what was recorded. It reads all of them.
+    pub fn differences(&self, folder: &Path) -> io::Result<Vec<String>> {
+        let mut differences = Vec::new();
+        let others = checksums_of_others(folder, &BTreeMap::new())?;
+        for (name, checksum) in &self.others {
+            match others.get(name) {
+                None => differences.push(format!("the file {name} is missing")),
+                Some(found) if found != checksum => {
+                    differences.push(format!("the file {name} has changed"));
+                }
+                Some(_) => {}
+            }
+        }
+        let strays = others.keys().filter(|it| !self.others.contains_key(*it));
+        differences.extend(strays.map(|name| format!("the file {name} does not belong")));
+
+        let Ok(db) = File::open(folder.join(DB)) else {
+            differences.push(format!("the file {DB} is missing"));
+            return Ok(differences);
+        };
+        let length = db.metadata()?.len();
+        if length.div_ceil(SEGMENT_BYTES) != self.segments.len() as u64 {
+            differences.push(format!(
+                "the file {DB} has the wrong length, {length} bytes"
+            ));
+        } else if let Some(index) = self.first_changed_segment(&db)? {
+            let from = index as u64 * SEGMENT_BYTES;
+            let to = from + SEGMENT_BYTES;
+            differences.push(format!(
+                "the file {DB} has changed between bytes {from} and {to}"
+            ));
+        }
+        Ok(differences)
+    }
+
+    fn first_changed_segment(&self, db: &File) -> io::Result<Option<usize>> {
+        let check = |indexes: std::ops::Range<usize>| {
+            let mut buffer = Vec::new();
+            for index in indexes {
+                if read_segment(db, index, &mut buffer)? != self.segments[index] {
+                    return Ok(Some(index));
+                }
+            }
+            io::Result::Ok(None)
+        };
+        let (middle, end) = (self.segments.len() / 2, self.segments.len());
+        std::thread::scope(|scope| {
+            let second = scope.spawn(|| check(middle..end));
+            let first = check(0..middle)?;
+            Ok(first.or(second.join().expect("checking does not panic")?))
+        })
+    }
+
+    /// To be called before sled writes.
+    pub fn withdraw(&mut self, folder: &Path) -> io::Result<()> {
+        // Damage to the open segment would otherwise be taken for sled's own writing, and recorded as right.
+        if let Some(index) = self.open
+            && folder.join(FILE).exists()
+            && read_segment(&File::open(folder.join(DB))?, index, &mut Vec::new())?
+                != self.segments[index]
+        {
+            self.open = None;
+        }
+        match fs::remove_file(folder.join(FILE)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            removed => removed.and_then(|()| durable::sync(folder)),
+        }
+    }
+
+    /// Whether sled has shortened its file since `record`, as it may do a moment after it has written.
+    pub fn is_outdated(&self, folder: &Path) -> bool {
+        let segments = |db: fs::Metadata| db.len().div_ceil(SEGMENT_BYTES) as usize;
+        (folder.join(DB).metadata()).is_ok_and(|db| segments(db) < self.segments.len())
+    }
+
+    /// Reads only what sled has written since the last time. sled must be idle and synced.
+    pub fn record(&mut self, folder: &Path, marker: Marker) -> io::Result<()> {
+        let (db, mut buffer) = (File::open(folder.join(DB))?, Vec::new());
+        let mut segments = Vec::new();
+        for index in 0..db.metadata()?.len().div_ceil(SEGMENT_BYTES) as usize {
+            let mut header = [0; 12];
+            let length = db.read_at(&mut header, index as u64 * SEGMENT_BYTES)?;
+            segments.push(match self.segments.get(index) {
+                Some(known)
+                    if known.position == position(&header[..length])
+                        && self.open != Some(index) =>
+                {
+                    *known
+                }
+                _ => read_segment(&db, index, &mut buffer)?,
+            });
+        }
+        let newest = self.newest_segment();
+        let is_damaged = newest.is_some() && self.open.is_none();
+        self.segments = segments;
+        self.open = (self.newest_segment()).filter(|it| !is_damaged || Some(*it) != newest);
+        self.others = checksums_of_others(folder, &self.others)?;
+        self.save(folder, marker)
+    }
+
+    pub fn save(&self, folder: &Path, marker: Marker) -> io::Result<()> {
+        let frame = marker.frame(0, |body| {
+            body.put_u64(self.revision);
+            body.put_u64(self.last_serial);
+            body.put_u32(self.segments.len() as u32);
+            for segment in &self.segments {
+                body.put_u64(segment.position);
+                body.put_u32(segment.checksum);
+            }
+            for (name, checksum) in &self.others {
+                put_field(body, name.as_bytes());
+                body.put_u32(*checksum);
+            }
+        });
+        // If a power cut tears it, the next start takes the long way.
+        fs::write(folder.join(FILE), frame)
+    }
+
+    fn newest_segment(&self) -> Option<usize> {
+        (0..self.segments.len()).max_by_key(|index| self.segments[*index].position)
+    }
+}
+
+/// sled never changes these files, so those that are `known` are not read again.
+fn checksums_of_others(
+    folder: &Path,
+    known: &BTreeMap<String, u32>,
+) -> io::Result<BTreeMap<String, u32>> {
+    let mut names = files::names_in(folder)?;
+    names.retain(|name| name == "conf" || name.starts_with("snap."));
+    let with_checksum = |name: String| {
+        let checksum = match known.get(&name) {
+            Some(checksum) => *checksum,
+            None => crc32fast::hash(&read_if_there(&folder.join(&name))?),
+        };
+        Ok((name, checksum))
+    };
+    (names.into_iter().chain(files::blobs(folder)?))
+        .map(with_checksum)
+        .collect()
+}
+
+fn read_segment(db: &File, index: usize, buffer: &mut Vec<u8>) -> io::Result<Segment> {
+    buffer.resize(SEGMENT_BYTES as usize, 0);
+    let (offset, mut length) = (index as u64 * SEGMENT_BYTES, 0);
+    while let read @ 1.. = db.read_at(&mut buffer[length..], offset + length as u64)? {
+        length += read;
+    }
+    Ok(Segment {
+        position: position(&buffer[..length]),
+        checksum: crc32fast::hash(&buffer[..length]),
+    })
+}
+
+/// A segment starts with a checksum (4 bytes) and its position, little-endian with the low 63 bits inverted.
+fn position(segment: &[u8]) -> u64 {
+    let stored = segment.get(4..).and_then(<[u8]>::first_chunk);
+    match stored.map_or(0, |bytes| u64::from_le_bytes(*bytes)) {
+        0 => 0,
+        stored => (stored ^ (u64::MAX >> 1)).wrapping_add(1),
+    }
+}

@@ -1,0 +1,241 @@
+//! The blocks, in sled.
+//!
+//! | sled key | sled value |
+//! |---|---|
+//! | the end of a block's range | its first part |
+//! | `FF 'p'`, serial number (8), part number (4) | a later part |
+//!
+//! The ranges cover every key without a gap, so a block that is missing is an error, never an absence.
+
+use std::{
+    io,
+    ops::Bound,
+    path::Path,
+    sync::atomic::{AtomicUsize, Ordering},
+};
+
+use super::{
+    block::{self, Block, END, Key, Part},
+    files::Database,
+    frame::{Marker, damaged},
+};
+use crate::entry::Entry;
+
+/// sled syncs twice for each batch, and holds up readers while it applies one.
+const BATCH_BYTES: usize = 512 << 10;
+/// sled rewrites a node after this many changes to it.
+const CHANGES_PER_REWRITE: u8 = 10;
+/// How many nodes the cleaner is let move before it is asked whether it had any.
+const CLEANING_ROUND: usize = 48;
+/// What a round writes when there is nothing to move, and then some.
+const IDLE_ROUND_BYTES: u64 = CLEANING_ROUND as u64 * 1024;
+const ROUNDS_PER_EVICTION: usize = 12;
+
+pub(super) struct Tree {
+    pub database: Database,
+    marker: Marker,
+    cleaning_rounds: AtomicUsize,
+    opened_at: u64,
+}
+
+/// Changes to whole blocks, which sled applies all or not at all.
+#[derive(Default)]
+pub(super) struct Rewrite {
+    batch: sled::Batch,
+    keys: Vec<Vec<u8>>,
+    pub bytes: usize,
+}
+
+impl Rewrite {
+    fn set(&mut self, key: Vec<u8>, frame: Option<Vec<u8>>) {
+        self.bytes += frame.as_ref().map_or(0, Vec::len);
+        match frame {
+            Some(frame) => self.batch.insert(&key[..], frame),
+            None => self.batch.remove(&key[..]),
+        }
+        self.keys.push(key);
+    }
+}
+
+pub(super) trait ChangeIter<'a>: Iterator<Item = (&'a Key, &'a Option<Entry>)> {}
+impl<'a, T: Iterator<Item = (&'a Key, &'a Option<Entry>)>> ChangeIter<'a> for T {}
+
+impl Tree {
+    pub fn open(folder: &Path, marker: Marker) -> io::Result<Self> {
+        let database = Database::open(folder)?;
+        let mut tree = Self {
+            database,
+            marker,
+            cleaning_rounds: AtomicUsize::new(0),
+            opened_at: 0,
+        };
+        tree.opened_at = tree.position();
+        Ok(tree)
+    }
+
+    /// Its one block has the serial number 0.
+    pub fn create(folder: &Path, marker: Marker) -> io::Result<Self> {
+        let tree = Self::open(folder, marker)?;
+        let frame = Block::empty(b"", END).encode(marker, 0).concat();
+        tree.database.tree.insert(END, frame).map_err(from_sled)?;
+        Ok(tree)
+    }
+
+    /// How far sled's log has come. It only rises.
+    fn position(&self) -> u64 {
+        (self.database.tree.context.pagecache.log.stable_offset()).unsigned_abs()
+    }
+
+    /// What the next start of sled would have to read.
+    pub fn written_since_opening(&self) -> u64 {
+        self.position().saturating_sub(self.opened_at)
+    }
+
+    pub fn block_at(&self, key: &[u8], touches: usize) -> io::Result<Block> {
+        self.read(key, touches).map(|(block, _)| block)
+    }
+
+    /// sled evicts nodes only after each 64 uses of one of its 256 lists, and so would hold thousands that
+    /// were used once. Further `touches` of the node make that far fewer.
+    fn read(&self, key: &[u8], touches: usize) -> io::Result<(Block, Part)> {
+        let tree = &self.database.tree;
+        let lost = || {
+            let key = String::from_utf8_lossy(key);
+            damaged(format!("the block that holds {key} is lost"))
+        };
+        let range = (Bound::Excluded(key), Bound::Included(END));
+        let found = tree.range::<&[u8], _>(range).next().ok_or_else(lost)?;
+        let (end, frame) = found.map_err(from_sled)?;
+        for _ in 0..touches {
+            tree.get(&end).map_err(from_sled)?;
+        }
+        let (first, piece) = Part::read(self.marker.open(&frame).ok_or_else(lost)?)?;
+        let block = if first.count == 1 {
+            Block::decode(piece)?
+        } else {
+            let mut payload = piece.to_vec();
+            for number in 1..first.count {
+                let frame = tree.get(part_key(first.serial, number));
+                let frame = frame.map_err(from_sled)?.ok_or_else(lost)?;
+                payload.extend(Part::read(self.marker.open(&frame).ok_or_else(lost)?)?.1);
+            }
+            Block::decode(&payload)?
+        };
+        if *block.start > *key || block.end != *end {
+            return Err(lost());
+        }
+        Ok((block, first))
+    }
+
+    /// Takes the next of `changes`, and gives the batch that makes them. It must be applied before the next call.
+    pub fn prepare<'a>(
+        &self,
+        changes: &mut std::iter::Peekable<impl ChangeIter<'a>>,
+        last_serial: &mut u64,
+    ) -> io::Result<Rewrite> {
+        let mut rewrite = Rewrite::default();
+        // Counts the values taken, which bounds the batch where one block gets very many.
+        let mut taken = 0;
+        while taken < 4 * BATCH_BYTES
+            && rewrite.bytes < BATCH_BYTES
+            && let Some((Key(key), _)) = changes.peek()
+        {
+            let (mut old, mut first) = self.read(key.as_bytes(), 1)?;
+            let mut new = Block::empty(&old.start, &old.end);
+            loop {
+                rewrite.set(old.end.clone(), None);
+                (1..first.count).for_each(|it| rewrite.set(part_key(first.serial, it), None));
+                let own = std::iter::from_fn(|| {
+                    let has_room = taken < 4 * BATCH_BYTES;
+                    let next = changes.next_if(|(key, _)| has_room && *key.0.as_bytes() < *old.end);
+                    next.inspect(|(_, entry)| taken += entry.as_ref().map_or(0, Entry::weight))
+                });
+                new.entries.extend(block::merge(&old.entries, own));
+                new.end = old.end;
+                if !new.is_small() || new.end == END || taken >= 4 * BATCH_BYTES {
+                    break;
+                }
+                (old, first) = self.read(&new.end, 1)?;
+                if old.holds_large_value() && !new.entries.is_empty() {
+                    break;
+                }
+            }
+            for block in new.split() {
+                *last_serial += 1;
+                for (frame, number) in block.encode(self.marker, *last_serial).into_iter().zip(0..)
+                {
+                    match number {
+                        0 => rewrite.set(block.end.clone(), Some(frame)),
+                        _ => rewrite.set(part_key(*last_serial, number), Some(frame)),
+                    }
+                }
+            }
+        }
+        Ok(rewrite)
+    }
+
+    pub fn apply(&self, rewrite: Rewrite) -> io::Result<()> {
+        let tree = &self.database.tree;
+        tree.apply_batch(rewrite.batch).map_err(from_sled)?;
+        // sled splits or merges a node when it next passes it. That must not be left to a read, which may not write.
+        let mut keys = rewrite.keys.iter().chain(&rewrite.keys);
+        keys.try_for_each(|key| tree.get(key).map(drop).map_err(from_sled))
+    }
+
+    /// Lets sled move what still lives in its half-empty segments, so that it can use them again.
+    ///
+    /// Its own cleaner would write and sync at any time, so that is off. But sled also moves one node each time
+    /// that it rewrites another, which changes to a tiny tree bring about cheaply.
+    pub fn clean(&self, goes_on: impl Fn() -> bool) -> io::Result<()> {
+        let sled = &self.database.tree;
+        let pump = sled.open_tree("cleaner").map_err(from_sled)?;
+        let written = || (sled.flush()).map(|_| self.position());
+        let mut before = written().map_err(from_sled)?;
+        while goes_on() {
+            for _ in 0..CLEANING_ROUND {
+                for value in 0..CHANGES_PER_REWRITE {
+                    pump.insert(b"", &[value]).map_err(from_sled)?;
+                }
+            }
+            if self.cleaning_rounds.fetch_add(1, Ordering::Relaxed) % ROUNDS_PER_EVICTION
+                == ROUNDS_PER_EVICTION - 1
+            {
+                self.evict().map_err(from_sled)?;
+            }
+            let after = written().map_err(from_sled)?;
+            if after - std::mem::replace(&mut before, after) < IDLE_ROUND_BYTES {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes sled evict the nodes that it has written or moved, by using each of its lists 64 times (see `read`).
+    /// Keys that are added in order fill nodes of 8, and such nodes fall into one list after another.
+    fn evict(&self) -> sled::Result<()> {
+        const KEYS: u16 = 8 * 288;
+        let nodes = self.database.tree.open_tree("evictor")?;
+        if !nodes.contains_key(KEYS.to_be_bytes())? {
+            (0..=KEYS).try_for_each(|key| nodes.insert(key.to_be_bytes(), &[0]).map(drop))?;
+        }
+        for key in (0..KEYS).step_by(8) {
+            (0..64).try_for_each(|_| nodes.get(key.to_be_bytes()).map(drop))?;
+        }
+        Ok(())
+    }
+}
+
+fn part_key(serial: u64, number: u32) -> Vec<u8> {
+    [&b"\xFFp"[..], &serial.to_be_bytes(), &number.to_be_bytes()].concat()
+}
+
+pub(super) fn from_sled(error: sled::Error) -> io::Error {
+    match error {
+        sled::Error::Io(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+            damaged("the file db is cut short")
+        }
+        sled::Error::Io(error) => error,
+        sled::Error::Corruption { .. } => damaged("a part of the file db is unreadable"),
+        other => io::Error::other(other),
+    }
+}
