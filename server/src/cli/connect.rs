@@ -29,7 +29,6 @@ use super::{
 const CLIENTS: &[(&str, &[&str])] = &[
     ("postgresql", &["psql"]),
     ("mysql", &["mariadb", "mysql"]),
-    ("redis", &["valkey-cli", "redis-cli"]),
     ("valkey", &["valkey-cli", "redis-cli"]),
 ];
 const READER: &str = "reader";
@@ -69,18 +68,23 @@ impl Connect {
             };
             loop {
                 tokio::select! {
-                    status = child.wait() => return anyhow::Ok(status?),
+                    biased;
                     // The terminal has sent these two to the client itself.
                     Some(signal) = signals.next() => if ![Signal::INT, Signal::QUIT].contains(&signal) {
                         send(&child, signal);
                     },
+                    status = child.wait() => return anyhow::Ok(status?),
                 }
             }
         };
         let ended = session.await;
-        let unbound = tokio::select! {
-            unbound = self.unbind(context, &target) => unbound,
-            Some(_) = signals.next() => Err(anyhow::anyhow!("interrupted")),
+        // A signal can cut only the wait short, since the one that ended the client may still be on its way.
+        let unbound = match optional(send_delete(context, &target, &[]).await) {
+            Ok(Some(_)) => tokio::select! {
+                gone = until_gone(client, &target, self.timeout.deadline_or(WAIT_FOR_UNBIND)) => gone,
+                Some(_) = signals.next() => Ok(()),
+            },
+            outcome => outcome.map(drop),
         };
         if let Err(error) = unbound {
             let expiry = text(&created["spec"]["expiresAt"]);
@@ -113,7 +117,13 @@ impl Connect {
                 text(&instance["class"])
             );
         }
-        if !self.write {
+        if self.write {
+            let role = parameters.get("role");
+            ensure!(
+                role.is_none_or(|it| it != READER),
+                "leave out --write for a reader"
+            );
+        } else {
             let given = parameters.insert("role".to_owned(), READER.into());
             ensure!(
                 given.is_none_or(|it| it == READER),
@@ -149,6 +159,9 @@ impl Connect {
             self.write || is_reader,
             "the share allows no read-only login; add --write"
         );
+        if self.write && is_reader {
+            output::warn("--write has no effect, since the share forces a read-only login");
+        }
         let binding = until_ready(client, target, self.timeout.deadline()).await?;
         let credentials = client.get(&target.subpath("credentials")).await?;
         let is_drivers = credentials["provider"] == DRIVER_PROVIDER;
@@ -186,14 +199,6 @@ impl Connect {
         let mut words = vec![program.unwrap_or_else(|| "sh".into())];
         words.extend(self.arguments.iter().cloned());
         Run::start(context, target, words).await
-    }
-
-    async fn unbind(&self, context: &Context, target: &Target) -> Result<()> {
-        if optional(send_delete(context, target, &[]).await)?.is_some() {
-            let deadline = self.timeout.deadline_or(WAIT_FOR_UNBIND);
-            until_gone(context.client()?, target, deadline).await?;
-        }
-        Ok(())
     }
 }
 

@@ -21,6 +21,8 @@ use crate::{
 };
 
 const NOTICE: Duration = Duration::from_hours(24);
+/// What holds a Stack back may be the child of a child, whose changes do not wake it.
+const RETRY: Duration = Duration::from_mins(5);
 
 /// What the rest of a pass must know.
 #[derive(Clone, Default)]
@@ -59,7 +61,7 @@ impl Expiry {
                 };
                 registry.transact(&server, record).await?;
                 Ok(Self {
-                    look_again_at: None,
+                    look_again_at: Some(clock::after(pass.now(), RETRY)),
                     blocked: Some((object.metadata().generation, why)),
                 })
             }

@@ -49,7 +49,9 @@ def test_each_role_sees_only_what_it_can_use(console: Console, sutler: Sutler) -
     expect(console.heading("You do not have access to this")).to_be_visible()
 
 
-def test_an_operator_revokes_and_pauses_and_an_orderer_cannot_reveal(console: Console, sutler: Sutler) -> None:
+def test_an_operator_revokes_and_pauses_and_an_orderer_cannot_reveal(
+    console: Console, sutler: Sutler
+) -> None:
     binding = "namespaces/default/servicebindings/example"
     leaked = sutler.call("GET", f"{binding}?wait=60")["status"]["externalID"]
     console.sign_in(sutler.token_for("on-call", "operator", "default"))
@@ -71,7 +73,9 @@ def test_an_operator_revokes_and_pauses_and_an_orderer_cannot_reveal(console: Co
     expect(console.card("Details")).to_contain_text("Will be deleted")
 
 
-def test_an_instance_is_shared_bound_from_another_namespace_and_withdrawn(console: Console, sutler: Sutler) -> None:
+def test_an_instance_is_shared_bound_from_another_namespace_and_withdrawn(
+    console: Console, sutler: Sutler
+) -> None:
     console.sign_in()
     console.open("instances/default/example")
     console.button("Share").click()
