@@ -17,12 +17,12 @@ pub fn is_given(live: &Live, context: &Context<'_>) -> bool {
 
 /// What to say after the words of a broker that has refused to destroy.
 pub fn how_to_give(live: &Live, context: &Context<'_>) -> String {
-    let generation = context.generation();
-    let first = match live.consent_used_at == Some(generation) {
+    let first = match live.consent_used_at == Some(context.generation()) {
         true => "raise spec.updateRequests, and then ",
         false => "",
     };
-    let generation = generation + u64::from(!first.is_empty());
+    // Unlike the one that the work is for, this generation also counts a moved expiry or share.
+    let generation = context.metadata.generation + u64::from(!first.is_empty());
     format!(
         "to allow that, {first}set the annotation {ALLOW_DESTROY_ANNOTATION} to \"{generation}\""
     )
@@ -38,7 +38,7 @@ pub fn show_as_given(write: &mut Write<ServiceInstance>) {
             !old.metadata.allows_destroy() && old.metadata.generation == generation
         });
     let is_awaited = |live: &&Live| {
-        live.consent_used_at != Some(generation)
+        live.consent_used_at != write.new.authors.work_generation.or(Some(generation))
             && matches!(&live.activity, Activity::UpdateFailed(it) if it.cure == Some(RetryWhen::DestroyAllowed))
     };
     if let Some(live) = write

@@ -243,3 +243,19 @@ async fn drift_is_corrected_and_what_is_lost_is_not_made_anew_unasked() {
     sutler.remove(&path::binding("app")).await;
     sutler.remove(INSTANCE).await;
 }
+
+#[tokio::test]
+#[ignore = "run by tests/interop/driver-tofu"]
+async fn after_an_expiry_is_moved_the_stall_names_the_new_generation() {
+    let scene = Scene::with(&replaceable()).await;
+    scene.provision(json!({"zone": "a"})).await;
+    for change in [
+        json!({"parameters": {"zone": "b"}}),
+        json!({"expiresAt": in_seconds(3600)}),
+    ] {
+        let generation = &scene.sutler.edit(INSTANCE, change).await["metadata"]["generation"];
+        let stalled = scene.sutler.stalled(INSTANCE).await;
+        assert_awaits_consent(&stalled, &[&format!("to \"{generation}\"")]);
+    }
+    assert!(is_true(&scene.allow_destroy(3).await, "UpToDate"));
+}
