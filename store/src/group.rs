@@ -22,6 +22,8 @@ pub(crate) struct PendingCommit {
     /// Those of `read_keys` that were taken to be absent, without a look at the backend.
     pub presumed: Vec<Arc<str>>,
     pub read_prefixes: BTreeSet<Arc<str>>,
+    /// Each counts as one of `read_prefixes` once the store is past its revision.
+    pub late_prefixes: Vec<(Revision, Arc<str>)>,
     pub writes: BTreeMap<Arc<str>, Option<Bytes>>,
     pub echo: Option<Arc<str>>,
     pub lease: Option<Lease>,
@@ -37,6 +39,7 @@ impl PendingCommit {
             read_keys: HashMap::new(),
             presumed: Vec::new(),
             read_prefixes: BTreeSet::new(),
+            late_prefixes: Vec::new(),
             writes: BTreeMap::new(),
             echo: None,
             lease,
@@ -124,7 +127,10 @@ impl Group {
     ) -> GroupOutcome {
         let head = mvcc.head();
         let mut group = GroupOutcome::default();
-        for pending in self.0 {
+        for mut pending in self.0 {
+            let newest = group.changes.last().map_or(head, |last| last.revision);
+            let due = (pending.late_prefixes.drain(..)).filter(|(after, _)| *after < newest);
+            pending.read_prefixes.extend(due.map(|(_, prefix)| prefix));
             let fenced = pending.lease.as_ref().is_some_and(|lease| {
                 lease.check().is_err() || epoch.is_some_and(|epoch| epoch != lease.epoch)
             });

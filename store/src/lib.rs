@@ -23,6 +23,7 @@ pub mod seal;
 mod sled_backend;
 mod snapshot;
 mod store;
+mod tally;
 mod transaction;
 
 pub use entry::{Change, Entry, Revision};
@@ -35,4 +36,5 @@ pub use options::{CommitStats, Location, Options};
 pub use sled_backend::{Inspection, convert_from_format_1};
 pub use snapshot::{Pages, Snapshot};
 pub use store::Store;
+pub use tally::{Counted, Tally};
 pub use transaction::Transaction;

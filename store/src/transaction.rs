@@ -147,6 +147,19 @@ impl Transaction {
         Ok(entries)
     }
 
+    pub(crate) fn writes_under(&self, prefix: &Arc<str>) -> Vec<(Arc<str>, Option<Bytes>)> {
+        let (range, pending) = (KeyRange::whole(prefix.clone()), self.pending.lock());
+        let writes = range.of(&pending.writes);
+        writes
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect()
+    }
+
+    /// Once the store is past `revision`, any change under `prefix` since the snapshot fails the commit.
+    pub(crate) fn depend_after(&self, revision: Revision, prefix: Arc<str>) {
+        self.pending.lock().late_prefixes.push((revision, prefix));
+    }
+
     pub fn put(&self, key: impl Into<Arc<str>>, value: Bytes) {
         self.pending.lock().writes.insert(key.into(), Some(value));
     }

@@ -4,6 +4,7 @@ mod brokers;
 mod demo;
 mod drivers;
 mod lifecycle;
+mod limits;
 pub mod support;
 
 mod api;

@@ -5,7 +5,7 @@ use std::{fmt, time::Duration};
 use anyhow::{Context, Result, bail};
 use reqwest::{
     Method, RequestBuilder, Response, StatusCode,
-    header::{CONTENT_TYPE, WARNING},
+    header::{CONTENT_TYPE, RETRY_AFTER, WARNING},
     redirect,
 };
 use serde_json::Value;
@@ -21,6 +21,8 @@ use crate::support::trust;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long the server may be silent. A quiet watch gets bookmarks more often than this.
 const READ_TIMEOUT: Duration = Duration::from_secs(90);
+/// How long it goes on asking a server that says 429.
+const LONGEST_BACKING_OFF: Duration = Duration::from_secs(30);
 const PAGE_SIZE: &str = "500";
 
 pub type Query<'a> = [(&'a str, String)];
@@ -67,6 +69,28 @@ pub fn optional<T>(outcome: Result<T>) -> Result<Option<T>> {
         Err(error) if status_code(&error) == Some(404) => Ok(None),
         other => other.map(Some),
     }
+}
+
+/// A 429 means that nothing was done, so any request can be sent again after it.
+async fn send_patiently(request: RequestBuilder) -> reqwest::Result<Response> {
+    let mut patience = LONGEST_BACKING_OFF;
+    while let Some(attempt) = request.try_clone() {
+        let response = attempt.send().await?;
+        let seconds = (response.headers().get(RETRY_AFTER))
+            .filter(|_| response.status() == StatusCode::TOO_MANY_REQUESTS)
+            .and_then(|seconds| seconds.to_str().ok()?.parse::<u64>().ok());
+        let pause = seconds.map(|seconds| Duration::from_secs(seconds.max(1)));
+        let Some(pause) = pause.filter(|pause| *pause <= patience) else {
+            return Ok(response);
+        };
+        drop(response);
+        if patience == LONGEST_BACKING_OFF {
+            output::warn("the server asks this account to slow down; trying again");
+        }
+        patience -= pause;
+        tokio::time::sleep(pause).await;
+    }
+    request.send().await
 }
 
 impl Client {
@@ -121,7 +145,7 @@ impl Client {
     /// Sends a request with no token added.
     pub async fn send_as_it_is(&self, request: RequestBuilder) -> Result<Response> {
         let server = &self.connection.server;
-        let response = (request.send().await)
+        let response = (send_patiently(request).await)
             .map_err(reqwest::Error::without_url)
             .with_context(|| format!("no answer from the server at {server}"))?;
         for warning in response.headers().get_all(WARNING) {

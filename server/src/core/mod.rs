@@ -8,3 +8,4 @@ pub mod feature;
 pub mod http;
 pub mod objects;
 pub mod registry;
+pub mod share;

@@ -13,7 +13,10 @@ use sutler_api::{
 };
 
 use super::{WARNINGS, transport::without_byte_order_mark};
-use crate::support::{document, schema::Schema};
+use crate::support::{
+    document::{self, Size},
+    schema::Schema,
+};
 
 /// Ids and names become parts of index keys.
 const LONGEST_IDENTIFIER: usize = 512;
@@ -178,8 +181,16 @@ impl<'a, 'w> Entry<'a, 'w> {
 
     /// A field's value. One that is unusable counts as absent, with a warning.
     fn optional<T: DeserializeOwned>(&mut self, key: &str) -> Option<T> {
-        let value = open::<Value>(self.fields.get(key)?)
-            .filter(|value| document::depth(value) + FIELD_DEPTH <= MAX_NESTING);
+        let raw = *self.fields.get(key)?;
+        if Size::of_json(raw.get().as_bytes()).values > Size::OBJECT.values {
+            self.warn(&format!(
+                "`{key}` is ignored: it is over {}",
+                Size::OBJECT.values_limit()
+            ));
+            return None;
+        }
+        let value =
+            open::<Value>(raw).filter(|value| document::depth(value) + FIELD_DEPTH <= MAX_NESTING);
         let fault = match value.map(serde_json::from_value) {
             Some(Ok(value)) => return value,
             Some(Err(_)) => "has the wrong type",

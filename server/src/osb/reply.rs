@@ -119,6 +119,9 @@ const BINDING_FIELDS: &[Field] = &[
 /// The body if it is sound, or else what is wrong with it. A `null` counts as absent.
 fn sound_body(request: &BrokerRequest, answer: &Answer) -> Result<JsonObject, String> {
     answer.body.as_ref().map_err(String::clone)?;
+    if answer.has_too_many_values() {
+        return Err(format!("the body is over {}", Answer::LIMIT.values_limit()));
+    }
     let body = Value::Object(answer.object().ok_or("the body is not a JSON object")?);
     // Parts of it are stored, and must be readable again.
     if document::depth(&body) > MAX_NESTING {

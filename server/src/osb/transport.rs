@@ -9,6 +9,8 @@ use sutler_api::{JsonObject, Timestamp};
 
 use crate::support::clock;
 
+use crate::support::document::Size;
+
 const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(1);
 
 /// Sends one HTTP request, once, and follows no redirect.
@@ -52,9 +54,22 @@ pub struct Answer {
 }
 
 impl Answer {
-    /// The body, if it is a JSON object.
+    /// A fetch gives an object's parameters back, with those from Secrets and more beside them.
+    pub const LIMIT: Size = Size::BODY;
+
+    /// Whether parsing the body would take too much memory.
+    pub fn has_too_many_values(&self) -> bool {
+        (self.body.as_ref()).is_ok_and(|body| Size::of_json(body).values > Self::LIMIT.values)
+    }
+
+    /// The body, if it is a JSON object within the limit on values.
     pub fn object(&self) -> Option<JsonObject> {
-        serde_json::from_slice(without_byte_order_mark(self.body.as_ref().ok()?)).ok()
+        let body = self
+            .body
+            .as_ref()
+            .ok()
+            .filter(|_| !self.has_too_many_values())?;
+        serde_json::from_slice(without_byte_order_mark(body)).ok()
     }
 
     /// How long the other side asks us to wait, up to an hour.

@@ -7,10 +7,16 @@ use sutler_store::Term;
 
 use crate::{
     core::objects::{Index, Persist, Txn},
-    support::error::Result,
+    support::{document::Size, error::Result},
 };
 
 pub const SECRET_READERS: Index = Index::new("secret-readers", 1);
+
+/// The most that the Secrets which one object names may hold between them.
+pub const MOST_NAMED: Size = Size {
+    bytes: 2 * Size::OBJECT.bytes,
+    ..Size::OBJECT
+};
 
 impl Persist for Secret {
     type Record = ();
@@ -24,16 +30,31 @@ pub fn readers(secret: &ObjectKey) -> Term {
 }
 
 impl Txn {
-    /// The values of those of the named Secrets that exist.
+    /// The values of those of the named Secrets that exist. It stops reading once they [`are_too_large`].
     pub async fn secret_values(&self, namespace: &str, names: Vec<&str>) -> Result<SecretValues> {
         let mut values = SecretValues::new();
         for name in names {
-            if let Some(secret) = self.get::<Secret>(&ObjectKey::new(namespace, name)).await? {
+            if !values.contains_key(name)
+                && let Some(secret) = self.get::<Secret>(&ObjectKey::new(namespace, name)).await?
+            {
                 values.insert(name.to_owned(), secret.object.values.clone());
+                if are_too_large(&values) {
+                    break;
+                }
             }
         }
         Ok(values)
     }
+}
+
+/// One alone never is, so that whatever could be stored can be used.
+pub fn are_too_large(secrets: &SecretValues) -> bool {
+    secrets.len() > 1
+        && !secrets
+            .values()
+            .map(Size::of_fields)
+            .sum::<Size>()
+            .fits(MOST_NAMED)
 }
 
 /// The values of the Secrets that a spec names and that exist, by name.

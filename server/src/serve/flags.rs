@@ -72,12 +72,15 @@ pub struct Flags {
     /// How long a client may take over a handshake, headers or a body, or leave a reply unread
     #[arg(long, env = "SUTLER_CLIENT_TIMEOUT", default_value = "20s", value_parser = some_time, help_heading = "Clients")]
     pub(super) client_timeout: Duration,
-    /// The most connections open at once
+    /// The most connections open at once; one account may hold a third of them
     #[arg(long, env = "SUTLER_MAX_CONNECTIONS", default_value_t = 8192, value_parser = cap(), help_heading = "Clients")]
     pub(super) max_connections: usize,
-    /// The most watches that one account may have open
+    /// The most watches that one account may have open, and the most requests with ?wait
     #[arg(long, env = "SUTLER_MAX_WATCHES", default_value_t = 1024, value_parser = cap(), help_heading = "Clients")]
     pub(super) max_watches: usize,
+    /// The most requests a second from one account, which may make those of 5 seconds at once
+    #[arg(long, env = "SUTLER_MAX_REQUEST_RATE", default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..=1_000_000), help_heading = "Clients")]
+    pub(super) max_request_rate: u32,
     /// The longest life of a new token, and its default [default: no limit]
     #[arg(long, env = "SUTLER_MAX_TOKEN_TTL", value_parser = some_time, help_heading = "Clients")]
     pub(super) max_token_ttl: Option<Duration>,

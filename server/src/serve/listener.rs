@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use axum::{Router, http::header};
+use axum::Router;
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::{
@@ -13,13 +13,11 @@ use tokio_io_timeout::TimeoutWriter;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::tls::Tls;
-use crate::{
-    core::http::{error_response, respond},
-    support::error::{Error, Refused},
-};
+use crate::core::http::{Connection, Connections, respond};
 
-/// Connections past the cap are told 429. Past this many more they are closed without a word.
-const MOST_BEING_REFUSED: usize = 256;
+/// What the kernel keeps of a reply that its client does not read. Unasked, it would keep megabytes.
+#[cfg(target_os = "linux")]
+const MOST_UNSENT_BYTES: u32 = 256 << 10;
 /// An accept fails when descriptors run out, and would fail again at once.
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(50);
 const LONGEST_HEAD: usize = 64 << 10;
@@ -35,17 +33,22 @@ pub(super) struct Listener {
 impl Listener {
     /// Returns after shutdown, once the requests in flight have been answered.
     pub async fn serve(self, socket: TcpListener, routes: Router) {
-        let (served, refused) = (TaskTracker::new(), TaskTracker::new());
-        let refusal = refusal(self.max_connections);
-        while let Some(accepted) = self.shutdown.run_until_cancelled(socket.accept()).await {
+        let (served, connections) = (TaskTracker::new(), Connections::new(self.max_connections));
+        let accept = || async {
+            let (stream, peer) = socket.accept().await?;
+            std::io::Result::Ok((stream, connections.admit(peer.ip()).await))
+        };
+        while let Some(accepted) = self.shutdown.run_until_cancelled(accept()).await {
             match accepted {
-                Ok((stream, _)) if served.len() < self.max_connections => {
-                    served.spawn(self.clone().handshake(stream, routes.clone()));
+                Ok((stream, connection)) => {
+                    let serving =
+                        self.clone()
+                            .handshake(stream, connection.clone(), routes.clone());
+                    served.spawn(async move {
+                        connection.closed.run_until_cancelled(serving).await;
+                        connection.close();
+                    });
                 }
-                Ok((stream, _)) if refused.len() < MOST_BEING_REFUSED => {
-                    refused.spawn(self.clone().handshake(stream, refusal.clone()));
-                }
-                Ok(_) => {}
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");
                     tokio::time::sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
@@ -57,19 +60,21 @@ impl Listener {
         served.wait().await;
     }
 
-    async fn handshake(self, stream: TcpStream, routes: Router) {
-        // It fails only for a connection that is gone already.
+    async fn handshake(self, stream: TcpStream, client: Arc<Connection>, routes: Router) {
+        // These fail only for a connection that is gone already.
         let _ = stream.set_nodelay(true);
+        #[cfg(target_os = "linux")]
+        let _ = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(MOST_UNSENT_BYTES);
         let mut stream = Box::pin(TimeoutWriter::new(stream));
         stream
             .as_mut()
             .set_timeout_pinned(Some(self.client_timeout));
         let Some(tls) = &self.tls else {
-            return self.serve_connection(stream, routes).await;
+            return self.serve_connection(stream, client, routes).await;
         };
         let handshake = tokio::time::timeout(self.client_timeout, tls.acceptor().accept(stream));
         match self.shutdown.run_until_cancelled(handshake).await {
-            Some(Ok(Ok(stream))) => self.serve_connection(stream, routes).await,
+            Some(Ok(Ok(stream))) => self.serve_connection(stream, client, routes).await,
             Some(Ok(Err(error))) => tracing::debug!(%error, "a TLS handshake failed"),
             Some(Err(_)) | None => {}
         }
@@ -78,16 +83,19 @@ impl Listener {
     async fn serve_connection(
         &self,
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        client: Arc<Connection>,
         routes: Router,
     ) {
         let mut connection = std::pin::pin!(
             http1::Builder::new()
                 .timer(TokioTimer::new())
                 .header_read_timeout(self.client_timeout)
+                // Or it may copy a reply, which would then no longer count as unread.
+                .writev(true)
                 .max_buf_size(LONGEST_HEAD)
                 .serve_connection(
                     TokioIo::new(stream),
-                    service_fn(move |request| respond(&routes, request))
+                    service_fn(move |request| respond(&routes, client.clone(), request))
                 )
         );
         // A child token has its own lock, which thousands of connections need not share.
@@ -107,15 +115,4 @@ impl Listener {
             tracing::debug!(%error, "a connection ended early");
         }
     }
-}
-
-fn refusal(limit: usize) -> Router {
-    Router::new().fallback(async move || {
-        let message =
-            format!("the server has its limit of {limit} connections open; try again shortly");
-        (
-            [(header::CONNECTION, "close")],
-            error_response(&Error::refused(Refused::TooManyRequests, message)),
-        )
-    })
 }

@@ -30,6 +30,7 @@ use crate::{
         controller,
         http::{self, App, Limits},
         registry::Registry,
+        share::ShareLimits,
     },
     demo, drivers, features,
     identity::{Issuers, JwtAuthenticator},
@@ -90,7 +91,10 @@ pub async fn run(flags: Flags) -> Result<()> {
 
     let limits = Limits {
         body_timeout: flags.client_timeout,
-        watches_per_account: flags.max_watches,
+        per_account: ShareLimits {
+            watches: flags.max_watches,
+            requests_per_second: flags.max_request_rate,
+        },
         longest_token_ttl: flags.max_token_ttl,
     };
     let transport = Arc::new(HttpTransport::default());

@@ -10,10 +10,18 @@ use sutler_api::{
     Cause, CauseReason, Faults, JsonObject, ParametersSource, SchemaUse, ServicePlanSpec,
 };
 
-use crate::{secrets::SecretValues, support::schema::Schema};
+use crate::{
+    secrets::{
+        SecretValues,
+        record::{MOST_NAMED, are_too_large},
+    },
+    support::schema::Schema,
+};
 
 /// What stands in for a value that came from a Secret.
 pub const REDACTED: &str = "<redacted>";
+
+const MOST_DUPLICATES_NAMED: usize = 20;
 
 /// Top-level parameters, kept apart by whether they may be shown. No key is in both.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -33,6 +41,18 @@ impl Parameters {
         sources: &[ParametersSource],
         secrets: &SecretValues,
     ) -> Result<Self, Vec<Cause>> {
+        if are_too_large(secrets) {
+            let message = format!(
+                "the Secrets that this object names hold more than {} MiB between them, or are over {}; name fewer, or make them smaller",
+                MOST_NAMED.bytes >> 20,
+                MOST_NAMED.values_limit()
+            );
+            return Err(vec![Cause::new(
+                "spec.parametersFrom",
+                CauseReason::LimitExceeded,
+                message,
+            )]);
+        }
         let mut secret = JsonObject::new();
         let mut causes = Vec::new();
         for (index, source) in sources.iter().enumerate() {
@@ -40,9 +60,11 @@ impl Parameters {
             match values_of(source, secrets, &field) {
                 Ok(values) => {
                     for (key, value) in values {
-                        if secret.insert(key.clone(), value.clone()).is_some()
-                            || given.contains_key(key)
-                        {
+                        if !secret.contains_key(key) && !given.contains_key(key) {
+                            secret.insert(key.clone(), value.clone());
+                        } else if causes.len() >= MOST_DUPLICATES_NAMED {
+                            return Err(causes);
+                        } else {
                             let message = format!(
                                 "gives the parameter {key:?} a second time; give it in one place"
                             );

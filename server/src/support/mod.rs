@@ -9,6 +9,7 @@ pub mod expression;
 pub mod ids;
 pub mod metrics;
 pub mod module_flags;
+pub mod patterns;
 pub mod planted_bugs;
 pub mod private_file;
 pub mod schema;

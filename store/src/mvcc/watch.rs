@@ -27,12 +27,23 @@ impl Watch {
     /// Waits for at least one change. Cancel-safe. Fails with `TooOld` once it has fallen behind.
     pub async fn next(&mut self) -> Result<Vec<Arc<Change>>> {
         loop {
-            let changes = self.subscriber.queue.lock().take()?;
+            let changes = self.try_next()?;
             if !changes.is_empty() {
                 return Ok(changes);
             }
             self.subscriber.arrived.notified().await;
         }
+    }
+
+    /// As [`Self::next`], but it gives no changes if none are waiting.
+    pub fn try_next(&mut self) -> Result<Vec<Arc<Change>>> {
+        self.subscriber.queue.lock().take()
+    }
+
+    /// Whether [`Self::next`] would wait.
+    pub fn is_idle(&self) -> bool {
+        let queue = self.subscriber.queue.lock();
+        queue.changes.is_empty() && queue.ended.is_none()
     }
 }
 

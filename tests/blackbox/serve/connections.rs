@@ -113,20 +113,6 @@ async fn hanging_up_does_not_cancel_a_write() {
 }
 
 #[tokio::test]
-async fn connections_past_the_cap_get_429_until_one_closes() {
-    let server = Server::builder().flag("--max-connections", 2).start().await;
-    let open = [send_raw(&server, "").await, send_raw(&server, "").await];
-    let refused = server.get("/healthz").await;
-    refused.refused(429, &["2 connections"]);
-    assert!(refused.header("retry-after").is_some());
-    drop(open);
-    eventually("there is room again", async || {
-        (server.get("/healthz").await.status == 200).then_some(())
-    })
-    .await;
-}
-
-#[tokio::test]
 async fn each_account_has_its_own_cap_on_watches() {
     let server = Server::builder().flag("--max-watches", 2).start().await;
     let greedy = server.account("greedy", "viewer", &["shop"]).await;

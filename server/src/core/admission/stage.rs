@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use sutler_api::MAX_OBJECT_BYTES;
-
 use super::{
     hooks::Stage,
     kind_rules::Rules,
@@ -12,7 +10,10 @@ use super::{
 };
 use crate::{
     core::objects::revisions,
-    support::error::{Error, Result},
+    support::{
+        document::Size,
+        error::{Error, Result},
+    },
 };
 
 pub(super) async fn stage<K: Rules>(mut write: Box<Write<K>>) -> Result<Outcome<K>> {
@@ -80,16 +81,12 @@ pub(super) async fn stage<K: Rules>(mut write: Box<Write<K>>) -> Result<Outcome<
 
     // What the server must record about the outside world is never refused for its size.
     let is_limited = !actor.is_server() && !matches!(verb, Verb::Delete(_));
-    let (stored, json) = txn.put(old.as_deref(), new, |object, length| {
-        if is_limited
-            && length > MAX_OBJECT_BYTES
-            && written_length(object, verb) > MAX_OBJECT_BYTES
-        {
-            return Err(Error::too_large(
-                "the object would be larger than the limit of 1 MiB; make it smaller",
-            ));
+    let (stored, json) = txn.put(old.as_deref(), new, |object, json| {
+        if !is_limited || Size::estimate(json).fits(K::LIMIT) {
+            return Ok(());
         }
-        Ok(())
+        let old = old.as_ref().map(|old| &old.object);
+        check_size(old, object, verb, is_new_generation)
     })?;
     Ok(Outcome {
         effect,
@@ -99,11 +96,36 @@ pub(super) async fn stage<K: Rules>(mut write: Box<Write<K>>) -> Result<Outcome<
     })
 }
 
+/// A write that makes an object no larger is never refused, whatever an earlier release or the server has put in it.
+fn check_size<K: Rules>(
+    old: Option<&K>,
+    new: &K,
+    verb: Verb,
+    is_new_generation: bool,
+) -> Result<()> {
+    let before = old.map(|old| written_size(old, verb)).unwrap_or_default();
+    let after = written_size(new, verb);
+    if after.bytes > K::LIMIT.bytes.max(before.bytes) {
+        return Err(Error::too_large(
+            "the object would be larger than the limit of 1 MiB; make it smaller",
+        ));
+    }
+    let is_metadata_only = !is_new_generation && verb != Verb::UpdateStatus;
+    if !is_metadata_only && after.values > K::LIMIT.values.max(before.values) {
+        return Err(Error::too_large(format!(
+            "the object would be over {}; make it smaller, or give its data as one string",
+            K::LIMIT.values_limit()
+        )));
+    }
+    Ok(())
+}
+
 /// Status mirrors the parameters, and must not stop their owner from labelling or editing the object.
-fn written_length<K: Rules>(object: &K, verb: Verb) -> usize {
+fn written_size<K: Rules>(object: &K, verb: Verb) -> Size {
     let mut written = object.clone();
     if verb != Verb::UpdateStatus {
         written.copy_status_from(&K::default());
     }
-    written.to_json().len()
+    written.metadata_mut().resource_version.clear();
+    Size::of_json(&written.to_json())
 }

@@ -3,6 +3,7 @@
 mod failure;
 mod gate;
 mod gauges;
+mod large;
 mod leader;
 mod object_counts;
 mod organization;

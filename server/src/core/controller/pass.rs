@@ -12,12 +12,13 @@ use uuid::Uuid;
 
 use super::{
     Gate,
+    large::PassWork,
     settings::Settings,
     slots::{Slot, Slots, Waiter},
     trigger::Trigger,
 };
 use crate::{
-    core::{admission::Rules, registry::Registry},
+    core::{admission::Rules, objects::Authors, registry::Registry},
     support::error::Result,
 };
 
@@ -69,12 +70,16 @@ pub struct Pass {
     waiter: Waiter,
     leader: Arc<LeaderContext>,
     worker: Mutex<Option<OwnedSemaphorePermit>>,
+    account: Mutex<String>,
+    pub(super) work: Arc<PassWork>,
 }
 
 impl Pass {
     pub fn new(waiter: Waiter, leader: Arc<LeaderContext>, worker: OwnedSemaphorePermit) -> Self {
         Self {
             key: ObjectKey::from(&waiter.key),
+            work: Arc::new(PassWork::new(leader.slots.clone(), waiter.clone())),
+            account: Mutex::default(),
             waiter,
             leader,
             worker: Mutex::new(Some(worker)),
@@ -112,6 +117,12 @@ impl Pass {
         &self.leader.gate
     }
 
+    /// Says whose request the pass carries out, since accounts take turns at a busy peer.
+    pub fn work_for(&self, authors: &Authors) {
+        let author = authors.deletion.as_ref().unwrap_or(&authors.spec);
+        self.account.lock().clone_from(&author.name);
+    }
+
     /// One of the `limit` slots for calls to `peer`. From here on the pass counts against that peer and not
     /// against the workers, so a peer that hangs can use up only its own.
     ///
@@ -121,7 +132,7 @@ impl Pass {
         if self.leader.shutdown.is_cancelled() {
             return None;
         }
-        let slot = self.leader.slots.take(peer, limit, &self.waiter)?;
+        let slot = self.work.take_slot(peer, limit, &self.account.lock())?;
         self.release_worker();
         Some(slot)
     }
@@ -129,6 +140,7 @@ impl Pass {
     /// Gives the worker back, so that a slow call holds up no other key.
     pub fn release_worker(&self) {
         self.worker.lock().take();
+        self.work.leave_worker();
     }
 
     pub fn leader(&self) -> &LeaderContext {

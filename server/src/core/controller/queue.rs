@@ -4,7 +4,7 @@
 //! fold into one pass. A waiting key is a map entry and a timer entry, not a task.
 
 use std::{
-    collections::{BTreeSet, HashMap, VecDeque},
+    collections::{BTreeSet, HashMap},
     pin::pin,
     sync::Arc,
     time::Duration,
@@ -14,9 +14,17 @@ use parking_lot::Mutex;
 use sutler_api::ObjectKey;
 use tokio::{sync::Notify, time::Instant};
 
+use crate::core::share::FairQueue;
+
 /// An object's key in one allocation, shared by the queue's tables.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key(Arc<str>);
+
+impl Key {
+    pub fn namespace(&self) -> &str {
+        self.0.split_once('/').unwrap_or_default().0
+    }
+}
 
 impl From<&ObjectKey> for Key {
     fn from(key: &ObjectKey) -> Self {
@@ -44,8 +52,8 @@ enum State {
 #[derive(Default)]
 struct Tables {
     states: HashMap<Key, State>,
-    /// May hold a key again after it jumped the line; `states` says whether it is still ready.
-    line: VecDeque<Key>,
+    /// Namespaces take turns. May hold a key again after it jumped the line; `states` says whether it is still ready.
+    line: FairQueue<Key>,
     timers: BTreeSet<(Tick, Key)>,
     /// How many keys have left `line`.
     served: u64,
@@ -53,17 +61,21 @@ struct Tables {
 }
 
 impl Tables {
+    fn line_up(&mut self, key: &Key) {
+        self.line.push(&[key.namespace()], key.clone());
+    }
+
     fn admit_due(&mut self, now: Tick) {
         while self.timers.first().is_some_and(|(due, _)| *due <= now)
             && let Some((_, key)) = self.timers.pop_first()
         {
             self.states.insert(key.clone(), State::Ready);
-            self.line.push_back(key);
+            self.line_up(&key);
         }
     }
 
     fn start_next(&mut self) -> Option<Key> {
-        while let Some(key) = self.line.pop_front() {
+        while let Some(key) = self.line.pop() {
             self.served += 1;
             if let Some(state @ State::Ready) = self.states.get_mut(&key) {
                 *state = State::Running { woken: false };
@@ -133,7 +145,7 @@ impl Queue {
         if first {
             tables.line.push_front(key);
         } else {
-            tables.line.push_back(key);
+            tables.line_up(&key);
         }
         self.has_news.notify_one();
     }
@@ -166,7 +178,7 @@ impl Queue {
             None if !woken => return,
             None | Some(Duration::ZERO) => {
                 tables.states.insert(key.clone(), State::Ready);
-                tables.line.push_back(key);
+                tables.line_up(&key);
             }
             Some(delay) => {
                 let due = self.started.elapsed().saturating_add(delay);

@@ -33,6 +33,7 @@ use crate::{
     core::{
         objects::{ObjectRef, keys},
         registry::Registry,
+        share::work,
     },
     support::{
         clock,
@@ -291,9 +292,12 @@ impl Runtime {
     }
 
     async fn run_pass(self: Arc<Self>, pass: Pass, waiter: Waiter) {
-        let attempt = AssertUnwindSafe((self.controller.reconcile)(&pass))
-            .catch_unwind()
-            .await;
+        let reconciling = work::run(pass.work.clone(), (self.controller.reconcile)(&pass));
+        let attempt = AssertUnwindSafe(reconciling).catch_unwind().await;
+        if pass.work.is_parked() {
+            self.leader.slots.pass_ended(&waiter);
+            return self.queue.finish(waiter.key, None);
+        }
         let outcome = attempt.unwrap_or_else(|_| Err(Error::internal("the pass panicked")));
         let previous_failures = self.failures.lock().remove(&waiter.key).unwrap_or(0);
         let outcome = self.show_in_status(&pass, outcome, previous_failures).await;

@@ -1,11 +1,12 @@
 //! Each broker's limit on calls in flight.
 //!
 //! A key that finds no slot is parked: it holds no worker, and no request that could go stale. A
-//! freed slot is kept for the first parked key until the end of that key's next pass, so a key
-//! that no longer wants it hands it on, and nobody waits for ever.
+//! freed slot is kept for the next parked key until the end of that key's next pass, so a key
+//! that no longer wants it hands it on, and nobody waits for ever. Accounts take turns, and so do
+//! the namespaces of each.
 
 use std::{
-    collections::{HashMap, HashSet, VecDeque},
+    collections::{HashMap, HashSet},
     hash::{Hash, Hasher},
     sync::Arc,
 };
@@ -13,6 +14,7 @@ use std::{
 use parking_lot::Mutex;
 
 use super::queue::{Key, Queue};
+use crate::core::share::FairQueue;
 
 /// A key, and the queue that runs it.
 #[derive(Clone)]
@@ -40,7 +42,7 @@ struct BrokerSlots {
     limit: usize,
     in_flight: usize,
     reserved: HashSet<Waiter>,
-    parked: VecDeque<Waiter>,
+    parked: FairQueue<Waiter>,
     is_parked: HashSet<Waiter>,
 }
 
@@ -51,7 +53,7 @@ impl BrokerSlots {
 
     fn reserve_for_parked(&mut self) {
         while self.has_room()
-            && let Some(waiter) = self.parked.pop_front()
+            && let Some(waiter) = self.parked.pop()
         {
             self.is_parked.remove(&waiter);
             waiter.queue.wake_first(waiter.key.clone());
@@ -69,8 +71,8 @@ impl BrokerSlots {
 pub struct Slots(Arc<Mutex<HashMap<String, BrokerSlots>>>);
 
 impl Slots {
-    /// Takes a slot, or else parks `waiter` until there is one.
-    pub fn take(&self, broker: &str, limit: u32, waiter: &Waiter) -> Option<Slot> {
+    /// Takes a slot, or else parks `waiter` until there is one. `account` is whom the call is for.
+    pub fn take(&self, broker: &str, limit: u32, account: &str, waiter: &Waiter) -> Option<Slot> {
         let mut brokers = self.0.lock();
         let broker_slots = brokers.entry(broker.to_owned()).or_default();
         broker_slots.limit = limit as usize;
@@ -78,7 +80,9 @@ impl Slots {
         broker_slots.reserved.remove(waiter);
         if !broker_slots.has_room() {
             if broker_slots.is_parked.insert(waiter.clone()) {
-                broker_slots.parked.push_back(waiter.clone());
+                broker_slots
+                    .parked
+                    .push(&[account, waiter.key.namespace()], waiter.clone());
             }
             return None;
         }
@@ -153,21 +157,21 @@ mod tests {
     #[tokio::test]
     async fn a_freed_slot_is_kept_for_the_key_that_waited_longest() {
         let (slots, [holder, patient, newcomer]) = (Slots::default(), waiters());
-        let slot = slots.take("acme", 1, &holder).unwrap();
-        assert!(slots.take("acme", 1, &patient).is_none());
-        assert!(slots.take("other", 1, &newcomer).is_some());
+        let slot = slots.take("acme", 1, "", &holder).unwrap();
+        assert!(slots.take("acme", 1, "", &patient).is_none());
+        assert!(slots.take("other", 1, "", &newcomer).is_some());
         drop(slot);
-        assert!(slots.take("acme", 1, &newcomer).is_none());
+        assert!(slots.take("acme", 1, "", &newcomer).is_none());
         assert!(is_next(&patient));
-        assert!(slots.take("acme", 1, &patient).is_some());
+        assert!(slots.take("acme", 1, "", &patient).is_some());
     }
 
     #[tokio::test]
     async fn a_key_that_no_longer_wants_its_slot_hands_it_on() {
         let (slots, [holder, fickle, patient]) = (Slots::default(), waiters());
-        let slot = slots.take("acme", 1, &holder).unwrap();
-        assert!(slots.take("acme", 1, &fickle).is_none());
-        assert!(slots.take("acme", 1, &patient).is_none());
+        let slot = slots.take("acme", 1, "", &holder).unwrap();
+        assert!(slots.take("acme", 1, "", &fickle).is_none());
+        assert!(slots.take("acme", 1, "", &patient).is_none());
         drop(slot);
         assert!(is_next(&fickle));
         slots.pass_ended(&fickle);
@@ -177,8 +181,8 @@ mod tests {
     #[tokio::test]
     async fn raising_the_limit_wakes_a_parked_key() {
         let (slots, [holder, patient]) = (Slots::default(), waiters());
-        let _slot = slots.take("acme", 1, &holder).unwrap();
-        assert!(slots.take("acme", 1, &patient).is_none());
+        let _slot = slots.take("acme", 1, "", &holder).unwrap();
+        assert!(slots.take("acme", 1, "", &patient).is_none());
         slots.set_limit("acme", 2);
         assert!(is_next(&patient));
     }

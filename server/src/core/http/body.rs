@@ -10,12 +10,15 @@ use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
 use serde_json::Value;
-use sutler_api::{CauseReason, MAX_OBJECT_BYTES};
+use sutler_api::{CauseReason, KindInfo, ObjectKey};
 
 use crate::{
-    core::registry::Patch,
+    core::{
+        objects::keys,
+        registry::{Patch, Registry},
+    },
     support::{
-        document::{self, ParseErrorKind, Syntax},
+        document::{self, ParseErrorKind, Size, Syntax},
         error::{Error, Refused, Result},
     },
 };
@@ -25,19 +28,67 @@ pub const MERGE_PATCH: &str = "application/merge-patch+json";
 /// A client that is cut off while it sends never reads the refusal, so this much is read and thrown away.
 const MOST_DISCARDED: u64 = 32 << 20;
 
-pub(super) async fn read(mut body: Body, headers: &HeaderMap, timeout: Duration) -> Result<Bytes> {
+/// No shorter JSON can pass the limit on a body.
+const ALWAYS_WITHIN_LIMIT: u64 = 32 << 10;
+/// How much longer an object may be with indentation, or as YAML, than as the server gives it.
+const LAYOUT_GROWTH: usize = 4;
+/// The most memory that a byte of YAML without aliases takes, once parsed.
+const YAML_GROWTH: usize = 100;
+
+/// The limit on a body that replaces an object. Status, which repeats much of the spec, can take an object past
+/// the usual one, and what GET returns must be accepted.
+pub(super) async fn limit_for_replacing(
+    registry: &Registry,
+    kind: &KindInfo,
+    key: &ObjectKey,
+    announced: Option<u64>,
+) -> Result<Size> {
+    if announced.is_some_and(|length| length <= ALWAYS_WITHIN_LIMIT) {
+        return Ok(Size::BODY);
+    }
+    let snapshot = registry.store().snapshot().await?;
+    let Some(entry) = snapshot.get(&keys::object(kind, key)).await? else {
+        return Ok(Size::BODY);
+    };
+    let stored = Size::of_json(&registry.codec().public(&entry)?.to_vec());
+    Ok(Size {
+        bytes: Size::BODY.bytes.max(stored.bytes * LAYOUT_GROWTH),
+        values: Size::BODY.values + stored.values,
+    })
+}
+
+/// The most memory that parsing it may take.
+pub(super) fn memory(bytes: &[u8], headers: &HeaderMap) -> usize {
+    if bytes.is_empty() || media_type(headers).ends_with("json") {
+        Size::estimate(bytes).memory()
+    } else if bytes.contains(&b'&') && bytes.contains(&b'*') {
+        Size::BODY.memory()
+    } else {
+        bytes.len() * YAML_GROWTH
+    }
+}
+
+pub(super) async fn read(
+    mut body: Body,
+    headers: &HeaderMap,
+    limit: Size,
+    timeout: Duration,
+) -> Result<Bytes> {
+    let most = limit.bytes as u64;
     if body.is_end_stream() {
         return Ok(Bytes::new());
     }
     let too_large = || {
-        Error::too_large(
-            "the body is larger than the limit of 1 MiB (1048576 bytes); make it smaller",
-        )
+        let limit = match limit.bytes {
+            bytes if bytes < Size::BODY.bytes => format!("{} KiB", bytes >> 10),
+            _ => "1 MiB (1048576 bytes)".to_owned(),
+        };
+        Error::too_large(format!(
+            "the body is larger than the limit of {limit}; make it smaller"
+        ))
     };
     let announced = body.size_hint().lower();
-    if announced > MOST_DISCARDED
-        || announced > MAX_OBJECT_BYTES as u64 && headers.contains_key(header::EXPECT)
-    {
+    if announced > MOST_DISCARDED || announced > most && headers.contains_key(header::EXPECT) {
         return Err(too_large());
     }
     let (mut kept, mut length) = (Vec::new(), 0);
@@ -48,14 +99,14 @@ pub(super) async fn read(mut body: Body, headers: &HeaderMap, timeout: Duration)
             })?;
             let data = frame.into_data().unwrap_or_default();
             length += data.len() as u64;
-            if length <= MAX_OBJECT_BYTES as u64 {
+            if length <= most {
                 kept.extend_from_slice(&data);
             }
         }
         Ok(())
     };
     match tokio::time::timeout(timeout, reading).await {
-        _ if length.max(announced) > MAX_OBJECT_BYTES as u64 => Err(too_large()),
+        _ if length.max(announced) > most => Err(too_large()),
         Ok(read) => read.map(|()| kept.into()),
         Err(_) => Err(Error::refused(
             Refused::Timeout,
@@ -65,11 +116,11 @@ pub(super) async fn read(mut body: Body, headers: &HeaderMap, timeout: Duration)
 }
 
 /// One JSON or YAML document.
-pub(super) fn document(bytes: &[u8], headers: &HeaderMap) -> Result<Value> {
+pub(super) fn document(bytes: &[u8], headers: &HeaderMap, limit: Size) -> Result<Value> {
     let media_type = media_type(headers);
     let syntax = syntax_of(&media_type)
         .ok_or_else(|| unsupported(&media_type, "application/json or application/yaml"))?;
-    parse(bytes, syntax)
+    parse_within(limit, bytes, syntax)
 }
 
 pub(super) fn patch(bytes: &[u8], headers: &HeaderMap) -> Result<Patch> {
@@ -133,7 +184,11 @@ fn unsupported(media_type: &str, supported: &str) -> Error {
 }
 
 fn parse(bytes: &[u8], syntax: Syntax) -> Result<Value> {
-    document::parse(bytes, syntax).map_err(|fault| {
+    parse_within(Size::BODY, bytes, syntax)
+}
+
+fn parse_within(limit: Size, bytes: &[u8], syntax: Syntax) -> Result<Value> {
+    document::parse_within(limit, bytes, syntax).map_err(|fault| {
         let (how, reason) = match fault.kind {
             ParseErrorKind::Syntax => (Refused::BadRequest, CauseReason::Unparsable),
             ParseErrorKind::DuplicateKey => (Refused::BadRequest, CauseReason::Duplicate),

@@ -20,8 +20,12 @@ use crate::{
     core::{
         access::{Actor, Permission},
         registry::{EditOptions, Patch},
+        share::{RequestWork, work},
     },
-    support::error::{Error, Result, refuse_faults},
+    support::{
+        document::Size,
+        error::{Error, Result, refuse_faults},
+    },
 };
 
 pub struct Call {
@@ -33,6 +37,9 @@ pub struct Call {
     pub params: Params,
     pub headers: HeaderMap,
     pub(super) body: Bytes,
+    pub(super) body_limit: Size,
+    pub(super) is_write: bool,
+    pub(super) work: Arc<RequestWork>,
     pub(super) session: Session,
     pub(super) permission: Permission,
     pub request_log: Arc<RequestLog>,
@@ -49,7 +56,7 @@ impl Call {
 
     /// The body, as JSON or YAML.
     pub fn document(&self) -> Result<Value> {
-        body::document(&self.body, &self.headers)
+        body::document(&self.body, &self.headers, self.body_limit)
     }
 
     pub fn patch(&self) -> Result<Patch> {
@@ -58,7 +65,7 @@ impl Call {
 
     /// The body of an action, checked against its schema. No body reads as `{}`.
     pub fn request<T: ToSchema + DeserializeOwned>(&self) -> Result<T> {
-        action_body(&self.body, &self.headers)
+        action_body(&self.body, &self.headers, self.body_limit)
     }
 
     pub fn edit_options(&self) -> EditOptions {
@@ -76,6 +83,27 @@ impl Call {
     /// Holds the reply for `event`, for as long as `?wait` allows: `None` if time ran out or the server is
     /// stopping. The caller's rights are checked again, since they may have gone in the meantime.
     pub async fn hold<T>(&self, event: impl Future<Output = Result<T>>) -> Result<Option<T>> {
+        self.hold_keeping(0, event).await
+    }
+
+    /// [`Self::hold`], for a handler that keeps `bytes` in memory besides what it has parsed.
+    pub(super) async fn hold_keeping<T>(
+        &self,
+        bytes: usize,
+        event: impl Future<Output = Result<T>>,
+    ) -> Result<Option<T>> {
+        // A write has dropped what it parsed, and a read has no body.
+        let own = if self.is_write {
+            self.body.len()
+        } else {
+            self.work.most_bytes()
+        };
+        let _places = match self.work.share.held_places_for(bytes + own) {
+            // A 429 would say that a write which stands was not made.
+            Err(_) if self.is_write => return Ok(None),
+            places => places?,
+        };
+        work::pause();
         let still_allowed = |actor: &Actor| self.permission.require(actor, &self.key);
         let outcome = tokio::select! {
             biased;
@@ -85,6 +113,7 @@ impl Call {
             () = self.app.shutdown.cancelled() => None,
             () = self.request_log.hung_up.cancelled() => None,
         };
+        self.app.shutdown.run_until_cancelled(work::proceed()).await;
         still_allowed(&self.session.recheck(&self.app.registry).await?)?;
         Ok(outcome)
     }
@@ -93,10 +122,11 @@ impl Call {
 pub(super) fn action_body<T: ToSchema + DeserializeOwned>(
     bytes: &[u8],
     headers: &HeaderMap,
+    limit: Size,
 ) -> Result<T> {
     let mut value = match bytes.trim_ascii() {
         [] => serde_json::json!({}),
-        _ => body::document(bytes, headers)?,
+        _ => body::document(bytes, headers, limit)?,
     };
     let mut faults = Faults::default();
     Shape::of::<T>().conform(&mut value, "", &mut faults);

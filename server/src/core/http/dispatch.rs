@@ -6,11 +6,14 @@ use std::{
 };
 
 use axum::{
+    body::Body,
     extract::{FromRequestParts, RawPathParams, Request},
     http::{HeaderMap, HeaderValue, Method, header, request::Parts},
     response::Response,
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
+use http_body_util::BodyExt;
+use hyper::body::Body as _;
 use sutler_api::{Faults, ObjectKey, names};
 use tracing::Span;
 
@@ -19,16 +22,26 @@ use super::{
     app::App,
     body,
     call::Call,
+    connections::Connection,
     detach::HungUp,
-    params::{CASCADE, DRY_RUN, FORCE, Params, SKIP_CLEANUP},
+    params::{CASCADE, DRY_RUN, FORCE, Params, SKIP_CLEANUP, WAIT},
     reply, request_id,
     request_log::RequestLog,
     route::{Handler, Route},
 };
 use crate::{
-    core::audit::AuditLine,
-    support::error::{Error, Refused, Result},
+    core::{
+        audit::AuditLine,
+        share::{RequestWork, Share, work},
+    },
+    support::{
+        document::Size,
+        error::{Error, Refused, Result},
+    },
 };
+
+/// A shorter reply goes straight into the socket's buffer.
+const SHORTEST_COUNTED_REPLY: u64 = 4 << 10;
 
 pub(super) async fn dispatch(
     app: Arc<App>,
@@ -72,6 +85,12 @@ pub(super) async fn dispatch(
 struct Answered {
     request_log: Arc<RequestLog>,
     is_notable: bool,
+}
+
+/// Whether its request showed a token that works.
+pub(super) fn has_caller(response: &Response) -> bool {
+    let answered = response.extensions().get::<Answered>();
+    answered.is_some_and(|it| !it.request_log.line().account.is_empty())
 }
 
 /// Logs writes and refusals at `info`, and reads at `debug`.
@@ -170,6 +189,11 @@ async fn handle(
         .line()
         .account
         .clone_from(&session.actor.author.name);
+    let share = app.shares.of(&session.actor);
+    if let Some(connection) = parts.extensions.get::<Arc<Connection>>() {
+        connection.claim(&share)?;
+    }
+    share.count_request()?;
     let (key, item) = target?;
     refuse_impersonation(&parts.headers)?;
     permission.require(&session.actor, &key)?;
@@ -183,20 +207,60 @@ async fn handle(
         .line()
         .options
         .extend(options.map(|option| option.name));
-    let body = body::read(body, &parts.headers, app.limits.body_timeout).await?;
-    let (app, request_log) = (app.clone(), request_log.clone());
-    handler(Call {
-        app,
-        key,
-        item,
-        params,
-        headers: parts.headers,
-        body,
-        session,
-        permission,
-        request_log,
-    })
-    .await
+    let waits = params
+        .value::<u64>(&WAIT)
+        .is_some_and(|seconds| seconds > 0);
+    let _held = waits.then(|| share.held_place()).transpose()?;
+    let request_work = RequestWork::new(share);
+    let answering = async {
+        let announced = body.size_hint().exact();
+        let reading = async {
+            let limit = match route.kind.filter(|_| route.method == Method::PUT) {
+                Some(kind) => {
+                    body::limit_for_replacing(&app.registry, kind, &key, announced).await?
+                }
+                None => Size::BODY,
+            };
+            let body = body::read(body, &parts.headers, limit, app.limits.body_timeout).await?;
+            // A watch or a held read would keep it for as long as it lasts.
+            Ok((
+                Some(body).filter(|_| route.is_write()).unwrap_or_default(),
+                limit,
+            ))
+        };
+        let (body, body_limit) = request_work.start(reading).await?;
+        work::reserve(body::memory(&body, &parts.headers)).await?;
+        let response = handler(Call {
+            app: app.clone(),
+            key,
+            item,
+            params,
+            headers: parts.headers,
+            body,
+            body_limit,
+            is_write: route.is_write(),
+            work: request_work.clone(),
+            session,
+            permission,
+            request_log: request_log.clone(),
+        })
+        .await?;
+        counted_until_read(response, &request_work.share).await
+    };
+    request_work.run(answering).await
+}
+
+/// A stream counts its own pieces.
+async fn counted_until_read(response: Response, share: &Arc<Share>) -> Result<Response> {
+    if response.body().size_hint().exact() < Some(SHORTEST_COUNTED_REPLY) {
+        return Ok(response);
+    }
+    let (parts, body) = response.into_parts();
+    let bytes = body.collect().await.map_err(Error::internal)?.to_bytes();
+    Ok(Response::from_parts(
+        parts,
+        Body::from(share.until_read(bytes)),
+    ))
 }
 
 async fn public_call(
@@ -209,7 +273,15 @@ async fn public_call(
     let (key, _) = target(&mut parts).await?;
     request_log.line().name.clone_from(&key.name);
     let body = match route.is_write() {
-        true => body::read(body, &parts.headers, app.limits.body_timeout).await?,
+        true => {
+            body::read(
+                body,
+                &parts.headers,
+                PublicCall::BODY_LIMIT,
+                app.limits.body_timeout,
+            )
+            .await?
+        }
         false => Default::default(),
     };
     Ok(PublicCall {

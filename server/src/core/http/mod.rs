@@ -4,6 +4,7 @@
 mod app;
 mod body;
 pub mod call;
+mod connections;
 mod detach;
 mod dispatch;
 mod openapi;
@@ -19,9 +20,9 @@ pub mod routes;
 mod session;
 
 pub use app::{App, Limits};
+pub use connections::{Connection, Connections};
 pub use detach::respond;
 pub use public_call::PublicCall;
-pub use reply::error_response;
 pub use router::{cors, router};
 
 pub use session::{Authenticator, Credential, Session};

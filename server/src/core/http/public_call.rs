@@ -9,7 +9,7 @@ use sutler_api::ObjectKey;
 use utoipa::ToSchema;
 
 use super::{app::App, call, request_log::RequestLog};
-use crate::support::error::Result;
+use crate::support::{document::Size, error::Result};
 
 pub struct PublicCall {
     pub app: Arc<App>,
@@ -21,9 +21,15 @@ pub struct PublicCall {
 }
 
 impl PublicCall {
+    /// Small, since no caller's share pays for it.
+    pub(super) const BODY_LIMIT: Size = Size {
+        bytes: 64 << 10,
+        values: 1000,
+    };
+
     /// The body, checked against its schema.
     pub fn request<T: ToSchema + DeserializeOwned>(&self) -> Result<T> {
-        call::action_body(&self.body, &self.headers)
+        call::action_body(&self.body, &self.headers, Self::BODY_LIMIT)
     }
 
     /// Tells the logs who the caller turned out to be.

@@ -7,7 +7,9 @@
 
 use std::{any::Any, io::Write, sync::Arc};
 
+use axum::http::Extensions;
 use bytes::Bytes;
+use parking_lot::Mutex;
 use quick_cache::{Weighter, sync::Cache};
 use serde::{Deserialize, Serialize};
 use sutler_store::{
@@ -19,7 +21,10 @@ use super::{
     lookup_cache::LookupCache,
     persist::{Authors, Persist, Stored},
 };
-use crate::support::error::{Error, Result};
+use crate::support::{
+    document::Size,
+    error::{Error, Result},
+};
 
 const SEPARATOR: u8 = b'\n';
 const METADATA_OPENING: &[u8] = br#""metadata":{"#;
@@ -85,6 +90,8 @@ pub struct Codec {
     keys: Keyring,
     hot: Cache<Arc<str>, Decoded, ByLength>,
     pub(super) lookup_cache: LookupCache,
+    /// What features keep between transactions, by its type.
+    pub(super) shared: Mutex<Extensions>,
 }
 
 impl Codec {
@@ -93,6 +100,7 @@ impl Codec {
             keys,
             hot: Cache::with_weighter(DECODED_OBJECTS, DECODED_BYTES, ByLength),
             lookup_cache: LookupCache::default(),
+            shared: Mutex::default(),
         }
     }
 
@@ -171,8 +179,53 @@ impl Codec {
     }
 
     fn decode_afresh<K: Persist>(&self, entry: &Entry) -> Result<Stored<K>> {
+        self.open(entry)?.parse()
+    }
+
+    pub(super) fn open<'a>(&self, entry: &'a Entry) -> Result<Unsealed<'a>> {
         let (clear, sealed) = split(&entry.key, &entry.value)?;
         let hidden = self.keys.open(&entry.key, sealed)?;
+        Ok(Unsealed {
+            entry,
+            clear,
+            hidden,
+        })
+    }
+
+    /// The part of a stored object that callers may see.
+    pub fn public(&self, entry: &Entry) -> Result<PublicJson> {
+        let (clear, sealed) = split(&entry.key, &entry.value)?;
+        let json = if clear.is_empty() {
+            Bytes::copy_from_slice(split(&entry.key, &self.keys.open(&entry.key, sealed)?)?.0)
+        } else {
+            entry.value.slice_ref(clear)
+        };
+        Ok(PublicJson {
+            json,
+            revision: Some(entry.revision),
+        })
+    }
+}
+
+/// A stored value that is not parsed yet.
+pub(super) struct Unsealed<'a> {
+    entry: &'a Entry,
+    clear: &'a [u8],
+    hidden: Vec<u8>,
+}
+
+impl Unsealed<'_> {
+    /// About how many bytes it takes once it is parsed.
+    pub fn memory(&self) -> usize {
+        (Size::estimate(self.clear) + Size::estimate(&self.hidden)).memory()
+    }
+
+    pub fn parse<K: Persist>(self) -> Result<Stored<K>> {
+        let Self {
+            entry,
+            clear,
+            hidden,
+        } = self;
         let (json, private) = if clear.is_empty() {
             split(&entry.key, &hidden)?
         } else {
@@ -190,20 +243,6 @@ impl Codec {
             record: private.record,
             authors: private.authors,
             revisions: private.revisions,
-        })
-    }
-
-    /// The part of a stored object that callers may see.
-    pub fn public(&self, entry: &Entry) -> Result<PublicJson> {
-        let (clear, sealed) = split(&entry.key, &entry.value)?;
-        let json = if clear.is_empty() {
-            Bytes::copy_from_slice(split(&entry.key, &self.keys.open(&entry.key, sealed)?)?.0)
-        } else {
-            entry.value.slice_ref(clear)
-        };
-        Ok(PublicJson {
-            json,
-            revision: Some(entry.revision),
         })
     }
 }

@@ -3,6 +3,7 @@
 //! This layer keeps what it is given. Whether a write is allowed is for `admission` to say.
 
 mod codec;
+mod derived;
 mod index;
 mod journal;
 pub mod keys;
@@ -12,6 +13,7 @@ pub mod revisions;
 mod txn;
 
 pub use codec::{Codec, PublicJson};
+pub use derived::Derived;
 pub use index::{Index, IndexedKeys};
 pub use journal::Journal;
 pub use keys::ObjectRef;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sutler_api::{Kind, selector::Selector};
 use sutler_store::Term;
 
-use crate::support::author::Author;
+use crate::support::{author::Author, document::Size};
 
 pub trait Persist: Kind {
     /// What the server keeps about an object and never shows. It is sealed, and written with the object.
@@ -16,6 +16,9 @@ pub trait Persist: Kind {
     const SEALED: bool = false;
     /// Whether its objects are few and read by most writes, and so are worth keeping decoded.
     const HOT: bool = false;
+
+    /// The most that a caller may write into one.
+    const LIMIT: Size = Size::OBJECT;
 
     /// Whether the server's own writes to it go into the audit log.
     const AUDITED: bool = true;

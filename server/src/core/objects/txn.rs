@@ -5,14 +5,14 @@ use std::{
     collections::BTreeMap,
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicUsize, Ordering},
     },
 };
 
 use bytes::Bytes;
 use parking_lot::{Mutex, MutexGuard};
 use sutler_api::{ObjectKey, Timestamp};
-use sutler_store::{Pages, Term, Transaction};
+use sutler_store::{Entry, Pages, Term, Transaction};
 
 use super::{
     codec::Codec,
@@ -22,9 +22,14 @@ use super::{
     persist::{Persist, Stored},
 };
 use crate::{
-    core::feature::Features,
+    core::{feature::Features, share::work},
     support::error::{Error, Result},
 };
+
+/// An object that takes no more memory than this is of the usual size, however many of them are read.
+const USUAL_BYTES: usize = 48 << 10;
+/// Once a request has read this much more than the usual, it may read no other large object.
+const MOST_EXCESS_BYTES: usize = 48 << 20;
 
 type Erased = Arc<dyn Any + Send + Sync>;
 
@@ -36,6 +41,8 @@ struct Shared {
     /// Whether its owner checks what it presumes.
     may_presume: AtomicBool,
     journal: Mutex<Journal>,
+    /// What the objects that it has read take in memory, beyond the usual.
+    excess_bytes: AtomicUsize,
     /// What was read or written, so that each object is decoded once.
     seen: Mutex<BTreeMap<String, Option<Erased>>>,
 }
@@ -57,6 +64,7 @@ impl Txn {
             now,
             may_presume: AtomicBool::new(false),
             journal: Mutex::default(),
+            excess_bytes: AtomicUsize::new(0),
             seen: Mutex::default(),
         }))
     }
@@ -68,6 +76,12 @@ impl Txn {
 
     pub fn codec(&self) -> &Codec {
         &self.0.codec
+    }
+
+    /// The one `T` of all transactions on this store.
+    pub fn shared<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+        let mut shared = self.codec().shared.lock();
+        shared.get_or_insert_default::<Arc<T>>().clone()
     }
 
     pub fn features(&self) -> &'static Features {
@@ -93,17 +107,38 @@ impl Txn {
         if let Some(seen) = self.0.seen.lock().get(&store_key) {
             return Ok(seen.clone().and_then(|stored| stored.downcast().ok()));
         }
-        let stored = self
-            .raw()
-            .get(&store_key)
-            .await?
-            .map(|entry| self.codec().decode::<K>(&entry))
-            .transpose()?;
+        let stored = match self.raw().get(&store_key).await? {
+            Some(entry) => Some(self.decode::<K>(&entry).await?),
+            None => None,
+        };
         self.0
             .seen
             .lock()
             .insert(store_key, stored.clone().map(|stored| stored as Erased));
         Ok(stored)
+    }
+
+    /// Waits for its turn first, if the object is large.
+    async fn decode<K: Persist>(&self, entry: &Entry) -> Result<Arc<Stored<K>>> {
+        if K::HOT {
+            return self.codec().decode(entry);
+        }
+        let mut unsealed = self.codec().open(entry)?;
+        let excess = unsealed.memory().saturating_sub(USUAL_BYTES);
+        let earlier = self.0.excess_bytes.fetch_add(excess, Ordering::Relaxed);
+        if excess > 0 && earlier > MOST_EXCESS_BYTES && work::is_request() {
+            return Err(Error::too_large(format!(
+                "the request involves large objects past the limit of {} MiB of memory; handle them one at a time, or make them smaller",
+                MOST_EXCESS_BYTES >> 20
+            )));
+        }
+        let bytes = earlier + excess;
+        if !work::has_room_for(bytes) {
+            drop(unsealed);
+            work::reserve(bytes).await?;
+            unsealed = self.codec().open(entry)?;
+        }
+        unsealed.parse().map(Arc::new)
     }
 
     /// Lets [`Self::get_presuming_absence`] presume. The caller must then commit or `confirm` the transaction.
@@ -203,17 +238,17 @@ impl Txn {
 
     /// Stages an object with its index entries, and gives its public JSON. For admission's last stage alone.
     ///
-    /// `check_length` is given the length of that JSON before anything is staged.
+    /// `check_size` is given that JSON before anything is staged.
     pub(crate) fn put<K: Persist>(
         &self,
         old: Option<&Stored<K>>,
         mut new: Stored<K>,
-        check_length: impl FnOnce(&K, usize) -> Result<()>,
+        check_size: impl FnOnce(&K, &[u8]) -> Result<()>,
     ) -> Result<(Arc<Stored<K>>, Bytes)> {
         let store_key = keys::object(K::INFO, &new.object.key());
         let version_read = std::mem::take(&mut new.object.metadata_mut().resource_version);
         let json = new.object.to_json();
-        check_length(&new.object, json.len())?;
+        check_size(&new.object, &json)?;
         new.object.metadata_mut().resource_version = version_read;
         self.raw().put(
             store_key.as_str(),

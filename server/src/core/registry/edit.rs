@@ -10,6 +10,7 @@ use crate::{
         access::Actor,
         admission::{DeleteOptions, Effect, Outcome, Rules, Submitted, Writer},
         objects::{PublicJson, Stored, keys},
+        share::work,
     },
     support::error::{Error, Result},
 };
@@ -44,8 +45,10 @@ pub struct Applied {
 
 impl<K: Rules> Edit<K> {
     pub async fn stage(&self, writer: Writer, key: &ObjectKey) -> Result<Outcome<K>> {
-        let patched =
-            async |patch: &Patch| patch.apply(writer.require::<K>(key).await?.object.to_value());
+        let patched = async |patch: &Patch| {
+            work::reserve(patch.growth()).await?;
+            patch.apply(writer.require::<K>(key).await?.object.to_value())
+        };
         match self {
             Self::Create(submitted) => writer.create(submitted.clone()).await,
             Self::Replace(submitted) => writer.put(submitted.clone()).await,

@@ -7,7 +7,10 @@ use sutler_store::{
     seal::{KeyState, Keyring},
 };
 
-use super::key_locks::{KeyLock, KeyLocks};
+use super::{
+    key_locks::{KeyLock, KeyLocks},
+    watch_index::WatchIndex,
+};
 use crate::{
     core::{
         access::Actor,
@@ -32,6 +35,7 @@ pub struct Registry {
     features: &'static Features,
     clock: Clock,
     key_locks: Arc<KeyLocks>,
+    watch_index: Arc<WatchIndex>,
     lease: Option<Lease>,
     audit_log: Option<AuditLog>,
 }
@@ -49,6 +53,7 @@ impl Registry {
             features,
             clock,
             key_locks: Arc::default(),
+            watch_index: Arc::default(),
             lease: None,
             audit_log: None,
         }
@@ -76,6 +81,10 @@ impl Registry {
 
     pub fn codec(&self) -> &Codec {
         &self.codec
+    }
+
+    pub(super) fn watch_index(&self) -> &WatchIndex {
+        &self.watch_index
     }
 
     pub fn features(&self) -> &'static Features {

@@ -8,7 +8,7 @@ use sutler_store::{Pages, Revision};
 
 use super::{handle::Registry, query::Query, visibility::Visibility};
 use crate::{
-    core::{access::Actor, objects::PublicJson},
+    core::{access::Actor, objects::PublicJson, share::work},
     support::error::{Error, Refused, Result},
 };
 
@@ -22,6 +22,7 @@ pub struct Listing {
     /// A `continue` token names this and not the last key read, which may be an object that the caller cannot see.
     last_given: Option<Arc<str>>,
     room: usize,
+    has_begun: bool,
     state: State,
 }
 
@@ -61,6 +62,7 @@ impl Registry {
             revision,
             last_given: None,
             room,
+            has_begun: false,
             state: State::Reading,
         })
     }
@@ -75,10 +77,16 @@ impl Listing {
     pub async fn next(&mut self) -> Result<Vec<PublicJson>> {
         let mut objects = Vec::new();
         while objects.is_empty() && self.state == State::Reading {
+            // Each page takes a turn of its own, since a selector may pass over any number of them.
+            if self.has_begun {
+                work::pause();
+            }
+            work::proceed().await;
             let Some(entries) = self.pages.next().await? else {
                 self.state = State::Exhausted;
                 break;
             };
+            self.has_begun = true;
             for entry in entries {
                 let object = self.registry.codec().public(&entry)?;
                 if !self.visibility.shows(&entry.key, &object)? || !self.query.matches(&object)? {

@@ -10,14 +10,17 @@ use sutler_api::{CauseReason, MAX_NESTING, MAX_OBJECT_BYTES};
 use crate::{
     core::admission::too_deep,
     support::{
-        document,
+        document::{self, Size},
         error::{Error, Refused, Result},
     },
 };
 
 const MOST_OPERATIONS: usize = 10_000;
-/// In bytes copied or moved.
-const BUDGET: usize = 2 * MAX_OBJECT_BYTES;
+/// What may be copied or moved.
+const BUDGET: Size = Size {
+    bytes: 2 * MAX_OBJECT_BYTES,
+    values: 2 * Size::OBJECT.values,
+};
 /// How many items of a list can be shifted for the price of a byte.
 const SHIFTS_PER_BYTE: usize = 64;
 
@@ -68,17 +71,27 @@ impl Patch {
         ))
     }
 
+    /// The most memory that it can add to a document, beyond its own size.
+    pub(super) fn growth(&self) -> usize {
+        let copies = |operation: &PatchOperation| matches!(operation, PatchOperation::Copy(_));
+        match self {
+            Self::Json(operations) if operations.iter().any(copies) => BUDGET.memory(),
+            _ => 0,
+        }
+    }
+
     pub(super) fn apply(&self, mut document: Value) -> Result<Value> {
         match self {
             Self::Merge(patch) => json_patch::merge(&mut document, patch),
             Self::Json(operations) => {
-                let mut spent = 0;
+                let mut spent = Size::default();
                 for (index, operation) in operations.iter().enumerate() {
-                    spent += cost(operation, &document)?;
-                    if spent > BUDGET {
-                        return Err(Error::too_large(
-                            "the patch copies or moves more than the limit of 1 MiB for an object allows",
-                        ));
+                    spent = spent + cost(operation, &document)?;
+                    if !spent.fits(BUDGET) {
+                        return Err(Error::too_large(format!(
+                            "the patch copies or moves more than the limit of 1 MiB and {} values for an object allows",
+                            Size::OBJECT.values
+                        )));
                     }
                     json_patch::patch_unsafe(&mut document, std::slice::from_ref(operation)).map_err(|fault| {
                         let message = format!("operation {index} of the patch failed: {}; read the object and check the path", fault.kind);
@@ -92,7 +105,7 @@ impl Patch {
 }
 
 /// Also refuses an operation that would nest the document too deeply.
-fn cost(operation: &PatchOperation, document: &Value) -> Result<usize> {
+fn cost(operation: &PatchOperation, document: &Value) -> Result<Size> {
     let (placed, source) = match operation {
         PatchOperation::Add(add) => (Some(&add.value), None),
         PatchOperation::Replace(replace) => (Some(&replace.value), None),
@@ -109,8 +122,9 @@ fn cost(operation: &PatchOperation, document: &Value) -> Result<usize> {
     let shifted: usize = lists
         .filter_map(|path| Some(document.pointer(path.parent()?.as_str())?.as_array()?.len()))
         .sum();
-    let carried = source
-        .and(placed)
-        .map_or(0, |value| value.to_string().len());
-    Ok(carried + shifted / SHIFTS_PER_BYTE)
+    let carried = source.and(placed).map(Size::of).unwrap_or_default();
+    Ok(Size {
+        bytes: carried.bytes + shifted / SHIFTS_PER_BYTE,
+        ..carried
+    })
 }

@@ -1,13 +1,13 @@
 //! Which objects a list or a watch is about: those that the selectors match and the caller may read.
 
-use std::collections::BTreeMap;
-
-use serde::Deserialize;
-use serde_json::Value;
 use sutler_api::{CauseReason, KindInfo, ObjectKey, names, selector::Selector};
 use sutler_store::Revision;
 
-use super::{handle::Registry, visibility::Visibility};
+use super::{
+    handle::Registry,
+    selectable::{Selectable, Subject},
+    visibility::Visibility,
+};
 use crate::{
     core::{
         access::Actor,
@@ -16,25 +16,21 @@ use crate::{
     support::error::{Error, Refused, Result},
 };
 
+const LONGEST_SHORT_SELECTORS: usize = 256;
+
 #[derive(Clone)]
 pub struct Query {
     pub kind: &'static KindInfo,
+    /// Empty for all namespaces.
+    pub(super) namespace: String,
     /// Every object that can match has a store key that starts with this.
     pub(super) prefix: String,
     labels: Selector,
     fields: Selector,
+    /// Whether its selectors may take long to check.
+    pub(super) is_long: bool,
     /// The revision to list at, if not the newest.
     pub revision: Option<Revision>,
-}
-
-#[derive(Deserialize)]
-struct Labelled {
-    metadata: Labels,
-}
-
-#[derive(Deserialize)]
-struct Labels {
-    labels: BTreeMap<String, String>,
 }
 
 impl Query {
@@ -43,6 +39,7 @@ impl Query {
         let unreadable = |field, message| {
             Error::because(Refused::BadRequest, field, CauseReason::Unparsable, message)
         };
+        let is_long = labels.len() + fields.len() > LONGEST_SHORT_SELECTORS;
         let labels: Selector = labels
             .parse()
             .map_err(|message| unreadable("labelSelector", message))?;
@@ -71,6 +68,8 @@ impl Query {
         }
         Ok(Self {
             kind: K::INFO,
+            namespace: namespace.to_owned(),
+            is_long,
             prefix,
             labels,
             fields,
@@ -79,26 +78,28 @@ impl Query {
     }
 
     pub(super) fn matches(&self, object: &PublicJson) -> Result<bool> {
-        if !self.labels.is_empty() {
-            let Labelled { metadata } =
-                serde_json::from_slice(&object.json).map_err(Error::internal)?;
-            if !self.labels.matches(|key| metadata.labels.get(key)) {
-                return Ok(false);
-            }
-        }
-        if self.fields.is_empty() {
+        if self.labels.is_empty() && self.fields.is_empty() {
             return Ok(true);
         }
-        let object: Value = object.parse()?;
-        Ok(self.fields.matches(|path| {
-            Some(
-                match path.split('.').fold(&object, |value, field| &value[field]) {
-                    Value::Null => String::new(),
-                    Value::String(text) => text.clone(),
-                    other => other.to_string(),
-                },
-            )
-        }))
+        Ok(self.selects(&Selectable::new(object)?))
+    }
+
+    pub(super) fn selects(&self, object: &Selectable<'_>) -> bool {
+        self.labels.matches(|key| object.label(key))
+            && self.fields.matches(|path| Some(object.field(path)))
+    }
+
+    /// Whether its selectors may pass over most of the keys under its prefix.
+    pub(super) fn selects_within_prefix(&self) -> bool {
+        !self.labels.is_empty() || !self.fields.is_empty()
+    }
+
+    /// A label or field that must have one value, and that value.
+    pub(super) fn pin(&self) -> Option<(Subject, &str)> {
+        let (labels, fields) = (&self.labels, &self.fields);
+        let label = |key: &str| Some((Subject::Label(key.to_owned()), labels.pinned(key)?));
+        let field = |key: &str| Some((Subject::Field(key.to_owned()), fields.pinned(key)?));
+        (fields.keys().find_map(field)).or_else(|| labels.keys().find_map(label))
     }
 }
 

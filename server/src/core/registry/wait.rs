@@ -5,7 +5,10 @@ use sutler_api::{Condition, Conditions, KindInfo, ObjectKey, ObjectMeta, Progres
 
 use super::handle::Registry;
 use crate::{
-    core::objects::{PublicJson, keys},
+    core::{
+        objects::{PublicJson, keys},
+        share::work,
+    },
     support::error::{Error, Result},
 };
 
@@ -85,6 +88,7 @@ impl Registry {
             (Goal::Gone, _) => None,
         };
         loop {
+            work::proceed().await;
             let snapshot = self.store().snapshot().await?;
             let changes = self.store().watch(&store_key, snapshot.revision()).await;
             let Some(entry) = snapshot.get(&store_key).await? else {
@@ -99,6 +103,7 @@ impl Registry {
             if let Some(waited) = waited {
                 return Ok(waited);
             }
+            work::pause();
             // The prefix also matches longer names. A watch that fails is made up for by reading again.
             let Ok(mut changes) = changes else { continue };
             while changes

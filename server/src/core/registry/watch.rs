@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use futures_util::FutureExt;
-use sutler_store::{Change, Entry, Revision, Watch};
+use sutler_store::{Change, Entry, Revision};
 
-use super::{handle::Registry, list::Listing, query::Query, visibility::Visibility};
+use super::{
+    changes::Changes, handle::Registry, list::Listing, query::Query, visibility::Visibility,
+};
 use crate::{
-    core::{access::Actor, objects::PublicJson},
+    core::{access::Actor, objects::PublicJson, share::work},
     support::error::Result,
 };
 
@@ -34,7 +35,7 @@ pub struct Watcher {
     query: Query,
     /// The objects that are still to be given as `Added`, before any change.
     existing: Option<Listing>,
-    changes: Watch,
+    changes: Changes,
     /// Taken from `changes`, and not yet given.
     pending: Vec<Arc<Change>>,
 }
@@ -55,7 +56,11 @@ impl Registry {
                 (Some(listing), revision)
             }
         };
-        let changes = self.store().watch(&query.prefix, after).await?;
+        let reader = match Visibility::of(self, actor, query.kind).await? {
+            Visibility::AsReader(actor, readers) => Some((actor, readers)),
+            Visibility::Everything | Visibility::Filtered(_) => None,
+        };
+        let changes = Changes::after(self, after, &query, reader).await?;
         Ok(Watcher {
             registry: self.clone(),
             actor: actor.clone(),
@@ -83,8 +88,10 @@ impl Watcher {
         let mut seen = Vec::new();
         while seen.is_empty() {
             if self.pending.is_empty() {
+                work::pause();
                 self.pending = self.changes.next().await?;
             }
+            work::proceed().await;
             let visibility = Visibility::of(&self.registry, &self.actor, self.query.kind).await?;
             for change in std::mem::take(&mut self.pending) {
                 seen.extend(self.as_seen(&change, &visibility)?);
@@ -94,18 +101,11 @@ impl Watcher {
     }
 
     /// A revision from which a new watch would miss nothing. `None` while changes are waiting.
-    pub fn bookmark(&mut self) -> Option<Revision> {
+    pub async fn bookmark(&mut self) -> Option<Revision> {
         if self.existing.is_some() || !self.pending.is_empty() {
             return None;
         }
-        // Read first: a change up to here is then in the queue, or has been given.
-        let head = self.registry.store().head();
-        let Some(waiting) = self.changes.next().now_or_never() else {
-            return Some(head);
-        };
-        // An ended watch repeats its error to `next`.
-        self.pending = waiting.unwrap_or_default();
-        None
+        self.changes.bookmark().await
     }
 
     fn as_seen(

@@ -20,6 +20,7 @@ use crate::{
             route::{Named, Route, define, text_schema},
         },
         objects::keys,
+        share::work,
     },
     support::error::{Error, Refused, Result},
 };
@@ -193,6 +194,7 @@ async fn news_after(call: &Call, first: &Reading) -> Result<Reading> {
     );
     let mut revision = first.revision;
     loop {
+        work::pause();
         // A watch that fails is mended by looking afresh.
         if let (Ok(mut binding), Ok(mut secret)) = (
             store.watch(&binding, revision).await,
@@ -203,6 +205,7 @@ async fn news_after(call: &Call, first: &Reading) -> Result<Reading> {
                 _ = secret.next() => {}
             }
         }
+        work::proceed().await;
         let reading = Reading::take(call).await?;
         if reading.binding.metadata.uid != first.binding.metadata.uid {
             return Err(Error::not_found(ServiceBinding::INFO, &call.key));

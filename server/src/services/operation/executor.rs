@@ -232,6 +232,7 @@ impl<K: Managed> CacheEntry<K> {
         let Some(old) = txn.get::<K>(pass.key()).await? else {
             return Ok(None);
         };
+        pass.work_for(&old.authors);
         let inputs = K::gather(txn, &old).await?;
         let is_same_object = self
             .uid

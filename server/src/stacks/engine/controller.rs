@@ -74,9 +74,7 @@ impl Controller for StackController {
             }
         }
         self.calls.set(pass.key(), calls);
-        for (position, change) in &changes {
-            target.change_children(*position, change).await?;
-        }
+        target.change_in_batches(&changes, next.batch_size).await?;
         for refresh in &next.refreshes {
             target.refresh(refresh).await?;
         }

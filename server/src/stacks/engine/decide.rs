@@ -5,6 +5,7 @@
 use sutler_api::{Stack, Timestamp};
 
 use super::{
+    batch,
     inputs::Inputs,
     plan,
     progress::TaskPosition,
@@ -35,6 +36,8 @@ pub struct Decision {
 pub struct NextActions {
     /// For the tasks of the running plan.
     pub actions: Vec<(TaskPosition, Action)>,
+    /// How many of their changes may share a transaction.
+    pub batch_size: usize,
     /// The children that must follow new credentials or Secrets.
     pub refreshes: Vec<Refresh>,
     /// The queued plan to start.
@@ -59,6 +62,7 @@ pub fn decide(inputs: &Inputs, settings: &Settings) -> Decision {
     });
     planted_bug!(ToggleDecidesOnEveryPass => forget_toggles(&mut record));
     let mut next = plan::advance(inputs, &mut record);
+    next.batch_size = batch::size_for(&record);
     let teardown = teardown::advance(inputs, &mut record, settings, &mut next);
     let metadata = &inputs.stack().metadata;
     if teardown.is_none() {

@@ -41,7 +41,7 @@ pub struct Target {
 
 impl Target {
     /// The Stack, unless another has taken its name.
-    async fn read(&self, writer: &Writer) -> Result<Option<Arc<Stored<Stack>>>> {
+    pub(super) async fn read(&self, writer: &Writer) -> Result<Option<Arc<Stored<Stack>>>> {
         let stored = writer.get::<Stack>(&self.key).await?;
         Ok(stored.filter(|it| it.object.metadata.uid == self.uid))
     }
@@ -181,26 +181,10 @@ impl Target {
         let Some(stored) = self.still_at(position, &writer).await? else {
             return Ok(());
         };
-        let running = stored.record.running();
-        let Some((_, run)) = running.filter(|_| !stored.object.metadata.is_paused()) else {
+        if stored.object.metadata.is_paused() {
             return Ok(());
-        };
-        let starter = writer.on_behalf_of(&run.author).await?;
-        let progress = match change {
-            Change::Write(rendered) => {
-                let mut members = Vec::new();
-                for child in rendered {
-                    members.push(children::write(&starter, &stored, child).await?.member);
-                }
-                Progress::Written(members)
-            }
-            Change::Delete(ids) => {
-                for id in ids {
-                    children::delete(&starter, &stored.object, id).await?;
-                }
-                Progress::DeletionAsked(ids.clone())
-            }
-        };
+        }
+        let progress = carry_out(&writer, &stored, change).await?;
         self.note_in(&writer, position, progress).await
     }
 
@@ -213,6 +197,32 @@ impl Target {
         let noted = self.note(position, &progress).await;
         noted.inspect_err(|error| tracing::warn!(stack = %self.key, %error, "cannot note the outcome of an http task")).is_ok()
     }
+}
+
+/// Changes the children in the name of whoever started the running plan.
+pub(super) async fn carry_out(
+    writer: &Writer,
+    stored: &Stored<Stack>,
+    change: &Change,
+) -> Result<Progress> {
+    let (_, run) =
+        (stored.record.running()).ok_or_else(|| Error::internal("no plan is running"))?;
+    let starter = writer.on_behalf_of(&run.author).await?;
+    Ok(match change {
+        Change::Write(rendered) => {
+            let mut members = Vec::new();
+            for child in rendered {
+                members.push(children::write(&starter, stored, child).await?.member);
+            }
+            Progress::Written(members)
+        }
+        Change::Delete(ids) => {
+            for id in ids {
+                children::delete(&starter, &stored.object, id).await?;
+            }
+            Progress::DeletionAsked(ids.clone())
+        }
+    })
 }
 
 /// Writes as `author`, under Policies and Quotas. One who has left still counts as a developer of the Stack's

@@ -7,6 +7,7 @@
 //! Only `controller`, `executor`, `calls_in_flight`, `children`, `actions`, `preview` and `Inputs::load` do I/O.
 
 mod actions;
+mod batch;
 mod call;
 mod calls_in_flight;
 mod children;

@@ -50,6 +50,16 @@ impl ParseError {
         }
     }
 
+    pub(super) fn too_many_values(limit: super::Size) -> Self {
+        Self {
+            kind: ParseErrorKind::TooLarge,
+            message: format!(
+                "the document is over {}, counting what any aliases expand to; make it smaller, or send its data as one string",
+                limit.values_limit()
+            ),
+        }
+    }
+
     pub(super) fn too_deep() -> Self {
         Self {
             kind: ParseErrorKind::TooDeep,

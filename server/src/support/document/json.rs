@@ -11,15 +11,20 @@ use sutler_api::MAX_NESTING;
 use super::{
     error::{ParseError, ParseErrorKind, check_key},
     parsed::Document,
+    size::{LIST, MAP, Size},
 };
 
 /// Appends up to `enough` values of the text to `documents`, so that those before an error can be seen.
 pub(super) fn read(
     text: &str,
+    limit: Size,
     enough: usize,
     documents: &mut Vec<Document>,
 ) -> Result<(), ParseError> {
-    let notes = Notes::default();
+    let notes = Notes {
+        limit,
+        ..Notes::default()
+    };
     let mut deserializer = serde_json::Deserializer::from_str(text);
     // `end` fails while anything but white space is left, and says where that starts.
     while documents.len() < enough
@@ -49,6 +54,8 @@ pub(super) fn read(
 /// What the visitor learns that serde's types cannot carry out.
 #[derive(Default)]
 struct Notes {
+    limit: Size,
+    values: Cell<usize>,
     refusal: Cell<Option<ParseErrorKind>>,
     saw_huge_number: Cell<bool>,
 }
@@ -65,7 +72,17 @@ impl Strict<'_> {
         E::custom(error.message)
     }
 
-    fn inside<E: de::Error>(self) -> Result<Self, E> {
+    fn count<E: de::Error>(self, values: usize) -> Result<(), E> {
+        self.notes.values.update(|count| count + values);
+        if self.notes.values.get() > self.notes.limit.values {
+            return Err(self.refuse(ParseError::too_many_values(self.notes.limit)));
+        }
+        Ok(())
+    }
+
+    /// Enters a list or map that counts as `values`, of which one is counted already.
+    fn inside<E: de::Error>(self, values: usize) -> Result<Self, E> {
+        self.count(values - 1)?;
         if self.depth == MAX_NESTING {
             return Err(self.refuse(ParseError::too_deep()));
         }
@@ -80,6 +97,7 @@ impl<'de> DeserializeSeed<'de> for Strict<'_> {
     type Value = Value;
 
     fn deserialize<D: de::Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        self.count::<D::Error>(1)?;
         deserializer.deserialize_any(self)
     }
 }
@@ -119,7 +137,7 @@ impl<'de> Visitor<'de> for Strict<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut source: A) -> Result<Value, A::Error> {
-        let inside = self.inside()?;
+        let inside = self.inside::<A::Error>(LIST)?;
         let mut items = Vec::new();
         while let Some(item) = source.next_element_seed(inside)? {
             items.push(item);
@@ -128,9 +146,10 @@ impl<'de> Visitor<'de> for Strict<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut source: A) -> Result<Value, A::Error> {
-        let inside = self.inside()?;
+        let inside = self.inside::<A::Error>(MAP)?;
         let mut fields = Map::new();
         while let Some(key) = source.next_key::<String>()? {
+            self.count::<A::Error>(1)?;
             check_key(&key).map_err(|error| self.refuse(error))?;
             match fields.entry(key) {
                 Entry::Vacant(place) => place.insert(source.next_value_seed(inside)?),

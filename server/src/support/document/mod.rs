@@ -8,6 +8,7 @@ mod error;
 mod json;
 mod parsed;
 mod scalar;
+mod size;
 #[cfg(test)]
 mod tests;
 mod yaml;
@@ -20,6 +21,7 @@ pub use encoding::{decode, read_file};
 pub use error::{ParseError, ParseErrorKind};
 pub use parsed::Document;
 pub use scalar::Dialect;
+pub use size::Size;
 
 /// How much longer than its YAML source a file may be as JSON, without any alias.
 const JSON_GROWTH: usize = 4;
@@ -35,10 +37,15 @@ pub enum Syntax {
 
 /// Reads exactly one document of at most 1 MiB. Empty YAML documents around it are ignored.
 pub fn parse(bytes: &[u8], syntax: Syntax) -> Result<Value, ParseError> {
-    if bytes.len() > MAX_OBJECT_BYTES {
+    parse_within(Size::BODY, bytes, syntax)
+}
+
+/// [`parse`], with another limit.
+pub fn parse_within(limit: Size, bytes: &[u8], syntax: Syntax) -> Result<Value, ParseError> {
+    if bytes.len() > limit.bytes {
         return Err(ParseError::too_large());
     }
-    let mut documents = read(bytes, syntax, Dialect::Core, MAX_OBJECT_BYTES, 2)?.into_iter();
+    let mut documents = read(bytes, syntax, Dialect::Core, limit, 2)?.into_iter();
     match (documents.next(), documents.next()) {
         (Some(only), None) => Ok(only.value),
         (None, _) => Err(ParseError::syntax("the document is empty").at(1, 1)),
@@ -62,8 +69,11 @@ pub fn parse_all_in(
     syntax: Syntax,
 ) -> Result<Vec<Document>, ParseError> {
     let own_size = bytes.len().saturating_mul(JSON_GROWTH);
-    let max_bytes = own_size.saturating_add(MAX_OBJECT_BYTES);
-    read(bytes, syntax, dialect, max_bytes, usize::MAX)
+    let limit = Size {
+        bytes: own_size.saturating_add(MAX_OBJECT_BYTES),
+        values: usize::MAX,
+    };
+    read(bytes, syntax, dialect, limit, usize::MAX)
 }
 
 /// How many arrays and objects enclose the innermost value: 0 for a scalar, 1 for `{}`.
@@ -80,39 +90,38 @@ fn read(
     bytes: &[u8],
     syntax: Syntax,
     dialect: Dialect,
-    max_bytes: usize,
+    limit: Size,
     enough: usize,
 ) -> Result<Vec<Document>, ParseError> {
     let text = decode(bytes)?;
-    read_text(&text, syntax, dialect, max_bytes, enough)
-        .map_err(|error| error.with_likely_cause(&text))
+    read_text(&text, syntax, dialect, limit, enough).map_err(|error| error.with_likely_cause(&text))
 }
 
 fn read_text(
     text: &str,
     syntax: Syntax,
     dialect: Dialect,
-    max_bytes: usize,
+    limit: Size,
     enough: usize,
 ) -> Result<Vec<Document>, ParseError> {
     if syntax != Syntax::Json && !text.trim_start().starts_with(['{', '[']) {
-        return yaml::read(text, dialect, max_bytes);
+        return yaml::read(text, dialect, limit);
     }
     let mut documents = Vec::new();
-    let Err(error) = json::read(text, enough, &mut documents) else {
+    let Err(error) = json::read(text, limit, enough, &mut documents) else {
         return Ok(documents);
     };
     if syntax == Syntax::Json || error.kind != ParseErrorKind::Syntax {
         return Err(error);
     }
     if syntax == Syntax::Yaml || !opens_with_a_quoted_key(text) {
-        return yaml::read(text, dialect, max_bytes);
+        return yaml::read(text, dialect, limit);
     }
     if documents.is_empty() {
         return Err(error);
     }
     // Sound JSON followed by something else, which may be a comment or `---`.
-    yaml::read(text, dialect, max_bytes).map_err(|_| error)
+    yaml::read(text, dialect, limit).map_err(|_| error)
 }
 
 fn opens_with_a_quoted_key(text: &str) -> bool {

@@ -16,22 +16,19 @@ use super::{
     error::{ParseError, check_key},
     parsed::Document,
     scalar::{self, Dialect},
+    size::{LIST, MAP, Size},
 };
 
 /// Unoptimised, the crate needs more for 64 levels than the 2 MiB that a thread usually has.
 const STACK_BYTES: usize = 16 << 20;
 
-/// Reads the documents that are not empty. With aliases expanded, they may hold `max_bytes` of text.
-pub(super) fn read(
-    text: &str,
-    dialect: Dialect,
-    max_bytes: usize,
-) -> Result<Vec<Document>, ParseError> {
+/// Reads the documents that are not empty. With aliases expanded, they must fit in `limit`.
+pub(super) fn read(text: &str, dialect: Dialect, limit: Size) -> Result<Vec<Document>, ParseError> {
     // Files joined with `cat` keep their byte-order marks.
     let text = &text.replace("\n\u{FEFF}", "\n");
     let parse = || {
-        serde_saphyr::from_str_multiple_with_options(text, options(dialect, max_bytes))
-            .map_err(|error| explain(&error))
+        serde_saphyr::from_str_multiple_with_options(text, options(dialect, limit))
+            .map_err(|error| explain(&error, limit))
     };
     let roots: Vec<Placed> = thread::scope(|scope| {
         let reader = thread::Builder::new().stack_size(STACK_BYTES);
@@ -43,6 +40,9 @@ pub(super) fn read(
             "the YAML reader failed; try again, or send JSON",
         ))
     })?;
+    if roots.iter().map(Placed::values).sum::<usize>() > limit.values {
+        return Err(ParseError::too_many_values(limit));
+    }
     let source = Source { text, dialect };
     let document = |root: Placed| {
         let line = root.defined.0 as usize;
@@ -51,13 +51,17 @@ pub(super) fn read(
     roots.into_iter().map(document).collect()
 }
 
-fn options(dialect: Dialect, max_bytes: usize) -> serde_saphyr::Options {
+fn options(dialect: Dialect, limit: Size) -> serde_saphyr::Options {
     // As JSON, a node takes at least two bytes.
-    let max_nodes = max_bytes / 2;
+    let max_nodes = (limit.bytes / 2).min(limit.values);
+    // The crate keeps each event under an anchor, at several times the size of a value.
+    let max_copied = limit.bytes.min(limit.values / 3);
     serde_saphyr::options! {
         budget: serde_saphyr::budget! {
             max_depth: MAX_NESTING,
-            max_total_scalar_bytes: max_bytes,
+            max_total_scalar_bytes: limit.bytes,
+            max_recorded_anchor_events: max_copied,
+            max_recorded_anchor_bytes: limit.bytes.saturating_mul(4),
             max_nodes: max_nodes,
             max_events: usize::MAX,
             max_documents: max_nodes,
@@ -66,7 +70,7 @@ fn options(dialect: Dialect, max_bytes: usize) -> serde_saphyr::Options {
             max_merge_keys: max_nodes,
             enforce_alias_anchor_ratio: false,
         },
-        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: max_bytes },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: max_copied },
         // Keys are compared once they are text, as `8080` and `"8080"` are the same in JSON.
         duplicate_keys: DuplicateKeyPolicy::PassThrough,
         emit_comments: false,
@@ -90,6 +94,19 @@ struct Placed {
     bytes: Range<usize>,
     defined: Position,
     referenced: Position,
+}
+
+impl Placed {
+    /// As [`Size`] counts them.
+    fn values(&self) -> usize {
+        match &self.value {
+            Node::Scalar(_) | Node::Number => 1,
+            Node::Sequence(items) => LIST + items.iter().map(Self::values).sum::<usize>(),
+            Node::Mapping(entries) => {
+                MAP + (entries.iter().map(|(_, it)| 1 + it.values())).sum::<usize>()
+            }
+        }
+    }
 }
 
 impl<'de> Deserialize<'de> for Placed {
@@ -240,7 +257,7 @@ fn place(error: ParseError, (line, column): Position) -> ParseError {
 }
 
 /// The crate's own messages quote values, so only the parser's are passed on.
-fn explain(error: &Error) -> ParseError {
+fn explain(error: &Error, limit: Size) -> ParseError {
     let reason = match error.original_error() {
         Error::Budget {
             breach: BudgetBreach::Depth { .. },
@@ -248,6 +265,15 @@ fn explain(error: &Error) -> ParseError {
         }
         | Error::AliasReplayStackDepthExceeded { .. }
         | Error::RecursiveReferencesRequireWeakTypes { .. } => ParseError::too_deep(),
+        Error::Budget {
+            breach: BudgetBreach::Nodes { .. } | BudgetBreach::RecordedAnchorEvents { .. },
+            ..
+        }
+        | Error::AliasReplayLimitExceeded { .. }
+            if limit.values < usize::MAX =>
+        {
+            return ParseError::too_many_values(limit);
+        }
         Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => {
             return ParseError::too_large();
         }

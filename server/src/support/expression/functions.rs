@@ -3,7 +3,10 @@
 //! `matches`, `replace` and `join` stand in for the library's, whose cost is a product of their operands' sizes
 //! and so must be paid before the work is done.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{Arc, LazyLock},
+};
 
 use cel::{
     Context, ExecutionError, FunctionContext,
@@ -13,6 +16,7 @@ use cel::{
     },
 };
 use parking_lot::Mutex;
+use quick_cache::sync::Cache;
 use regex_automata::meta::Regex;
 
 use super::meter::{BYTES_PER_UNIT, Meter};
@@ -25,6 +29,8 @@ pub const PAY_FOR_LOOP: &str = "@loop";
 pub const REPLACED: [&str; 3] = ["matches", "replace", "join"];
 
 const LARGEST_REGEX: usize = 4 << 20;
+const CACHED_REGEXES: usize = 128;
+const LARGEST_CACHED_REGEX: usize = 64 << 10;
 const COST_PER_PATTERN_BYTE: usize = 500;
 const REGEX_BYTES_PER_STATE: usize = 64;
 
@@ -85,19 +91,33 @@ fn pay_for_loop<'a, 'v>(meter: &Meter, call: &mut FunctionContext<'a, 'v>) -> Ou
     Ok(range)
 }
 
+/// It costs the same whether or not it was cached, so that an expression fails the same way each time.
+fn regex(pattern: &str) -> Option<Arc<Regex>> {
+    static COMPILED: LazyLock<Cache<String, Arc<Regex>>> =
+        LazyLock::new(|| Cache::new(CACHED_REGEXES));
+    COMPILED.get(pattern).or_else(|| {
+        let config = (Regex::config().nfa_size_limit(Some(LARGEST_REGEX)))
+            .hybrid_cache_capacity(LARGEST_CACHED_REGEX);
+        let regex = Arc::new(Regex::builder().configure(config).build(pattern).ok()?);
+        if regex.memory_usage() <= LARGEST_CACHED_REGEX {
+            COMPILED.insert(pattern.to_owned(), regex.clone());
+        }
+        Some(regex)
+    })
+}
+
 fn matches<'a, 'v>(
     meter: &Meter,
-    compiled: &mut HashMap<String, Regex>,
+    compiled: &mut HashMap<String, Arc<Regex>>,
     call: &FunctionContext<'a, 'v>,
 ) -> Outcome<'a, 'v> {
     let [text, pattern] = texts(call)?;
     if !compiled.contains_key(pattern) {
         meter.spend(pattern.len().saturating_mul(COST_PER_PATTERN_BYTE))?;
-        let built = Regex::builder()
-            .configure(Regex::config().nfa_size_limit(Some(LARGEST_REGEX)))
-            .build(pattern);
-        meter.spend(built.as_ref().map_or(LARGEST_REGEX, Regex::memory_usage) / BYTES_PER_UNIT)?;
-        compiled.insert(pattern.to_owned(), built.map_err(|_| misuse(call))?);
+        let built = regex(pattern);
+        meter
+            .spend(built.as_ref().map_or(LARGEST_REGEX, |it| it.memory_usage()) / BYTES_PER_UNIT)?;
+        compiled.insert(pattern.to_owned(), built.ok_or_else(|| misuse(call))?);
     }
     let regex = compiled.get(pattern).ok_or_else(|| misuse(call))?;
     // At worst, every state is alive at every byte.

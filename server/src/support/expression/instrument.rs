@@ -84,6 +84,8 @@ pub struct Program {
     pub source: String,
     pub tree: IdedExpr,
     pub reads: Vec<Read>,
+    /// Each is a variable and fields below it, of which the last is used whole.
+    pub paths: Vec<Vec<String>>,
     /// The price of its nodes, each taken once.
     pub cost: usize,
     pub depth: usize,
@@ -97,6 +99,7 @@ impl Program {
             source: source.to_owned(),
             tree,
             reads: rewriter.reads,
+            paths: rewriter.paths,
             cost: rewriter.cost,
             depth: rewriter.deepest,
         })
@@ -106,6 +109,9 @@ impl Program {
 #[derive(Default)]
 struct Rewriter {
     reads: Vec<Read>,
+    paths: Vec<Vec<String>>,
+    /// Whether the node is part of a path that has been noted.
+    is_in_path: bool,
     /// The variables of the enclosing loops.
     bound: Vec<String>,
     cost: usize,
@@ -134,6 +140,8 @@ impl Rewriter {
         match &node.expr {
             Expr::Ident(name) => {
                 self.note(name, field);
+                self.paths
+                    .extend((!self.is_in_path).then(|| vec![name.clone()]));
                 Ok(())
             }
             Expr::Select(_) => self.visit(node),
@@ -147,6 +155,11 @@ impl Rewriter {
         self.depth += 1;
         self.deepest = self.deepest.max(self.depth);
         select_for_literal_index(node);
+        let was_in_path = self.is_in_path;
+        if !was_in_path && let Some(path) = path_of(node) {
+            self.paths.push(path);
+            self.is_in_path = true;
+        }
         match &mut node.expr {
             Expr::Literal(_) => {}
             Expr::Ident(name) => self.note(name, None),
@@ -172,6 +185,7 @@ impl Rewriter {
             }
             Expr::Struct(_) | Expr::Unspecified => return Err(no_messages()),
         }
+        self.is_in_path = was_in_path;
         self.depth -= 1;
         Ok(())
     }
@@ -228,6 +242,19 @@ impl Rewriter {
         if !is_local && !TYPE_NAMES.contains(&name) && !self.reads.contains(&read) {
             self.reads.push(read);
         }
+    }
+}
+
+/// The names in a node such as `object.spec.plan`.
+fn path_of(node: &IdedExpr) -> Option<Vec<String>> {
+    match &node.expr {
+        Expr::Ident(name) => Some(vec![name.clone()]),
+        Expr::Select(select) => {
+            let mut path = path_of(&select.operand)?;
+            path.push(select.field.clone());
+            Some(path)
+        }
+        _ => None,
     }
 }
 

@@ -13,7 +13,19 @@ use chrono::{DateTime, SecondsFormat};
 use serde_json::{Number, Value};
 use sutler_api::Timestamp;
 
-use super::error::ExpressionError;
+use super::{error::ExpressionError, meter::Meter, needs::Needs};
+
+/// Leaves out the fields that no expression can reach.
+pub fn needed_to_cel(value: &Value, needs: &Needs<'_>) -> Box<dyn Val> {
+    let Some(entries) = value.as_object().filter(|_| !needs.is_whole) else {
+        return to_cel(value);
+    };
+    let fields = needs.fields.iter().filter_map(|(name, needs)| {
+        let item = needed_to_cel(entries.get(*name)?, needs);
+        Some((CelMapKey::from((*name).to_owned()), item))
+    });
+    Box::new(CelMap::from(fields.collect::<HashMap<_, _>>()))
+}
 
 pub fn to_cel(value: &Value) -> Box<dyn Val> {
     match value {
@@ -42,7 +54,11 @@ pub fn time_to_cel(time: Timestamp) -> Box<dyn Val> {
     Box::new(CelTimestamp::from(time.fixed_offset()))
 }
 
-pub fn from_cel(value: &dyn Val) -> Result<Value, ExpressionError> {
+/// A map as JSON takes far more memory than making it has paid for.
+const MAP_COST: usize = 32;
+
+pub fn from_cel(value: &dyn Val, meter: &Meter) -> Result<Value, ExpressionError> {
+    let from_cel = |value: &dyn Val| from_cel(value, meter);
     if let Some(text) = value.downcast_ref::<CelString>() {
         Ok(text.inner().into())
     } else if let Some(flag) = value.downcast_ref::<CelBool>() {
@@ -61,6 +77,7 @@ pub fn from_cel(value: &dyn Val) -> Result<Value, ExpressionError> {
             .map(|item| from_cel(item.as_ref()))
             .collect()
     } else if let Some(map) = value.downcast_ref::<CelMap>() {
+        (meter.spend(MAP_COST)).map_err(|_| ExpressionError::too_costly())?;
         map.inner()
             .iter()
             .map(|(key, item)| match from_cel(key.inner())? {

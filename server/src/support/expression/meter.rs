@@ -27,6 +27,10 @@ pub struct Meter {
 }
 
 impl Meter {
+    pub fn renew(&self) {
+        self.spent.store(0, Relaxed);
+    }
+
     pub fn is_spent(&self) -> bool {
         self.spent.load(Relaxed) > BUDGET
     }

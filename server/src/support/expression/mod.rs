@@ -8,11 +8,13 @@ mod functions;
 mod instrument;
 mod json;
 mod meter;
+mod needs;
 mod template;
 #[cfg(test)]
 mod tests;
 
 use std::{
+    borrow::Borrow,
     sync::{Arc, LazyLock},
     thread,
 };
@@ -25,12 +27,13 @@ pub use error::ExpressionError;
 use instrument::Program;
 pub use instrument::Read;
 use meter::Meter;
+pub use needs::Needs;
 pub use template::{Piece, Template, as_text, render_json, visit_strings};
 
 const LONGEST_SOURCE: usize = 4096;
 const DEEPEST_SOURCE: u16 = 40;
-/// Programs no deeper than this fit on any thread's stack, even in a debug build.
-const SHALLOW: usize = 8;
+/// Programs no deeper than this fit on any thread's stack. A debug build has far larger frames.
+const SHALLOW: usize = if cfg!(debug_assertions) { 8 } else { 24 };
 /// Only the pages that are touched cost memory.
 const ROOMY_STACK: usize = 64 << 20;
 const CACHED_PROGRAMS: usize = 4096;
@@ -88,7 +91,7 @@ impl Expression {
                 return Err(ExpressionError::too_costly());
             }
             match outcome {
-                Ok(value) => json::from_cel(value.as_ref()),
+                Ok(value) => json::from_cel(value.as_ref(), &variables.meter),
                 Err(error) => Err(ExpressionError::describing(&error, &program.source)),
             }
         };
@@ -127,6 +130,26 @@ impl Variables {
     pub fn with(mut self, name: &str, value: &Value) -> Self {
         self.context.add_variable_as_val(name, json::to_cel(value));
         self
+    }
+
+    /// As [`Self::with`], for only what is in `needs`. `value` is not called if none of it is.
+    #[must_use]
+    pub fn with_needed<V: Borrow<Value>>(
+        mut self,
+        needs: &Needs<'_>,
+        name: &str,
+        value: impl FnOnce() -> V,
+    ) -> Self {
+        if let Some(needs) = needs.get(name) {
+            let value = json::needed_to_cel(value().borrow(), needs);
+            self.context.add_variable_as_val(name, value);
+        }
+        self
+    }
+
+    /// Gives the evaluations from here on a whole budget.
+    pub fn renew_budget(&self) {
+        self.meter.renew();
     }
 
     /// Gives the variable `now`.

@@ -1,7 +1,8 @@
 //! What Policies give a new instance.
 
-use sutler_api::{Kind, Policy, ServiceInstance};
+use sutler_api::{Kind, PolicySpec, ServiceInstance};
 
+use super::index;
 use crate::{core::admission::Write, support::error::Result};
 
 /// Notes in `spec.resolved` what the Policies give a new instance, once its class is known. The first by name wins.
@@ -12,11 +13,11 @@ pub async fn apply_defaults(write: &mut Write<ServiceInstance>) -> Result<()> {
     if spec.external_id.is_some() {
         return Ok(());
     }
-    for policy in txn.all::<Policy>().await? {
-        let (match_, defaults) = (&policy.object.spec.match_, &policy.object.spec.defaults);
-        if !match_.covers(ServiceInstance::INFO, namespace)
-            || !match_.covers_class(Some(&spec.class))
-        {
+    for policy in index::covering(txn, ServiceInstance::INFO, namespace).await? {
+        let PolicySpec {
+            match_, defaults, ..
+        } = &policy.stored.object.spec;
+        if !match_.covers_class(Some(&spec.class)) {
             continue;
         }
         if spec.plan.is_empty() {

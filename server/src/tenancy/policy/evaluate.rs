@@ -3,19 +3,22 @@
 use std::{cell::LazyCell, sync::Arc};
 
 use serde_json::Value;
-use sutler_api::{Cause, CauseReason, KindInfo, Policy, PolicyRule};
+use sutler_api::{Cause, CauseReason, KindInfo, Policy};
 
-use super::subject::{RULE_VARIABLES, Subject};
+use super::{
+    index::{self, Compiled, IndexedPolicy},
+    subject::Subject,
+};
 use crate::{
-    core::objects::{Stored, Txn},
+    core::objects::Txn,
     support::{
         error::Result,
-        expression::{Expression, ExpressionError, Variables},
+        expression::{ExpressionError, Needs, Variables},
     },
 };
 
 /// The Policies that have rules for one kind in one namespace.
-pub(super) struct Policies(Vec<Arc<Stored<Policy>>>);
+pub(super) struct Policies(Vec<Arc<IndexedPolicy>>);
 
 /// How things stood before a write that may leave a broken rule broken.
 pub(super) struct Before<'a> {
@@ -29,10 +32,8 @@ pub(super) struct Before<'a> {
 impl Policies {
     /// `None` if there are none.
     pub async fn covering(txn: &Txn, kind: &KindInfo, namespace: &str) -> Result<Option<Self>> {
-        let mut policies = txn.all::<Policy>().await?;
-        policies.retain(|it| {
-            !it.object.spec.rules.is_empty() && it.object.spec.match_.covers(kind, namespace)
-        });
+        let mut policies = index::covering(txn, kind, namespace).await?;
+        policies.retain(|it| !it.stored.object.spec.rules.is_empty());
         Ok((!policies.is_empty()).then_some(Self(policies)))
     }
 
@@ -43,30 +44,35 @@ impl Policies {
         account: &Value,
         before: Option<&Before<'_>>,
     ) -> Vec<Cause> {
+        let covering = (self.0.iter())
+            .filter(|it| (it.stored.object.spec.match_).covers_class(subject.class_name()));
+        let rules = covering.clone().flat_map(|it| it.rules());
+        let needs = Needs::of(rules.filter_map(|(_, it)| it.as_ref().ok()));
+        let variables = LazyCell::new(|| subject.variables(account, &needs));
         let mut causes = Vec::new();
-        for Policy { metadata, spec, .. } in self.0.iter().map(|it| &it.object) {
-            if !spec.match_.covers_class(subject.class_name()) {
-                continue;
-            }
-            let variables = subject.variables(account);
+        for policy in covering {
+            let Policy { metadata, spec, .. } = &policy.stored.object;
+            variables.renew_budget();
             let before = before.filter(|it| spec.match_.covers_class(it.subject.class_name()));
             let earlier = LazyCell::new(|| -> Vec<_> {
                 let each = before.iter().flat_map(|it| {
                     it.accounts
                         .iter()
-                        .map(|account| it.subject.variables(account))
+                        .map(|account| it.subject.variables(account, &needs))
                 });
                 each.collect()
             });
-            let is_excused = |rule: &PolicyRule| {
-                before
-                    .is_some_and(|it| !it.changed.iter().any(|name| names(&rule.expression, name)))
-                    && earlier.iter().all(|it| !holds(rule, it).unwrap_or(false))
-            };
-            for rule in &spec.rules {
-                let trouble = match holds(rule, &variables) {
+            for (rule, compiled) in policy.rules() {
+                let is_excused = || {
+                    before.is_some_and(|it| {
+                        !it.changed.iter().any(|name| names(&rule.expression, name))
+                    }) && earlier
+                        .iter()
+                        .all(|it| !holds(compiled, it).unwrap_or(false))
+                };
+                let trouble = match holds(compiled, &variables) {
                     Ok(true) => continue,
-                    _ if is_excused(rule) => continue,
+                    _ if is_excused() => continue,
                     Ok(false) => String::new(),
                     // The interpreter's words may quote a value.
                     Err(_) if subject.has_secret_values() => ", whose rule failed".to_owned(),
@@ -84,8 +90,8 @@ impl Policies {
     }
 }
 
-fn holds(rule: &PolicyRule, variables: &Variables) -> Result<bool, ExpressionError> {
-    Expression::compile(&rule.expression, RULE_VARIABLES)?.holds(variables)
+fn holds(rule: &Compiled, variables: &Variables) -> Result<bool, ExpressionError> {
+    rule.as_ref().map_err(Clone::clone)?.holds(variables)
 }
 
 /// Whether `name` stands in `expression` as a whole word.

@@ -3,6 +3,7 @@
 mod admission;
 mod defaults;
 mod evaluate;
+mod index;
 mod subject;
 mod warnings;
 

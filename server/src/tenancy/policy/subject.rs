@@ -8,7 +8,10 @@ use crate::{
     catalog::record::CatalogChoice,
     core::{access::Actor, objects::Txn},
     services::parameters::Parameters,
-    support::{error::Result, expression::Variables},
+    support::{
+        error::Result,
+        expression::{Needs, Variables},
+    },
 };
 
 pub const RULE_VARIABLES: &[&str] = &[
@@ -84,22 +87,25 @@ impl Subject<'_> {
             .any(|it| !it.from_secrets.is_empty())
     }
 
-    pub fn variables(&self, account: &Value) -> Variables {
+    pub fn variables(&self, account: &Value, needs: &Needs<'_>) -> Variables {
         let CatalogChoice { class, plan } = self.choice;
+        let old = self.old.map_or(&Value::Null, |old| &old.json);
         Variables::default()
             .at(self.now)
-            .with("object", &self.object.json)
-            .with("oldObject", self.old.map_or(&Value::Null, |old| &old.json))
-            .with("account", account)
-            .with(
-                "class",
-                &json!(class.as_ref().map(|it| it.object.to_value())),
-            )
-            .with("plan", &json!(plan.as_ref().map(|it| it.object.to_value())))
-            .with(
-                "secretParameters",
-                &self.object.from_secrets.keys().cloned().collect(),
-            )
+            .with_needed(needs, "object", || &self.object.json)
+            .with_needed(needs, "oldObject", || old)
+            .with_needed(needs, "account", || account)
+            .with_needed(needs, "class", || {
+                class
+                    .as_ref()
+                    .map_or(Value::Null, |it| it.object.to_value())
+            })
+            .with_needed(needs, "plan", || {
+                plan.as_ref().map_or(Value::Null, |it| it.object.to_value())
+            })
+            .with_needed(needs, "secretParameters", || {
+                Value::from_iter(self.object.from_secrets.keys().cloned())
+            })
     }
 }
 

@@ -1,8 +1,11 @@
-//! Quotas. The count is a precondition of the commit, so two creates cannot both take the last place.
+//! Quotas. That there is still room is a precondition of the commit, so two creates cannot both take the last place.
 
-use sutler_api::{Cause, CauseReason, Quota, QuotaLimit, ServiceInstance, names};
+use sutler_api::{Cause, CauseReason, QuotaLimit, ServiceInstance};
 
-use super::footprint::{self, Count, Footprint};
+use super::{
+    footprint::{self, Footprint},
+    index::{self, IndexedQuota},
+};
 use crate::{
     core::admission::Write,
     support::error::{Error, Refused, Result},
@@ -14,11 +17,12 @@ pub async fn check_limits(write: &Write<ServiceInstance>) -> Result<()> {
     }
     let txn = &write.txn;
     let mut causes = Vec::new();
-    for quota in txn.all::<Quota>().await? {
-        let (name, quota) = (&quota.object.metadata.name, &quota.object.spec);
-        if !names::matches_namespace(&quota.namespaces, &write.new.object.metadata.namespace) {
-            continue;
-        }
+    for indexed in index::covering(txn, &write.new.object.metadata.namespace).await? {
+        let IndexedQuota {
+            name,
+            spec: quota,
+            instances,
+        } = &*indexed;
         // A limit that counts the instance already is not made worse, even if it has been lowered since.
         let mut joins = Footprint::of(&write.new)
             .counts_against(txn, &quota.limits)
@@ -35,10 +39,13 @@ pub async fn check_limits(write: &Write<ServiceInstance>) -> Result<()> {
         if !joins.contains(&true) {
             continue;
         }
-        let used = footprint::used(txn, quota, Count::Precondition).await?;
+        let footprints = instances.count(txn.raw()).await?;
+        let used = footprint::used(txn, &quota.limits, &footprints).await?;
         for ((limit, used), joins) in quota.limits.iter().zip(used).zip(joins) {
             let max = limit.max.unwrap_or_default();
-            if joins && used >= max {
+            if joins && used < max {
+                instances.require_room(txn.raw(), &footprints, max - used - 1);
+            } else if joins {
                 let message = format!(
                     "Quota {name} allows {max} {}, and {used} exist; delete one, or ask an admin to raise it",
                     counted(limit)

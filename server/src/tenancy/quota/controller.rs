@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use sutler_api::{Quota, QuotaReason, ServicePlan};
-use tokio::time::Instant;
 
-use super::footprint::{self, Count};
+use super::{footprint, index};
 use crate::{
     core::{
         access::Actor,
@@ -15,12 +14,11 @@ use crate::{
         objects::Stored,
     },
     support::error::Result,
-    tenancy::record::every_quota,
+    tenancy::record::{every_quota, quotas_of},
 };
 
-/// A pass rests this many times as long as it counted, which caps what a large Quota costs under steady change.
-const REST_FACTOR: u32 = 10;
-const LONGEST_REST: Duration = Duration::from_secs(2);
+/// The shortest time between two writes of one Quota's status, which caps what it costs under steady change.
+const REST: Duration = Duration::from_millis(100);
 
 pub struct QuotaController;
 
@@ -29,23 +27,27 @@ impl Controller for QuotaController {
     type Kind = Quota;
 
     fn triggers(&self) -> Vec<Trigger> {
-        let all = || vec![Wake::Indexed(every_quota())];
         vec![
             Trigger {
                 prefix: footprint::PREFIX.to_owned(),
-                wakes: Box::new(move |_, _| all()),
+                wakes: Box::new(|change, _| {
+                    let namespace = change.key.split('/').nth(1).unwrap_or_default();
+                    quotas_of(namespace)
+                        .into_iter()
+                        .map(Wake::Indexed)
+                        .collect()
+                }),
             },
-            Trigger::on::<ServicePlan>(move |_| all()),
+            Trigger::on::<ServicePlan>(|_| vec![Wake::Indexed(every_quota())]),
         ]
     }
 
     async fn reconcile(&self, pass: &Pass) -> Result<Requeue> {
-        let started = Instant::now();
         pass.registry()
             .transact(&Actor::server(), |writer| count(writer, pass))
             .await?;
         pass.release_worker();
-        tokio::time::sleep((started.elapsed() * REST_FACTOR).min(LONGEST_REST)).await;
+        tokio::time::sleep(REST).await;
         Ok(Requeue::OnChange)
     }
 }
@@ -61,7 +63,9 @@ async fn count(writer: Writer, pass: &Pass) -> Result<()> {
         status,
         ..
     } = &mut quota.object;
-    status.used = footprint::used(&writer, spec, Count::Snapshot).await?;
+    let instances = index::tally(&writer, footprint::PREFIX, &spec.namespaces);
+    status.used =
+        footprint::used(&writer, &spec.limits, &instances.count(writer.raw()).await?).await?;
     let mut message = "The limits are in force.".to_owned();
     // The rest of a warning could name what another team's Broker offers.
     for warning in super::unknown_names(&writer, spec).await? {

@@ -1,12 +1,10 @@
 //! What each instance counts as for Quotas, kept under `f/{namespace}/{name}`.
 //!
-//! A counter would make all creates in a namespace conflict. These small keys are only read when a Quota applies.
-
-use std::collections::HashMap;
+//! A stored counter would make all creates in a namespace conflict, so a tally in memory counts these small keys.
 
 use serde::{Deserialize, Serialize};
-use sutler_api::{ObjectKey, QuotaLimit, QuotaSpec, ServiceInstance, ServicePlanSpec, names};
-use sutler_store::Entry;
+use sutler_api::{ObjectKey, QuotaLimit, ServiceInstance, ServicePlanSpec};
+use sutler_store::Counted;
 
 use crate::{
     core::objects::{Stored, Txn},
@@ -76,58 +74,19 @@ pub(crate) fn update(
     Ok(())
 }
 
-/// Whether a count must still be true when its transaction commits.
-#[derive(Clone, Copy)]
-pub enum Count {
-    Precondition,
-    Snapshot,
-}
-
 /// How many instances count against each of a Quota's limits.
-pub async fn used(txn: &Txn, quota: &QuotaSpec, count: Count) -> Result<Vec<u64>> {
-    let mut alike = HashMap::<_, u64>::new();
-    let mut tally = |entries: Vec<Entry>| {
-        for entry in entries {
-            let namespace = entry.key.split('/').nth(1).unwrap_or_default();
-            if names::matches_namespace(&quota.namespaces, namespace) {
-                *alike.entry(entry.value).or_default() += 1;
-            }
-        }
-    };
-    for prefix in prefixes(&quota.namespaces) {
-        match count {
-            Count::Precondition => tally(txn.raw().scan(&prefix, usize::MAX).await?),
-            Count::Snapshot => {
-                let mut pages = txn.pages(&prefix);
-                while let Some(page) = pages.next().await? {
-                    tally(page);
-                }
-            }
-        }
-    }
-    let mut used = vec![0; quota.limits.len()];
-    for (footprint, instances) in alike {
-        let footprint: Footprint = serde_json::from_slice(&footprint).map_err(Error::internal)?;
+pub async fn used(txn: &Txn, limits: &[QuotaLimit], footprints: &Counted) -> Result<Vec<u64>> {
+    let mut used = vec![0; limits.len()];
+    for (footprint, instances) in &footprints.by_value {
+        let footprint: Footprint = serde_json::from_slice(footprint).map_err(Error::internal)?;
         for (used, counts) in used
             .iter_mut()
-            .zip(footprint.counts_against(txn, &quota.limits).await?)
+            .zip(footprint.counts_against(txn, limits).await?)
         {
             *used += instances * u64::from(counts);
         }
     }
     Ok(used)
-}
-
-/// Key prefixes that cover the patterns between them, no key twice.
-fn prefixes(patterns: &[String]) -> Vec<String> {
-    let prefix = |pattern: &String| match pattern.split_once('*') {
-        Some((head, _)) => format!("{PREFIX}{head}"),
-        None => format!("{PREFIX}{pattern}/"),
-    };
-    let mut prefixes: Vec<_> = patterns.iter().map(prefix).collect();
-    prefixes.sort_unstable();
-    prefixes.dedup_by(|later, earlier| later.starts_with(earlier.as_str()));
-    prefixes
 }
 
 fn covers(limit: &QuotaLimit, plan: &ServicePlanSpec) -> bool {

@@ -3,6 +3,7 @@
 pub mod admission;
 pub mod controller;
 pub mod footprint;
+mod index;
 
 use futures_util::future::BoxFuture;
 use sutler_api::{Quota, QuotaSpec};

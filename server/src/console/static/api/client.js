@@ -38,6 +38,24 @@ export function urlOf({ path, query = {} }) {
 export const contentTypeOf = ({ body }) =>
   Array.isArray(body) ? 'application/json-patch+json' : 'application/json';
 
+const MOST_SECONDS_BACKING_OFF = 10;
+
+/**
+ * A 429 means that nothing was done, so any request can be sent again after it.
+ * @param {string} url
+ * @param {RequestInit} options
+ */
+async function fetchPatiently(url, options) {
+  let patience = MOST_SECONDS_BACKING_OFF;
+  for (;;) {
+    const response = await fetch(url, { ...options, cache: 'no-store' });
+    const seconds = Math.max(1, Number(response.headers.get('Retry-After')) || 0);
+    if (response.status !== 429 || seconds > patience) return response;
+    patience -= seconds;
+    await new Promise((resolve) => setTimeout(resolve, seconds * 1000));
+  }
+}
+
 /**
  * Resolves only to a success. A token that has run out is renewed, or else the session ends.
  * @param {ApiRequest} request
@@ -101,7 +119,7 @@ export async function sendAs(bearer, request, signal) {
   const body = JSON.stringify(request.body);
   if (body) headers.set('Content-Type', contentTypeOf(request));
   const options = { method: request.method, headers, body, signal };
-  const response = await fetch(urlOf(request), { ...options, cache: 'no-store' }).catch((error) => {
+  const response = await fetchPatiently(urlOf(request), options).catch((error) => {
     throw signal?.aborted ? error : new ApiError({ message: 'The server cannot be reached.' });
   });
   if (response.ok) return response;

@@ -101,7 +101,7 @@ const ERRORS: &[ErrorReply] = &[
     error(
         429,
         "TooManyRequests",
-        "Too many connections or watches are open. See `Retry-After`.",
+        "The account is past its share of the server, and nothing was done. See `Retry-After`.",
         |_| true,
     ),
     error(

@@ -1,6 +1,9 @@
 //! Lists. They are streamed, and read the store only as fast as the caller reads them.
 
+use std::sync::Arc;
+
 use axum::{body::Body, http::StatusCode, response::Response};
+use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use sutler_store::Revision;
 use tokio::sync::mpsc;
@@ -18,6 +21,7 @@ use crate::{
         },
         objects::Persist,
         registry::{Listing, Query},
+        share::RequestWork,
     },
     support::error::Result,
 };
@@ -127,7 +131,8 @@ async fn list_once(call: Call, mut query: Query) -> Result<Response> {
     }
     // A task of its own reads the next chunk while this one is being sent.
     let (chunks, mut received) = mpsc::channel(1);
-    tokio::spawn(list.send_rest(chunks));
+    tokio::spawn(list.send_rest(chunks, call.work.clone()));
+    let first = call.work.share.until_read(first);
     let rest = stream::poll_fn(move |context| received.poll_recv(context));
     Ok(reply::typed(
         StatusCode::OK,
@@ -145,13 +150,17 @@ struct ListBody {
 
 impl ListBody {
     /// Ends with the list, at an error, or when the client has gone.
-    async fn send_rest(mut self, chunks: mpsc::Sender<Result<Vec<u8>>>) {
+    async fn send_rest(mut self, chunks: mpsc::Sender<Result<Bytes>>, work: Arc<RequestWork>) {
         while !self.is_complete
             && let Ok(place) = chunks.reserve().await
         {
             let mut chunk = Vec::new();
-            match self.fill(&mut chunk).await {
-                Ok(()) => place.send(Ok(chunk)),
+            let filled = tokio::select! {
+                filled = work.run(self.fill(&mut chunk)) => filled,
+                () = chunks.closed() => return,
+            };
+            match filled {
+                Ok(()) => place.send(Ok(work.share.until_read(chunk))),
                 Err(error) => return place.send(Err(error)),
             }
         }

@@ -118,6 +118,7 @@ async fn edit<K: Rules>(call: &Call, edit: Edit<K>, options: EditOptions) -> Res
             edit.stage(writer, &call.key)
         })
         .await?;
+    drop(edit);
     if K::SEALED && !Permission::WriteAndReveal(K::INFO).allows(call.actor(), &call.key) {
         // Even the generation would tell whether the values were guessed.
         let mut blank = K::default();
@@ -176,7 +177,10 @@ async fn settle(
         return Ok(code);
     }
     let waited = match call
-        .hold(call.app.registry.wait(kind, &call.key, goal, object))
+        .hold_keeping(
+            object.json.len(),
+            call.app.registry.wait(kind, &call.key, goal, object),
+        )
         .await
     {
         // A 503 would say that a write which stands was not made.

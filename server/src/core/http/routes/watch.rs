@@ -48,7 +48,7 @@ pub(super) async fn watch(call: Call, query: Query, after: Option<Revision>) -> 
             message,
         ));
     }
-    let slot = call.app.watch_slot(call.actor())?;
+    let slot = call.work.share.watch_place()?;
     let presentation = Presentation::asked_for(&call, query.kind);
     let watcher = call.app.registry.watch(call.actor(), query, after).await?;
     let call = Arc::new(call);
@@ -62,11 +62,15 @@ pub(super) async fn watch(call: Call, query: Query, after: Option<Revision>) -> 
     };
     let lines = stream::unfold(Some(feed), |feed| async move {
         let mut feed = feed?;
-        match feed.next().await {
-            Ok(lines) => Some((Ok::<_, Infallible>(lines?), Some(feed))),
+        let work = feed.call.work.clone();
+        match work.run(feed.next()).await {
+            Ok(lines) => Some((
+                Ok::<_, Infallible>(work.share.until_read(lines?)),
+                Some(feed),
+            )),
             Err(error) => {
                 let line = json!({ "type": "ERROR", "object": reply::status_of(&error) });
-                Some((Ok(format!("{line}\n").into_bytes()), None))
+                Some((Ok(format!("{line}\n").into()), None))
             }
         }
     });
@@ -100,7 +104,7 @@ impl Feed {
                 () = sleep(BOOKMARK_AFTER), if self.wants_bookmarks => {}
             }
             if self.wants_bookmarks
-                && let Some(revision) = self.watcher.bookmark()
+                && let Some(revision) = self.watcher.bookmark().await
             {
                 let line =
                     json!({"type": "BOOKMARK", "object": self.presentation.bookmark(revision)});
