@@ -250,7 +250,12 @@ impl<'c> AsyncHttpClient<'c> for OAuth {
             if answer.status >= 500 || answer.status == 429 {
                 return Err(unavailable(&format!("it answered {}", answer.status)));
             }
-            let body = answer.body.map_err(|why| unavailable(&why))?;
+            let mut body = answer.body.map_err(|why| unavailable(&why))?;
+            // A refusal is quoted to a caller who has no token.
+            let secret = self.client_secret.as_deref().filter(|it| !it.is_empty());
+            if let Some(secret) = secret.filter(|_| answer.status != 200) {
+                body = (String::from_utf8_lossy(&body).replace(secret, "[redacted]")).into();
+            }
             (http::Response::builder().status(answer.status))
                 .body(body.into())
                 .map_err(Error::internal)

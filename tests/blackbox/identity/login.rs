@@ -173,6 +173,14 @@ async fn the_server_lends_its_client_secret_to_no_other_grant_and_lists_no_ci_is
     let poll = anyone.post("login/corp/token", json!({"deviceCode": "any"}));
     assert_eq!(poll.await.expect(202), json!({"slowDownSeconds": 5}));
 
+    let echo =
+        json!({"error": "invalid_client", "error_description": format!("not {CLIENT_SECRET}")});
+    issuer.behaviour().token_replies = vec![(401, echo)];
+    let refresh = anyone.post("login/corp/token", json!({"refreshToken": "any"}));
+    refresh
+        .await
+        .refused(403, &["invalid_client", "not [redacted]"]);
+
     let spec = json!({"issuer": issuer.url, "audiences": ["ci"]});
     server.create("identityproviders/ci", spec).await;
     let listed = anyone.get("login").await.items();
