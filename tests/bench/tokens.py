@@ -3,10 +3,12 @@
 import argparse
 import base64
 import json
+import os
 import subprocess
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from statistics import median
 
 from client import Work
@@ -61,6 +63,11 @@ def make_own_token(sutler: Sutler) -> str:
     return str(json.loads(sutler.client.send("POST", f"{API}/accounts/bench/tokens", {}))["token"])
 
 
+def processor_seconds(sutler: Sutler) -> float:
+    fields = Path(f"/proc/{sutler.running[0].pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=7)
@@ -75,15 +82,20 @@ def main() -> None:
         sutler.catch_up()
         tokens = {"An Account's token": make_own_token(sutler), "A JWT": make_jwt(sutler)}
         rates: dict[str, list[float]] = {name: [] for name in tokens}
+        costs: dict[str, list[float]] = {name: [] for name in tokens}
         for name in list(tokens) * arguments.rounds:
             work = Work("GET", f"{sutler.path('serviceinstances')}/kept-@N@", token=tokens[name])
+            answered, spent = sutler.metric("http_requests_total"), processor_seconds(sutler)
             rates[name].append(sutler.client.rate(work, 0, INSTANCES, arguments.seconds).per_second)
+            spent = processor_seconds(sutler) - spent
+            costs[name].append(spent / (sutler.metric("http_requests_total") - answered))
 
-    own = median(rates["An Account's token"])
-    print("| Token | Bytes | GETs a second, 64 connections | Cost of a request |\n|---|---|---|---|")
+    own = median(costs["An Account's token"])
+    print("| Token | Bytes | GETs a second, 64 connections | Server's processor time for each |")
+    print("|---|---|---|---|")
     for name, token in tokens.items():
-        rate = median(rates[name])
-        print(f"| {name} | {len(token)} | {rate:,.0f} | {own / rate:.0%} |")
+        rate, cost = median(rates[name]), median(costs[name])
+        print(f"| {name} | {len(token)} | {rate:,.0f} | {cost * 1e6:,.1f} µs, {cost / own:.0%} |")
 
 
 if __name__ == "__main__":
