@@ -7,6 +7,8 @@ mod damage;
 mod fixtures;
 mod full_disk;
 mod history;
+#[cfg(debug_assertions)]
+mod key_change;
 #[cfg(target_os = "linux")]
 mod memory_cap;
 mod requests;

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod connecting;
+mod key_change;
 mod moving;
 mod outage;
 mod readiness;
