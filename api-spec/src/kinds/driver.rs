@@ -28,6 +28,35 @@ pub struct DriverSpec {
     /// Default: one free plan, `standard`.
     #[serde(skip_serializing_if = "is_default")]
     pub plans: Vec<DriverPlan>,
+    /// Needed by the `s3` driver, and refused by the others.
+    #[serde(skip_serializing_if = "is_default")]
+    pub s3: Option<S3Spec>,
+}
+
+/// How an S3 server makes access keys, for which there is no standard.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct S3Spec {
+    #[schema(required = true)]
+    #[serde(skip_serializing_if = "is_default")]
+    pub dialect: Option<S3Dialect>,
+    /// Needed for `aws`. Default for `garage`: `garage`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub region: Option<String>,
+    /// The address of Garage's admin API, or of IAM. Default, for a `url` under amazonaws.com alone: AWS's IAM.
+    #[serde(rename = "adminURL", skip_serializing_if = "is_default")]
+    pub admin_url: Option<String>,
+    /// For `aws`: the ARN of a policy that bounds the rights of each binding's IAM user.
+    #[serde(skip_serializing_if = "is_default")]
+    pub permissions_boundary: Option<String>,
+}
+
+/// `aws` makes keys with IAM, and `garage` with Garage's admin API.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum S3Dialect {
+    Aws,
+    Garage,
 }
 
 /// A plan that a driver offers.

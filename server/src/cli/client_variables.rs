@@ -65,6 +65,32 @@ const CLIENTS: &[Clients] = &[
         ca_file: "REDIS_CA_FILE",
         overriding: &[],
     },
+    Clients {
+        type_: "rabbitmq",
+        variables: &[("AMQP_URL", "URI")],
+        ca_file: "SSL_CERT_FILE",
+        overriding: &[],
+    },
+    Clients {
+        type_: "s3",
+        variables: &[
+            ("AWS_ACCESS_KEY_ID", "ACCESS_KEY_ID"),
+            ("AWS_SECRET_ACCESS_KEY", "SECRET_ACCESS_KEY"),
+            ("AWS_ENDPOINT_URL", "ENDPOINT"),
+            ("AWS_ENDPOINT_URL_S3", "ENDPOINT"),
+            ("AWS_REGION", "REGION"),
+            ("AWS_DEFAULT_REGION", "REGION"),
+            ("AWS_BUCKET", "BUCKET"),
+        ],
+        ca_file: "AWS_CA_BUNDLE",
+        overriding: &[
+            "AWS_SESSION_TOKEN",
+            "AWS_SECURITY_TOKEN",
+            "AWS_PROFILE",
+            "AWS_DEFAULT_PROFILE",
+            "AWS_IGNORE_CONFIGURED_ENDPOINT_URLS",
+        ],
+    },
 ];
 
 /// The `type` of a driver's credentials.

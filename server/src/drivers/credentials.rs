@@ -9,7 +9,11 @@ use super::driver::{Config, Failure, Result};
 
 /// 192 random bits, in characters that need no escape anywhere.
 pub fn new_password() -> Result<String> {
-    let mut bytes = [0; 24];
+    random_hex::<24>()
+}
+
+pub fn random_hex<const BYTES: usize>() -> Result<String> {
+    let mut bytes = [0; BYTES];
     getrandom::fill(&mut bytes)
         .map_err(|error| Failure::Busy(format!("cannot make a password: {error}")))?;
     Ok(hex::encode(bytes))
@@ -37,6 +41,7 @@ pub fn admin_login(config: &Config<'_>, url: &Url) -> Result<(String, String)> {
 }
 
 /// Where applications find the server.
+#[derive(Clone)]
 pub struct Endpoint {
     /// As in a URL: an IPv6 address has brackets.
     host: String,
@@ -53,6 +58,13 @@ impl Endpoint {
             host,
             port: port.or(url.port()).unwrap_or(default_port),
             ca_bundle: spec.ca_bundle.clone(),
+        }
+    }
+
+    pub fn at_port(&self, port: u16) -> Self {
+        Self {
+            port,
+            ..self.clone()
         }
     }
 

@@ -155,6 +155,15 @@ pub enum Removal {
     AlreadyGone,
 }
 
+impl Removal {
+    pub fn of(has_removed: bool) -> Self {
+        match has_removed {
+            true => Self::Removed,
+            false => Self::AlreadyGone,
+        }
+    }
+}
+
 /// Each holds the server's own words, and the cure. All but the last say that the call has left nothing new.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Failure {
@@ -195,6 +204,11 @@ impl Failure {
         | Self::NotFound(words)
         | Self::Interrupted(words)) = self;
         words
+    }
+
+    pub fn with_cure(mut self, cure: &str) -> Self {
+        *self.words_mut() += &format!("; {cure}");
+        self
     }
 }
 

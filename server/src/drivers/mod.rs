@@ -7,11 +7,15 @@ mod catalog;
 mod credentials;
 mod driver;
 mod host;
+mod http;
 mod mysql;
 mod names;
 mod pool;
 mod postgres;
+mod rabbitmq;
+mod record;
 mod running;
+mod s3;
 mod settings;
 mod tofu;
 mod valkey;
@@ -28,7 +32,14 @@ pub use self::{
     tofu::{GuardRun, install as allow_modules},
 };
 
-const TYPES: &[DriverType] = &[postgres::TYPE, mysql::TYPE, valkey::TYPE, tofu::TYPE];
+const TYPES: &[DriverType] = &[
+    postgres::TYPE,
+    mysql::TYPE,
+    valkey::TYPE,
+    rabbitmq::TYPE,
+    s3::TYPE,
+    tofu::TYPE,
+];
 
 fn type_of(spec: &BrokerSpec) -> Option<&'static DriverType> {
     let scheme = spec.driver_scheme()?;
@@ -47,6 +58,13 @@ pub fn validate(spec: &BrokerSpec, faults: &mut Faults) {
         Some(driver) => (driver.validate)(spec, faults),
         None if spec.driver_scheme().is_some() => faults.invalid("spec.url", unknown_scheme()),
         None => {}
+    }
+    let has_s3_block = spec.driver.as_ref().is_some_and(|it| it.s3.is_some());
+    if has_s3_block && type_of(spec).is_some_and(|it| it.class != s3::TYPE.class) {
+        faults.invalid(
+            "spec.driver.s3",
+            "is only for an s3+https or s3+http URL; remove it",
+        );
     }
 }
 

@@ -1,5 +1,6 @@
 //! Reads a plan's `settings`, with a fault for each that is wrong or unknown.
 
+use bytesize::ByteSize;
 use serde::de::DeserializeOwned;
 use sutler_api::{BrokerSpec, Faults, JsonObject, nearest};
 
@@ -27,6 +28,18 @@ impl SettingsReader<'_> {
             (self.faults).invalid(format!("{}.{name}", self.field), format!("must be {form}"));
         }
         value
+    }
+
+    pub fn count(&mut self, name: &'static str) -> Option<u64> {
+        let count = self.get(name, "a whole number from 1 up", |it: &i32| *it > 0);
+        count.map(|it| it.unsigned_abs().into())
+    }
+
+    /// In bytes.
+    pub fn size(&mut self, name: &'static str) -> Option<u64> {
+        let fits = |size: &ByteSize| (1..=i64::MAX.unsigned_abs()).contains(&size.0);
+        let size = self.get(name, "a size, such as 500MB or 10GiB", fits);
+        size.map(|it| it.0)
     }
 
     fn refuse_unknown(self) {
@@ -81,6 +94,18 @@ impl<T> Plans<T> {
     pub fn get(&self, name: &str) -> Option<&T> {
         let found = self.0.iter().find(|(known, _)| known == name);
         found.map(|(_, settings)| settings)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &(String, T)> {
+        self.0.iter()
+    }
+
+    /// `None` if the instance stays on a plan that is gone: it keeps the settings that it has.
+    pub fn for_update(&self, name: &str, current: Option<&str>) -> Result<Option<&T>> {
+        match current == Some(name) {
+            true => Ok(self.get(name)),
+            false => self.require(name).map(Some),
+        }
     }
 
     pub fn require(&self, name: &str) -> Result<&T> {

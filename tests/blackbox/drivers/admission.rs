@@ -186,6 +186,70 @@ async fn a_server_that_is_down_or_a_secret_that_is_no_login_shows_in_the_status(
 }
 
 #[tokio::test]
+async fn a_broker_for_rabbitmq_or_s3_is_checked_too() {
+    let server = Server::start().await;
+    let (mq, s3, admin) = (
+        "rabbitmq+http://127.0.0.1:1",
+        "s3+http://127.0.0.1:1",
+        "http://127.0.0.1:1",
+    );
+    let garage = |more: Value| {
+        let mut spec =
+            json!({"url": s3, "driver": {"s3": {"dialect": "garage", "adminURL": admin}}});
+        json_patch::merge(&mut spec, &more);
+        spec
+    };
+    let block = |block: Value| garage(json!({"driver": {"s3": block}}));
+    let settings = |settings: Value| json!({"plans": [{"name": "a", "settings": settings}]});
+    for (spec, words) in [
+        (
+            json!({"url": "amqp://127.0.0.1:1"}),
+            ["spec.url", "rabbitmq+https"],
+        ),
+        (
+            json!({"url": format!("{mq}?amqps=hunter2")}),
+            ["spec.url", "amqps=true"],
+        ),
+        (
+            json!({"url": mq, "driver": settings(json!({"queueSize": "big"}))}),
+            ["settings.queueSize", "10GiB"],
+        ),
+        (
+            json!({"url": mq, "driver": {"s3": {"dialect": "garage"}}}),
+            ["spec.driver.s3", "remove"],
+        ),
+        (json!({"url": s3}), ["s3.dialect", "aws or garage"]),
+        (
+            garage(json!({"url": format!("{s3}/bucket")})),
+            ["spec.url", "no bucket"],
+        ),
+        (
+            json!({"url": s3, "auth": null, "driver": garage(json!({}))["driver"]}),
+            ["spec.auth", "token"],
+        ),
+        (
+            garage(json!({"driver": settings(json!({"keepVersionsDays": 1}))})),
+            ["keepVersionsDays", "size"],
+        ),
+        (block(json!({"adminURL": null})), ["s3.adminURL", "3903"]),
+        (
+            block(json!({"adminURL": "http://me:hunter2@127.0.0.1:1"})),
+            ["s3.adminURL", "no login"],
+        ),
+        (block(json!({"region": "a/b"})), ["s3.region", "eu-west-1"]),
+        (block(json!({"dialect": "aws"})), ["s3.region", "eu-west-1"]),
+        (
+            block(json!({"permissionsBoundary": "x"})),
+            ["s3.permissionsBoundary", "ARN"],
+        ),
+    ] {
+        let reply = server.put("brokers/main", broker(spec)).await;
+        reply.refused(422, &words);
+        assert!(!reply.text.contains("hunter2"), "{reply}");
+    }
+}
+
+#[tokio::test]
 async fn a_broker_with_instances_cannot_become_a_driver() {
     let (server, acme) = (Server::start().await, Broker::start());
     server.register("acme", &acme).await;

@@ -10,6 +10,10 @@ pub trait Fixture: Sized {
     const CLASS: &str;
     /// The plan setting that [`Self::setting`] reads as a number.
     const SETTING: &str;
+    /// Those that the server can enforce.
+    const ROLES: &[&str] = &["writer", "reader"];
+    /// The key of the admin's password in [`Self::admin`].
+    const ADMIN_PASSWORD: &str = "password";
     /// If so, whatever has an instance's name is the instance: the server cannot tell who made it.
     const WRITERS_CAN_REMAKE_INSTANCES: bool = false;
 

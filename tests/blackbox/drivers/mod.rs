@@ -3,6 +3,8 @@
 //! What needs a server is ignored here, and run by the driver's lane under `tests/interop`.
 
 mod admission;
+mod command_line;
+mod daemon;
 mod faults;
 mod fixture;
 mod ports;
@@ -32,5 +34,7 @@ macro_rules! driver_suite {
 
 mod mysql;
 mod postgres;
+mod rabbitmq;
+mod s3;
 mod tofu;
 mod valkey;

@@ -10,10 +10,12 @@ use crate::support::*;
 
 pub async fn isolation<F: Fixture>(setup: Setup<F>) {
     setup.provision("own").await;
-    let writer = setup.bind("writer", "own", "writer").await;
-    let reader = setup.bind("reader", "own", "reader").await;
+    let mut logins = Vec::new();
+    for role in F::ROLES {
+        logins.push(setup.bind(role, "own", role).await);
+    }
     let trespass = async || {
-        for credentials in [&writer, &reader] {
+        for credentials in &logins {
             let gained = setup.server.trespass(credentials).await;
             assert!(gained.is_empty(), "a neighbour was reached: {gained:?}");
         }
@@ -43,6 +45,17 @@ pub async fn isolation<F: Fixture>(setup: Setup<F>) {
 
 pub async fn roles<F: Fixture>(setup: Setup<F>) {
     setup.provision("db").await;
+    for role in ["reader", "admin"]
+        .iter()
+        .filter(|it| !F::ROLES.contains(it))
+    {
+        let spec = json!({"instanceRef": {"name": "db"}, "parameters": {"role": role}});
+        let reply = setup.sutler.put(&path::binding("x"), json!({"spec": spec}));
+        reply.await.refused(422, &["role", "writer"]);
+    }
+    if !F::ROLES.contains(&"reader") {
+        return;
+    }
     let reader = setup
         .client(&setup.bind("reader", "db", "reader").await)
         .await;
@@ -56,10 +69,6 @@ pub async fn roles<F: Fixture>(setup: Setup<F>) {
     reader.alter("notes").await.unwrap_err();
     reader.remove("notes").await.unwrap_err();
     assert_eq!(writer.read("notes").await.unwrap(), ["later"]);
-
-    let spec = json!({"instanceRef": {"name": "db"}, "parameters": {"role": "admin"}});
-    let reply = setup.sutler.put(&path::binding("x"), json!({"spec": spec}));
-    reply.await.refused(422, &["role", "writer"]);
 }
 
 pub async fn rotation_keeps_data_usable<F: Fixture>(setup: Setup<F>) {
@@ -84,7 +93,7 @@ pub async fn unbinding_ends_access<F: Fixture>(setup: Setup<F>) {
     let staying = setup
         .client(&setup.bind("staying", "db", "writer").await)
         .await;
-    for role in ["writer", "reader"] {
+    for &role in F::ROLES {
         let credentials = setup.bind("leaving", "db", role).await;
         let open = setup.client(&credentials).await;
         if role == "writer" {
@@ -183,8 +192,8 @@ pub async fn text_stays_text<F: Fixture>(setup: Setup<F>) {
         logs.contains(text(&second["username"])),
         "commands are not logged"
     );
-    for secret in [&credentials, &second, &setup.server.admin()] {
-        let password = text(&secret["password"]);
+    let admin = &setup.server.admin()[F::ADMIN_PASSWORD];
+    for password in [&credentials["password"], &second["password"], admin].map(text) {
         assert!(password.len() >= 20 && !logs.contains(password));
     }
 }
@@ -249,12 +258,12 @@ pub async fn plan_settings_reach_instances<F: Fixture>(setup: Setup<F>) {
 
 pub async fn honest_errors<F: Fixture>(mut setup: Setup<F>) {
     let mut wrong = setup.server.admin();
-    wrong["password"] = "not-the-password".into();
+    wrong[F::ADMIN_PASSWORD] = "not-the-password".into();
     let set_login = async |values| setup.sutler.put(SECRET, json!({"values": values})).await;
     set_login(wrong).await.expect(200);
     let is_refused = |it: &Value| reason(it, "Reconciling") == "AuthenticationFailed";
     let broker = setup.sutler.until(BROKER, is_refused).await;
-    assert_says(&messages(&broker), &["password", "Secret"]);
+    assert_says(&messages(&broker), &[F::ADMIN_PASSWORD, "Secret"]);
     set_login(setup.server.admin()).await.expect(200);
     setup.sutler.ready(BROKER).await;
 

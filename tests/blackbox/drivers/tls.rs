@@ -14,6 +14,8 @@ use super::{
 pub fn authority() -> (String, Issuer<'static, KeyPair>) {
     let (mut parameters, key) = (CertificateParams::default(), KeyPair::generate().unwrap());
     parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    // Python refuses an authority without this, and a certificate that does not name its authority's key.
+    parameters.key_usages = vec![rcgen::KeyUsagePurpose::KeyCertSign];
     (parameters.distinguished_name).push(DnType::CommonName, "authority");
     let pem = parameters.self_signed(&key).unwrap().pem();
     (pem, Issuer::new(parameters, key))
@@ -22,7 +24,8 @@ pub fn authority() -> (String, Issuer<'static, KeyPair>) {
 /// Writes `server.crt` and `server.key` for `localhost`, and gives their authority's certificate.
 pub fn write_certificate(folder: &Path) -> String {
     let ((bundle, issuer), key) = (authority(), KeyPair::generate().unwrap());
-    let parameters = CertificateParams::new(["localhost".to_owned()]).unwrap();
+    let mut parameters = CertificateParams::new(["localhost".to_owned()]).unwrap();
+    parameters.use_authority_key_identifier_extension = true;
     let certificate = parameters.signed_by(&key, &issuer).unwrap();
     fs::write(folder.join("server.crt"), certificate.pem()).unwrap();
     fs::write(folder.join("server.key"), key.serialize_pem()).unwrap();
