@@ -1,7 +1,11 @@
 # Build from the repository's root:  docker build -f docker/Dockerfile -t sutler .
+# With the programs that some features run:  add --target tools
 
 # Any image with Rust, a C compiler, a static glibc 2.36 or newer, and CA roots.
 ARG BUILDER=rust:1.95-bookworm
+# For the target `tools`: any Debian or Ubuntu, and any image with /usr/local/bin/tofu.
+ARG TOOLS_BASE=debian:trixie-slim
+ARG TOFU_IMAGE=ghcr.io/opentofu/opentofu:1.11-minimal
 
 FROM ${BUILDER} AS build
 ARG PROFILE=release
@@ -16,7 +20,7 @@ RUN cargo rustc --locked --profile "$PROFILE" --package sutler --bin sutler -- \
  && cp "target/$folder/sutler" /out/sutler \
  && /out/sutler --version
 
-FROM scratch
+FROM scratch AS minimal
 LABEL org.opencontainers.image.title="Sutler" \
       org.opencontainers.image.description="A service control plane for Open Service Brokers" \
       org.opencontainers.image.licenses="Apache-2.0"
@@ -32,3 +36,30 @@ EXPOSE 8480
 HEALTHCHECK --interval=5s --timeout=10s --start-period=60s CMD ["sutler", "healthcheck"]
 ENTRYPOINT ["sutler"]
 CMD ["serve"]
+
+FROM ${TOFU_IMAGE} AS tofu
+
+# OpenTofu fetches modules with git. The databases' clients dump and load data.
+FROM ${TOOLS_BASE} AS tools
+LABEL org.opencontainers.image.title="Sutler" \
+      org.opencontainers.image.description="A service control plane for Open Service Brokers" \
+      org.opencontainers.image.licenses="Apache-2.0"
+RUN apt-get update \
+ && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
+      ca-certificates git mariadb-client postgresql-client \
+ && rm -rf /var/lib/apt/lists/* \
+ && echo 'sutler:x:65532:65532::/tmp:/usr/sbin/nologin' >>/etc/passwd
+COPY --from=tofu /usr/local/bin/tofu /usr/local/bin/
+COPY --from=build /out/sutler /usr/local/bin/
+COPY --from=build --chown=65532:65532 /out/data /data
+USER 65532:65532
+ENV SUTLER_LISTEN=0.0.0.0:8480 SUTLER_DATA_DIR=/data
+WORKDIR /data
+VOLUME /data
+EXPOSE 8480
+HEALTHCHECK --interval=5s --timeout=10s --start-period=60s CMD ["sutler", "healthcheck"]
+ENTRYPOINT ["sutler"]
+CMD ["serve"]
+
+# The last stage is the default.
+FROM minimal

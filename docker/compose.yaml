@@ -6,6 +6,7 @@ x-sutler: &sutler
   build:
     context: ..
     dockerfile: docker/Dockerfile
+    target: minimal
   read_only: true
   cap_drop: [ALL]
   restart: unless-stopped

@@ -70,14 +70,17 @@ import_builder() {
     "ENV CARGO_HOME=$cargo_home CARGO_NET_OFFLINE=true CARGO_INCREMENTAL=0" || fail "could not make the builder"
 }
 
+build_dockerfile() {
+  docker build --network none --force-rm "${BUILD_ARGUMENTS[@]}" -f "$ROOT/docker/Dockerfile" "$@" "$ROOT"
+}
+
 build_sutler_image() {
-  local build=(docker build --network none --force-rm "${BUILD_ARGUMENTS[@]}" -f "$ROOT/docker/Dockerfile")
   import_builder
   step "building docker/Dockerfile with the $IMAGE_PROFILE profile"
   # A tag keeps the first stage, and so the cache, from being pruned with what earlier builds left.
   {
-    "${build[@]}" --target build -t "sutler-test-build:$CHECKOUT" "$ROOT" &&
-      "${build[@]}" --label "sutler.checkout=$CHECKOUT" -t "$SUTLER_IMAGE" "$ROOT"
+    build_dockerfile --target build -t "sutler-test-build:$CHECKOUT" &&
+      build_dockerfile --target minimal --label "sutler.checkout=$CHECKOUT" -t "$SUTLER_IMAGE"
   } >"$WORK/build.log" 2>&1 || fail "the image did not build"
   docker image prune --force --filter "label=sutler.checkout=$CHECKOUT" >/dev/null
 }

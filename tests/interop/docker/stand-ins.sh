@@ -3,6 +3,8 @@
 # They take seconds to make. The docker lane tests the real Sutler image.
 
 STAGE=$WORK/image
+# shellcheck disable=SC2034  # for the scripts that source this
+CONDA_PROGRAMS=(garage opentofu valkey-server)
 
 # stage PATH...: puts those files and folders in the next image, each in its own place.
 stage() { mkdir -p "$STAGE" && cp --recursive --dereference --parents "$@" "$STAGE"; }
@@ -28,7 +30,7 @@ make_sutler_image() {
   stage_libraries_of "$SUTLER_BIN"
   install -D "$SUTLER_BIN" "$STAGE/usr/local/bin/sutler"
   mkdir "$STAGE/data"
-  mapfile -t settings < <(grep -E '^(ENV|VOLUME|HEALTHCHECK|ENTRYPOINT|CMD) ' "$ROOT/docker/Dockerfile")
+  mapfile -t settings < <(grep -E '^(ENV|VOLUME|HEALTHCHECK|ENTRYPOINT|CMD) ' "$ROOT/docker/Dockerfile" | sort -u)
   import_stage "$1" 65532 "${settings[@]}"
 }
 
@@ -52,4 +54,34 @@ make_balancer_image() {
   stage /usr/sbin/haproxy
   stage_libraries_of /usr/sbin/haproxy
   import_stage "$1" 99 'CMD ["/usr/sbin/haproxy", "-W", "-db", "-f", "/usr/local/etc/haproxy/haproxy.cfg"]'
+}
+
+# stage_program NAME [PLACE]: a program on PATH, in /usr/local/bin or at PLACE. Its libraries keep their own places.
+stage_program() {
+  local program
+  program=$(command -v "$1")
+  stage_libraries_of "$program"
+  stage "$program"
+  mkdir -p "$STAGE/usr/local/bin"
+  ln -s "$program" "$STAGE${2:-/usr/local/bin/$1}"
+}
+
+# These two take their programs from PATH.
+make_cache_image() {
+  stage_program sh
+  stage_program valkey-server
+  mkdir -p "$STAGE"/{data,etc}
+  echo 'valkey:x:999:999::/data:/bin/sh' >"$STAGE/etc/passwd"
+  import_stage "$1" 999
+}
+
+make_storage_image() {
+  stage_program garage /garage
+  import_stage "$1" 0 'CMD ["/garage", "server"]'
+}
+
+make_curl_image() {
+  stage_program sh
+  stage_program curl
+  import_stage "$1" 100
 }
