@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use super::{driver_host::DriverHost, record};
 use crate::{
-    core::registry::Registry,
+    core::{registry::Registry, share::work},
     drivers::{Config, DriverBroker, Failure, Forecast},
     osb::BrokerRequest,
     support::error::Result,
@@ -47,7 +47,9 @@ pub async fn forecast(
     let Some(driver) = driver else {
         return Ok(None);
     };
+    work::pause();
     let told = tokio::time::timeout(LONGEST_FORECAST, driver.forecast(request)).await;
+    work::proceed().await;
     let too_slow = |_| {
         Err(Failure::Busy(format!(
             "it took more than {LONGEST_FORECAST:?}"
