@@ -29,8 +29,8 @@ use crate::{crash, entry::Revision};
 /// A checkpoint starts when the log has grown by this much, or after `LONGEST_PENDING`.
 pub(super) const CHECKPOINT_BYTES: usize = 12 << 20;
 const LONGEST_PENDING: Duration = Duration::from_secs(60);
-/// With no checkpoint for this long, few are writing.
-const QUIET: Duration = Duration::from_secs(10);
+/// Deletions write little and leave much to clean.
+const EXTRA_CLEANING_BYTES: u64 = 8 << 20;
 /// An interrupted sled below this size is made anew, which is surer than its own recovery and hardly slower.
 const SMALL_DB_BYTES: u64 = 32 << 20;
 /// On a full disk, each attempt to make room is followed by a pause this many times as long.
@@ -93,8 +93,7 @@ impl Disk {
             .with_tree(|it| Ok(it.written_since_opening()))
             .unwrap_or(0);
         let db_bytes = self.folder.join(DB).metadata().map_or(0, |db| db.len());
-        let is_quiet = state.last_at.elapsed() >= QUIET;
-        if state.damage.is_none() && written >= reopen_after(db_bytes, is_quiet) {
+        if state.damage.is_none() && written >= reopen_after(db_bytes) {
             self.reopen_sled(&mut state)?;
         }
         // Damage can shorten the file too, but only sled does so this soon after it has written.
@@ -153,7 +152,9 @@ impl Disk {
                 crash::point("checkpoint");
                 if uncleaned_bytes >= CLEAN_AFTER_BYTES || changes.peek().is_none() {
                     uncleaned_bytes = 0;
-                    self.with_tree(|tree| tree.clean(|| self.may_clean()))?;
+                    let is_short = space::require_room(&self.folder, CLEAN_AFTER_BYTES).is_err();
+                    let extra_bytes = if is_short { EXTRA_CLEANING_BYTES } else { 0 };
+                    self.with_tree(|tree| tree.clean(extra_bytes, || self.may_clean()))?;
                 }
             }
             self.with_tree(|tree| tree.database.sync())?;
@@ -383,13 +384,10 @@ impl Disk {
     }
 }
 
-/// How much sled may write before it is opened again. Only then does it save its index, so that a start need not
-/// read all of that, and find the segments that it has lost count of.
-fn reopen_after(db_bytes: u64, is_quiet: bool) -> u64 {
-    match is_quiet {
-        true => (db_bytes / 4).clamp(16 << 20, 256 << 20),
-        false => (8 * db_bytes).clamp(256 << 20, 1 << 30),
-    }
+/// How much sled may write before it is opened again, which is when it finds the segments that it has lost count of.
+/// That must be seldom, since after a start it may move every node once.
+fn reopen_after(db_bytes: u64) -> u64 {
+    (16 * db_bytes).max(256 << 20)
 }
 
 fn tree_of(blocks: &Blocks) -> io::Result<&Tree> {

@@ -69,7 +69,7 @@ impl Loader {
             }
             if self.uncleaned_bytes >= CLEAN_AFTER_BYTES {
                 self.uncleaned_bytes = 0;
-                self.tree.clean(|| true)?;
+                self.tree.clean(0, || true)?;
             }
             Ok(())
         })

@@ -11,7 +11,7 @@ use std::{
     io,
     ops::Bound,
     path::Path,
-    sync::atomic::{AtomicUsize, Ordering},
+    sync::atomic::{AtomicU64, AtomicUsize, Ordering},
 };
 
 use super::{
@@ -36,6 +36,7 @@ pub(super) struct Tree {
     marker: Marker,
     cleaning_rounds: AtomicUsize,
     opened_at: u64,
+    cleaned_at: AtomicU64,
 }
 
 /// Changes to whole blocks, which sled applies all or not at all.
@@ -68,8 +69,10 @@ impl Tree {
             marker,
             cleaning_rounds: AtomicUsize::new(0),
             opened_at: 0,
+            cleaned_at: AtomicU64::new(0),
         };
         tree.opened_at = tree.position();
+        tree.cleaned_at = tree.opened_at.into();
         Ok(tree)
     }
 
@@ -186,12 +189,17 @@ impl Tree {
     ///
     /// Its own cleaner would write and sync at any time, so that is off. But sled also moves one node each time
     /// that it rewrites another, which changes to a tiny tree bring about cheaply.
-    pub fn clean(&self, goes_on: impl Fn() -> bool) -> io::Result<()> {
+    ///
+    /// It moves no more than has been written since the last time, and `extra_bytes`. That suffices, and sled would not
+    /// always stop: while it counts as many free segments as full ones, it moves even those that it has just filled.
+    pub fn clean(&self, extra_bytes: u64, goes_on: impl Fn() -> bool) -> io::Result<()> {
         let sled = &self.database.tree;
         let pump = sled.open_tree("cleaner").map_err(from_sled)?;
         let written = || (sled.flush()).map(|_| self.position());
         let mut before = written().map_err(from_sled)?;
-        while goes_on() {
+        let limit =
+            before + before.saturating_sub(self.cleaned_at.load(Ordering::Relaxed)) + extra_bytes;
+        while before < limit && goes_on() {
             for _ in 0..CLEANING_ROUND {
                 for value in 0..CHANGES_PER_REWRITE {
                     pump.insert(b"", &[value]).map_err(from_sled)?;
@@ -207,6 +215,7 @@ impl Tree {
                 break;
             }
         }
+        self.cleaned_at.store(before, Ordering::Relaxed);
         Ok(())
     }
 

@@ -101,7 +101,7 @@ async fn any_writes_read_back_the_same_across_checkpoints_and_restarts() {
 }
 
 #[tokio::test]
-async fn the_files_stay_level_under_churn() {
+async fn sled_uses_its_space_again_under_churn() {
     let (setup, mut random) = (Setup::sled(), fastrand::Rng::with_seed(2));
     let (store, mut model, mut sizes) = (setup.open().await, BTreeMap::new(), Vec::new());
     for _ in 0..40 {
@@ -110,12 +110,29 @@ async fn the_files_stay_level_under_churn() {
         sizes.push(setup.folder().join("db").metadata().unwrap().len() >> 10);
     }
     let live: usize = model.values().map(String::len).sum();
-    let peak = |sizes: &[u64]| *sizes.iter().max().unwrap();
+    // Of about 30 MiB that sled writes. It takes some segments to find that one is free.
     assert!(
-        peak(&sizes[20..]) <= peak(&sizes[..20]) * 5 / 4,
+        sizes.iter().all(|size| *size <= 14 << 10),
         "{sizes:?} KiB for {live} bytes"
     );
-    println!("{sizes:?} KiB for {live} bytes");
+}
+
+/// sled then takes every segment for one to empty, also those that it has just filled.
+#[tokio::test]
+async fn a_checkpoint_ends_after_a_start_with_many_free_segments() {
+    let (setup, mut random) = (Setup::sled(), fastrand::Rng::with_seed(4));
+    let store = setup.open().await;
+    for key in ["first", "second"] {
+        put(&store, key, &noise(&mut random, 6 << 20)).await;
+        store.checkpoint().await.unwrap();
+    }
+    delete(&store, "first").await;
+    store.checkpoint().await.unwrap();
+    store.close().await;
+    let store = setup.open().await;
+    put(&store, "third", "3").await;
+    soon(store.checkpoint()).await.unwrap();
+    assert_eq!(get(&store, "second").await.unwrap().len(), 6 << 20);
 }
 
 #[tokio::test]
