@@ -65,13 +65,13 @@ pub fn plan_of(tasks: &[&str]) -> Value {
 
 impl Api {
     /// Has the object expire as soon as it can. A time that has passed on arrival is refused, so it tries later ones.
-    pub async fn expire_soon(&self, path: &str) {
+    pub async fn expire_soon(&self, path: &str) -> Value {
         for seconds in [1, 4, 16] {
             let reply = self
                 .patch(path, json!({"spec": {"expiresAt": in_seconds(seconds)}}))
                 .await;
             if reply.status == 200 {
-                return;
+                return reply.body;
             }
             reply.refused(422, &["has passed"]);
         }

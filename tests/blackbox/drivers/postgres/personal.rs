@@ -2,13 +2,13 @@
 
 use std::process::Command;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Setup;
 use crate::{
     drivers::{
         fixture::{Client, Fixture},
-        setup::assert_says,
+        setup::{assert_says, text},
     },
     support::*,
 };
@@ -127,7 +127,7 @@ async fn after_a_sigkill_the_login_and_its_open_session_end_on_time() {
     let (setup, alice) = with_orders().await;
     let mut connected = Process::spawn(&mut connect(
         &alice,
-        "orders -n shop --ttl 15s",
+        "orders -n shop --ttl 10m",
         "SELECT pg_sleep(120)",
     ));
     let sessions = async || {
@@ -141,10 +141,13 @@ async fn after_a_sigkill_the_login_and_its_open_session_end_on_time() {
         .get(&path::collection("servicebindings"))
         .await
         .items();
-    let personal = &bindings[1];
-    let expiry: jiff::Timestamp = personal["spec"]["expiresAt"]
-        .as_str()
-        .unwrap()
+    let personal = path::binding(bindings[1]["metadata"]["name"].as_str().unwrap());
+    let expiry_of = |binding: &Value| text(&binding["spec"]["expiresAt"]).to_owned();
+    assert!((in_seconds(300)..in_seconds(602)).contains(&expiry_of(&bindings[1])));
+    assert_eq!(sessions().await, 1);
+
+    // Brought forward only now, since on a busy machine a short one could pass before psql is in.
+    let expiry: jiff::Timestamp = expiry_of(&alice.expire_soon(&personal).await)
         .parse()
         .unwrap();
     eventually("the session ends", async || {
@@ -152,10 +155,6 @@ async fn after_a_sigkill_the_login_and_its_open_session_end_on_time() {
     })
     .await;
     assert!(jiff::Timestamp::now() >= expiry, "it ended early");
-    alice
-        .gone(&path::binding(
-            personal["metadata"]["name"].as_str().unwrap(),
-        ))
-        .await;
+    alice.gone(&personal).await;
     setup.assert_server_agrees("after the expiry").await;
 }
