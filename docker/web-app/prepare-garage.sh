@@ -11,8 +11,8 @@ case $status in
 *'"layoutVersion": 0,'*)
   node=${status#*'"id": "'}
   node=${node%%'"'*}
-  garage "$admin/UpdateClusterLayout" -d '{"roles": [{"id": "'"$node"'", "zone": "here", "capacity": 10000000000, "tags": []}]}'
-  garage "$admin/ApplyClusterLayout" -d '{"version": 1}'
+  garage -o /dev/null "$admin/UpdateClusterLayout" -d '{"roles": [{"id": "'"$node"'", "zone": "here", "capacity": 10000000000, "tags": []}]}'
+  garage -o /dev/null "$admin/ApplyClusterLayout" -d '{"version": 1}'
   ;;
 esac
 

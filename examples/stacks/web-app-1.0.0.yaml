@@ -36,7 +36,7 @@ spec:
       kind: ServiceBinding
       spec:
         instanceRef: {name: "${names.bucket}"}
-        transforms:
+        secretTransforms:
         - addKeysFrom: {secretRef: {name: "${names.urls}"}}
         # An application would take these for the address that it is to listen on.
         - removeKey: {key: host}

@@ -109,7 +109,7 @@ pub async fn require_room(management: &Management) -> Result<()> {
     let reply = management.read("health/checks/alarms").await?;
     let health: Value = reply.json().unwrap_or_default();
     let mut alarms = health["alarms"].as_array().into_iter().flatten();
-    match alarms.find(|alarm| alarm["resource"] == "disk") {
+    match alarms.find(|alarm| alarm["resource"] == "disk space") {
         Some(alarm) => Err(Failure::Refused(format!(
             "RabbitMQ has a disk alarm on the node {}; make room there",
             alarm["node"]

@@ -13,7 +13,7 @@ use crate::{
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs RabbitMQ"]
-async fn a_tenant_cannot_exceed_its_plan_and_holds_up_no_unbind() {
+async fn a_tenant_cannot_exceed_its_plan() {
     let setup = Setup::start().await;
     let settings = json!({"connections": 2, "queues": 3, "queueLength": 2, "queueSize": "1KiB"});
     setup

@@ -102,7 +102,7 @@ impl Garage {
             Err(error) if error.code == "AccessDenied" => Ok(()),
             Err(error) => Err(error.failure),
             Ok(_) => Err(Failure::Refused(
-                "spec.url answers a key that does not exist; point it at Garage's S3 API"
+                "spec.url answers a key that does not exist; check the Broker's addresses"
                     .to_owned(),
             )),
         }
