@@ -227,8 +227,11 @@ pub async fn bindings_survive_a_restart<F: Fixture>(mut setup: Setup<F>) {
 }
 
 pub async fn delays_no_other<F: Fixture>(mut setup: Setup<F>) {
+    /// More than a controller has workers.
+    const SLOW: usize = 130;
+    const DOWN: usize = 10;
     // No call that is held ends by itself while the test waits.
-    let patient = |settings: ServerBuilder| settings.flag("--broker-timeout", "1h");
+    let patient = |it: ServerBuilder| it.flag("--broker-timeout", "1h").flag("--retry-max", "10s");
     setup.sutler.restart_with(patient).await;
     setup.register("healthy", json!({"class": "healthy"})).await;
     let full = json!({"class": "full", "maxInstances": 0});
@@ -243,10 +246,9 @@ pub async fn delays_no_other<F: Fixture>(mut setup: Setup<F>) {
         let spec = json!({"spec": {"class": class, "plan": "small"}});
         setup.sutler.put(&path::instance(name), spec).await
     };
-    for number in 0..40 {
-        order(&format!("slow-{number}"), F::CLASS).await.expect(201);
-        order(&format!("down-{number}"), "down").await.expect(201);
-    }
+    let classes = [F::CLASS; SLOW].into_iter().chain(["down"; DOWN]);
+    let create = async |(number, class)| order(&format!("stuck-{number}"), class).await.expect(201);
+    futures_util::future::join_all(classes.enumerate().map(create)).await;
     order("more", "full").await.refused(422, &["full"]);
     let _held = commands.recv().await;
 
@@ -262,5 +264,5 @@ pub async fn delays_no_other<F: Fixture>(mut setup: Setup<F>) {
         .items()
         .into_iter()
         .filter(|it| !is_true(it, "Ready"));
-    assert_eq!(unready.count(), 80);
+    assert_eq!(unready.count(), SLOW + DOWN);
 }
