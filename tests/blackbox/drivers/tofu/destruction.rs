@@ -259,3 +259,32 @@ async fn after_an_expiry_is_moved_the_stall_names_the_new_generation() {
     }
     assert!(is_true(&scene.allow_destroy(3).await, "UpToDate"));
 }
+
+#[tokio::test]
+#[ignore = "run by tests/interop/driver-tofu"]
+async fn what_is_let_go_keeps_its_state_until_it_is_adopted_and_deleted() {
+    let scene = Scene::with(&resource("disk", "true", "")).await;
+    let sutler = &scene.sutler;
+    fs::create_dir(scene.path("modules/thing/binding")).unwrap();
+    fs::write(
+        scene.path("modules/thing/binding/main.tf"),
+        resource("login", "true", ""),
+    )
+    .unwrap();
+    let id = external_id(&scene.provision(json!({})).await);
+    scene.credentials().await;
+    for object in [&path::binding("app"), INSTANCE] {
+        sutler
+            .edit(object, json!({"managementPolicies": ["Observe"]}))
+            .await;
+        sutler.remove(object).await;
+    }
+    let exist = || ["disk", "login"].map(|name| scene.in_cloud(name).is_some());
+    assert_eq!(exist(), [true, true]);
+
+    let spec = json!({"class": "thing", "externalID": id, "managementPolicies": ["*"]});
+    sutler.create(INSTANCE, spec).await;
+    sutler.ready(INSTANCE).await;
+    sutler.remove(INSTANCE).await;
+    assert_eq!(exist(), [false, false]);
+}

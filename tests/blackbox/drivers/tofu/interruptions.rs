@@ -118,6 +118,7 @@ async fn a_deletion_stops_the_run_and_destroys_what_it_made() {
     let pids = run_begins(&scene).await;
     scene.sutler.remove(INSTANCE).await;
     all_end(&pids).await;
+    assert_says(&events(&scene.sutler).await, &["cut short"]);
     assert_eq!(
         (scene.in_cloud("network"), scene.in_cloud("disk")),
         (None, None)
