@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -130,12 +131,16 @@ def measure(scene: Scene, size: int, broker: InstantBroker) -> tuple[float, floa
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
-    rounds = parser.parse_args().rounds
+    parser.add_argument("--only", default="", help="the rows whose titles match this regular expression")
+    arguments = parser.parse_args()
 
     make_certificate()
     cases = [(title.format(size), scene, size) for title, scene, sizes in ROWS for size in sizes]
+    cases = [case for case in cases if re.search(arguments.only, case[0])]
     with InstantBroker() as broker:
-        measured = [[measure(scene, size, broker) for _, scene, size in cases] for _ in range(rounds)]
+        measured = [
+            [measure(scene, size, broker) for _, scene, size in cases] for _ in range(arguments.rounds)
+        ]
     print("| Work | Time, µs | The server's CPU time, µs | Peak, MiB |\n|---|---|---|---|")
     for (title, _, _), *figures in zip(cases, *measured, strict=True):
         cells = (f"{median(column):,.0f}" for column in zip(*figures, strict=True))

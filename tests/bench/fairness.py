@@ -185,7 +185,7 @@ def p99_ms(other: Tenant, seconds: float) -> list[float]:
     return [sorted(column)[len(column) * 99 // 100] for column in times]
 
 
-def measure(name: str, broker: InstantBroker, seconds: float) -> bool:
+def measure(name: str, broker: InstantBroker, seconds: float, niceness: int) -> bool:
     with Sutler() as sutler:
         sutler.start()
         sutler.furnish(broker)
@@ -197,7 +197,7 @@ def measure(name: str, broker: InstantBroker, seconds: float) -> bool:
         def run_load() -> None:
             os.setpgrp()
             # A real client would not take the server's processors from it.
-            os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+            os.nice(niceness)
             LOADS[name](greedy)
             is_under_way.set()
             time.sleep(seconds + 60)
@@ -229,6 +229,7 @@ def measure(name: str, broker: InstantBroker, seconds: float) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=6, help="of each measurement, quiet and loaded")
+    parser.add_argument("--nice", type=int, default=19, help="of the greedy tenant's clients")
     parser.add_argument("--loads", nargs="+", choices=LOADS, default=list(LOADS))
     arguments = parser.parse_args()
 
@@ -237,7 +238,7 @@ def main() -> None:
     print(f"| Load | Read | Write | Order until ready | Peak, MiB | Within {MOST_TIMES_SLOWER} times |")
     print("|---" * 6 + "|")
     with InstantBroker() as broker:
-        results = [measure(name, broker, arguments.seconds) for name in arguments.loads]
+        results = [measure(name, broker, arguments.seconds, arguments.nice) for name in arguments.loads]
     sys.exit(0 if all(results) else 1)
 
 

@@ -215,9 +215,17 @@ pub(super) struct Unsealed<'a> {
 }
 
 impl Unsealed<'_> {
-    /// About how many bytes it takes once it is parsed.
-    pub fn memory(&self) -> usize {
-        (Size::estimate(self.clear) + Size::estimate(&self.hidden)).memory()
+    /// About how many bytes it takes once it is parsed, beyond `usual`.
+    pub fn memory_beyond(&self, usual: usize) -> usize {
+        let by = |measure: fn(&[u8]) -> Size| {
+            let size = measure(self.clear) + measure(&self.hidden);
+            size.memory().saturating_sub(usual)
+        };
+        // The estimate takes brackets within strings for structure.
+        match by(Size::estimate) {
+            0 => 0,
+            _ => by(Size::of_json),
+        }
     }
 
     pub fn parse<K: Persist>(self) -> Result<Stored<K>> {

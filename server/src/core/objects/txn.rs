@@ -124,9 +124,9 @@ impl Txn {
             return self.codec().decode(entry);
         }
         let mut unsealed = self.codec().open(entry)?;
-        let excess = unsealed.memory().saturating_sub(USUAL_BYTES);
+        let excess = unsealed.memory_beyond(USUAL_BYTES);
         let earlier = self.0.excess_bytes.fetch_add(excess, Ordering::Relaxed);
-        if excess > 0 && earlier > MOST_EXCESS_BYTES && work::is_request() {
+        if excess > 0 && earlier > MOST_EXCESS_BYTES && work::may_be_refused() {
             return Err(Error::too_large(format!(
                 "the request involves large objects past the limit of {} MiB of memory; handle them one at a time, or make them smaller",
                 MOST_EXCESS_BYTES >> 20

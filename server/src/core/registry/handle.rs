@@ -18,6 +18,7 @@ use crate::{
         audit::AuditLog,
         feature::Features,
         objects::{Codec, Index, Journal, Txn},
+        share,
     },
     support::{
         clock::Clock,
@@ -190,6 +191,9 @@ impl Registry {
                     .into());
                 }
                 outcome => {
+                    if commit && outcome.is_ok() {
+                        share::work::note_commit();
+                    }
                     if commit {
                         self.log(journal, outcome.as_ref().err()).await;
                     }

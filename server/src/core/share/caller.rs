@@ -35,6 +35,9 @@ const CPU_PARTS: u32 = 8;
 /// A caller may use its processor time of this long at once.
 const CPU_BURST: Duration = Duration::from_secs(1);
 const LONGEST_DEBT: Duration = Duration::from_secs(5);
+/// A caller whose requests have lately kept a thread this long runs them one at a time, even with no other caller
+/// about. They could otherwise fill every thread, and a newcomer would not be noticed.
+const LONG_STEP: Duration = Duration::from_millis(10);
 /// How long after a request its caller counts as active.
 const ACTIVE: Duration = Duration::from_secs(2);
 
@@ -123,6 +126,7 @@ struct Usage {
     last_request: Instant,
     /// When the processor time used so far is paid for, counted from [`CPU_BURST`] ago.
     cpu_paid_at: Instant,
+    has_long_steps_until: Instant,
 }
 
 impl Share {
@@ -142,6 +146,7 @@ impl Share {
                 requests: RateLimit::new(limits.requests_per_second, RATE_BURST),
                 last_request: now,
                 cpu_paid_at: now,
+                has_long_steps_until: now,
             }),
             watches: places(limits.watches),
             held: unless_admin(limits.watches),
@@ -278,6 +283,9 @@ impl Share {
         let (now, mut usage) = (Instant::now(), self.usage.lock());
         let paid_at = usage.cpu_paid_at.max(now) + busy * CPU_PARTS / self.common.processors;
         usage.cpu_paid_at = paid_at.min(now + CPU_BURST + debt);
+        if busy >= LONG_STEP {
+            usage.has_long_steps_until = now + ACTIVE;
+        }
     }
 
     fn cpu_owed(&self) -> Duration {
@@ -285,8 +293,10 @@ impl Share {
     }
 
     /// A caller that has used half of its burst, while others are active, runs one request at a time.
+    /// So does one with long steps. An admin is never charged, and so is neither.
     pub(super) async fn cpu_turn(&self) -> Option<OwnedMutexGuard<()>> {
-        if self.is_admin || self.cpu_owed() < CPU_BURST / 2 || !self.has_rivals() {
+        let has_long_steps = self.usage.lock().has_long_steps_until > Instant::now();
+        if !has_long_steps && (self.cpu_owed() < CPU_BURST / 2 || !self.has_rivals()) {
             return None;
         }
         let alone = self.alone.clone().lock_owned().await;

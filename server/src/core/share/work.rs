@@ -32,9 +32,11 @@ pub trait Work: Send + Sync {
     fn is_slow(&self) -> bool;
 
     /// Whether somebody waits for it who can be told to ask for less.
-    fn is_request(&self) -> bool {
+    fn may_be_refused(&self) -> bool {
         false
     }
+
+    fn note_commit(&self) {}
 
     fn charge(&self, _busy: Duration) {}
 
@@ -72,8 +74,17 @@ impl Drop for PauseOnDrop<'_> {
     }
 }
 
-pub fn is_request() -> bool {
-    CURRENT.try_with(|work| work.is_request()).unwrap_or(false)
+/// Call it after a commit. A refusal for want of room says that nothing was done, so none may follow.
+pub fn note_commit() {
+    CURRENT
+        .try_with(|work| work.note_commit())
+        .unwrap_or_default();
+}
+
+pub fn may_be_refused() -> bool {
+    CURRENT
+        .try_with(|work| work.may_be_refused())
+        .unwrap_or(false)
 }
 
 /// Whether [`reserve`] would return at once.
