@@ -17,6 +17,8 @@ from systems import WORK, InstantBroker, Sutler, make_certificate
 API = "/apis/sutler/v1"
 ISSUER_KEY = str(WORK / "issuer.pem")
 INSTANCES = 1_000
+# A caller has only its share of the processors until the others have been silent for 2 seconds.
+ALONE_AFTER_SECONDS = 2.5
 GRANT = {"role": "developer", "namespaces": ["default", "default-*"]}
 # With its signature, that makes a token of about 1 KB, as a company's is.
 GROUPS = [f"group-number-{number}" for number in range(15)]
@@ -75,6 +77,8 @@ def main() -> None:
     arguments = parser.parse_args()
 
     make_certificate()
+    # Neither token is an admin's, so both would meet the limit on one caller's rate.
+    os.environ["SUTLER_MAX_REQUEST_RATE"] = "1000000"
     with InstantBroker() as broker, Sutler() as sutler:
         sutler.start()
         sutler.furnish(broker)
@@ -86,6 +90,7 @@ def main() -> None:
         for name in list(tokens) * arguments.rounds:
             work = Work("GET", f"{sutler.path('serviceinstances')}/kept-@N@", token=tokens[name])
             answered, spent = sutler.metric("http_requests_total"), processor_seconds(sutler)
+            time.sleep(ALONE_AFTER_SECONDS)
             rates[name].append(sutler.client.rate(work, 0, INSTANCES, arguments.seconds).per_second)
             spent = processor_seconds(sutler) - spent
             costs[name].append(spent / (sutler.metric("http_requests_total") - answered))
