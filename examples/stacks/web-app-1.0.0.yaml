@@ -31,7 +31,7 @@ spec:
       values:
         DATABASE_URL: "${credentials.sql.uri}"
         REDIS_URL: "${credentials.redis.uri}"
-        REDIS_PREFIX: "${credentials.redis.prefix}"
+        REDIS_PREFIX: '${credentials.redis.?prefix.orValue("")}'
     app:
       kind: ServiceBinding
       spec:
