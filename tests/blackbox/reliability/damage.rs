@@ -102,3 +102,34 @@ async fn work_goes_on_after_the_clock_has_stepped_back() {
     assert!(created.parse::<Timestamp>().unwrap() >= ahead);
     assert!(server.logs().contains("the system clock has stepped back"));
 }
+
+#[cfg(debug_assertions)]
+#[tokio::test]
+async fn a_kill_during_a_checkpoint_is_not_taken_for_damage() {
+    let mut server = Server::builder().on_sled().start().await;
+    let body =
+        |number: usize| json!({"values": {"number": number, "padding": "x".repeat(900_000)}});
+    let (name, mut acknowledged) = (|it: usize| path::secret(&format!("s{}", it % 5)), 0);
+    for passing in short_or_full(2..3, 1..8) {
+        let point = format!("checkpoint:{passing}");
+        (server.restart_with(|it| it.env("SUTLER_CRASH_AT", point))).await;
+        while let Ok(reply) = (server
+            .put(&name(acknowledged), body(acknowledged))
+            .try_send())
+        .await
+        {
+            assert!(reply.status < 300 && acknowledged < 1000);
+            acknowledged += 1;
+        }
+        server.kill();
+        assert_says(run(&["verify"], &server.data_dir()).await, true, "is whole");
+        (server.restart_with(|it| it.without("SUTLER_CRASH_AT"))).await;
+        // The write before these shares its name with the one that was cut off.
+        for number in acknowledged - 4..acknowledged {
+            assert!(
+                server.get(&name(number)).await.expect(200)["values"] == body(number)["values"]
+            );
+        }
+    }
+    assert!(!server.logs().contains("damaged"));
+}
