@@ -330,3 +330,35 @@ async fn an_orderer_cannot_swap_credentials_in_for_the_secret_that_its_instance_
         .await
         .refused(403, &["spec.secretName", "sink"]);
 }
+
+#[tokio::test]
+async fn an_orderer_cannot_steer_a_nested_stack_through_its_parent() {
+    let Scene { server, .. } = &Scene::plant().await;
+    let pipeline = server.account("pipeline", "orderer", &[NAMESPACE]).await;
+    let passed_on = json!({"to": "${params.to}", "note": "${params.note}"});
+    // The last column is the answer to a parameter that steers nothing, which only a known Blueprint can show.
+    for (name, inner, parameters, harmless) in [
+        ("parent", "b", passed_on.clone(), 201),
+        ("grandparent", "parent", passed_on.clone(), 201),
+        ("computed", "${'b'}", passed_on.clone(), 403),
+        ("early", "not-yet", passed_on, 403),
+    ] {
+        let blueprint = json!({
+            "family": name, "version": "1.0.0",
+            "parameters": [{"name": "to", "default": "home"}, {"name": "note", "default": "none"}],
+            "resources": {"inner": {"kind": "Stack", "spec": {"blueprint": inner, "parameters": parameters}}},
+            "tasks": {"make": {"apply": ["inner"]}}, "plans": {"deploy": plan_of(&["make"])},
+        });
+        server
+            .create(&format!("blueprints/{name}"), blueprint)
+            .await;
+        let order = |parameters: Value| {
+            let spec = json!({"blueprint": name, "parameters": parameters});
+            pipeline.put(&path::stack(name), json!({"spec": spec}))
+        };
+        order(json!({"to": LAIR}))
+            .await
+            .refused(403, &["spec.parameters.to"]);
+        order(json!({"note": "mine"})).await.expect(harmless);
+    }
+}

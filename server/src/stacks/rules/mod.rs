@@ -92,7 +92,7 @@ impl Rules for Stack {
                 spec: &admitted.spec,
                 blueprint: &blueprint.object.spec,
             };
-            orderers::check(present, wanted)?;
+            orderers::check(&write.txn, present, wanted).await?;
         }
         write.new.object.spec = admitted.spec;
         if let Some(start) = admitted.start {

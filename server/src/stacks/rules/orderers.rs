@@ -1,12 +1,16 @@
 //! The parameters that an orderer may not choose: those that could decide where a Blueprint sends secret values.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde_json::{Value, json};
 use sutler_api::{
-    BlueprintParameter, BlueprintResource, BlueprintSpec, Cause, CauseReason, ChildKind, HttpTask,
+    Blueprint, BlueprintParameter, BlueprintResource, BlueprintSpec, Cause, CauseReason, ChildKind,
+    HttpTask, ObjectKey, names,
 };
 
 use super::parameters::Version;
 use crate::{
+    core::objects::Txn,
     stacks::blueprint::analysis::{content_of, includes, reads_in},
     support::{
         error::{Error, Refused, Result},
@@ -14,8 +18,92 @@ use crate::{
     },
 };
 
-pub fn check(old: Option<Version<'_>>, new: Version<'_>) -> Result<()> {
-    let reads = reads_beside_secrets(new.blueprint);
+/// A nested Stack may be written later and in another's name, so what reaches it is judged here too.
+pub async fn check(txn: &Txn, old: Option<Version<'_>>, new: Version<'_>) -> Result<()> {
+    let mut wanted = nested_names(new.blueprint);
+    if let Some(old) = old {
+        wanted.extend(nested_names(old.blueprint));
+    }
+    let mut nested = Nested::default();
+    while let Some(name) = wanted.pop() {
+        if !nested.unjudged.contains_key(&name)
+            && let Some(found) = txn.get::<Blueprint>(&ObjectKey::server_wide(&name)).await?
+        {
+            wanted.extend(nested_names(&found.object.spec));
+            nested.unjudged.insert(name, found.object.spec.clone());
+        }
+    }
+    judge(old, new, &mut nested)
+}
+
+/// The Blueprints of nested Stacks, at any depth, by name.
+#[derive(Default)]
+struct Nested {
+    unjudged: BTreeMap<String, BlueprintSpec>,
+    judged: BTreeMap<String, Steering>,
+}
+
+/// What can decide where one Blueprint sends secret values.
+struct Steering {
+    parameters: BTreeSet<String>,
+    child_reads: Vec<Read>,
+}
+
+impl Nested {
+    /// None for a Blueprint that is missing, or nested within itself.
+    fn steering(&mut self, name: &str) -> Option<&Steering> {
+        if let Some(blueprint) = self.unjudged.remove(name) {
+            let mut reads = reads_beside_secrets(&blueprint, self);
+            let parameters = (blueprint.parameters.iter())
+                .filter(|it| is_steering(it, &reads))
+                .map(|it| it.name.clone())
+                .collect();
+            reads.retain(|read| read.variable == "resources");
+            reads.truncate(1);
+            let steering = Steering {
+                parameters,
+                child_reads: reads,
+            };
+            self.judged.insert(name.to_owned(), steering);
+        }
+        self.judged.get(name)
+    }
+
+    /// What a child Stack's template reads for its steering parameters. Any may steer an unknown Blueprint.
+    fn reads_for(&mut self, child: &BlueprintResource) -> Vec<Read> {
+        let (name, given) = (child.spec.get("blueprint"), child.spec.get("parameters"));
+        let Some(steering) = name
+            .and_then(Value::as_str)
+            .and_then(|it| self.steering(it))
+        else {
+            return reads_in(&json!([name, given]));
+        };
+        let mut reads = steering.child_reads.clone();
+        for parameter in &steering.parameters {
+            let template = match given {
+                Some(Value::Object(values)) => values.get(parameter),
+                expression => expression,
+            };
+            reads.extend(template.into_iter().flat_map(reads_in));
+        }
+        reads
+    }
+}
+
+fn child_stacks(blueprint: &BlueprintSpec) -> impl Iterator<Item = &BlueprintResource> {
+    (blueprint.resources.values()).filter(|it| it.kind == Some(ChildKind::Stack))
+}
+
+fn nested_names(blueprint: &BlueprintSpec) -> Vec<String> {
+    child_stacks(blueprint)
+        .filter_map(|it| it.spec.get("blueprint")?.as_str())
+        .filter(|it| names::is_name(it))
+        .map(str::to_owned)
+        .collect()
+}
+
+fn judge(old: Option<Version<'_>>, new: Version<'_>, nested: &mut Nested) -> Result<()> {
+    let reads = reads_beside_secrets(new.blueprint, nested);
     let cause = |field, what| {
         let message = format!(
             "in Blueprint {}, {what} can decide where secret values go, so an orderer may not choose it; have a developer make this change",
@@ -23,7 +111,7 @@ pub fn check(old: Option<Version<'_>>, new: Version<'_>) -> Result<()> {
         );
         Cause::new(field, CauseReason::Forbidden, message)
     };
-    let earlier = old.map(|old| (old, reads_beside_secrets(old.blueprint)));
+    let earlier = old.map(|old| (old, reads_beside_secrets(old.blueprint, nested)));
     let is_chosen = |parameter: &&BlueprintParameter| {
         let (name, value) = (&parameter.name, new.spec.effective(parameter));
         // A value that another version let it choose freely does not count as a developer's.
@@ -58,7 +146,7 @@ fn is_steering(parameter: &BlueprintParameter, reads: &[Read]) -> bool {
 }
 
 /// What is read by the templates whose results leave the server together with secret values.
-fn reads_beside_secrets(blueprint: &BlueprintSpec) -> Vec<Read> {
+fn reads_beside_secrets(blueprint: &BlueprintSpec, nested: &mut Nested) -> Vec<Read> {
     let calls = (blueprint.tasks.values())
         .filter_map(|task| task.http.as_ref())
         .filter(|http| reads_credentials(&json!(http)) && !goes_to_the_service(http))
@@ -66,7 +154,9 @@ fn reads_beside_secrets(blueprint: &BlueprintSpec) -> Vec<Read> {
     let children = (blueprint.resources.values()).flat_map(|it| sent_with_secrets(blueprint, it));
     // In a namespace of its choice, an orderer may be allowed to read credentials.
     let shares = (blueprint.resources.values()).filter_map(|it| it.spec.get("sharedWith").cloned());
-    reads_in(&calls.chain(children).chain(shares).collect())
+    let mut reads = reads_in(&calls.chain(children).chain(shares).collect());
+    reads.extend(child_stacks(blueprint).flat_map(|it| nested.reads_for(it)));
+    reads
 }
 
 fn reads_credentials(template: &Value) -> bool {
@@ -170,12 +260,13 @@ mod tests {
             json!({"kind": "Secret", "values": {"a": "${credentials.app.token}"}});
         let spec: StackSpec = from_value(json!({"parameters": {"x": "mine"}})).unwrap();
         let blueprint = &from_value(part).unwrap();
-        check(
+        judge(
             None,
             Version {
                 spec: &spec,
                 blueprint,
             },
+            &mut Nested::default(),
         )
         .is_ok()
     }
