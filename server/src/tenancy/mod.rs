@@ -39,6 +39,10 @@ pub fn feature() -> Feature {
             Hook::on(|write| Box::pin(orderers::note_author(write))),
         )
         .hook(
+            Stage::Consequences,
+            Hook::on(|write| Box::pin(orderers::note_dropped_secret(write))),
+        )
+        .hook(
             Stage::Defaults,
             Hook::on(|write| Box::pin(policy::apply_defaults(write))),
         )

@@ -47,6 +47,18 @@ pub async fn note_author(write: &mut Write<Secret>) -> Result<()> {
     Ok(())
 }
 
+/// An orderer can drop only its own Secrets, which leaves the broker with nothing that it does not know.
+pub async fn note_dropped_secret(write: &mut Write<ServiceInstance>) -> Result<()> {
+    let new = &write.new.object;
+    let is_dropped = |name: &str| secret_names(&new.spec.parameters_from).all(|it| it != name);
+    let drops_one = (write.old_object())
+        .is_some_and(|old| secret_names(&old.spec.parameters_from).any(is_dropped));
+    if drops_one && !is_orderers_own(&write.actor, &new.metadata.namespace) {
+        write.new.authors.has_dropped_secret = true;
+    }
+    Ok(())
+}
+
 fn is_orderers_own(actor: &Actor, namespace: &str) -> bool {
     actor.is_orderer_in(namespace) && !actor.follows_blueprint()
 }
@@ -79,6 +91,10 @@ async fn check_instance(write: &Write<ServiceInstance>) -> Result<()> {
         return Ok(());
     }
     // The broker keeps what it was given before.
+    if write.new.authors.has_dropped_secret {
+        let message = "the broker may still hold values from a Secret that this instance once took, so an orderer may not change its parameters; have a developer make this change";
+        return Err(refusal("spec.parameters", message));
+    }
     let sources = old.into_iter().chain([new]);
     let names = sources.flat_map(|spec| secret_names(&spec.parameters_from));
     require_own(write, "spec.parametersFrom", names.collect()).await
@@ -113,6 +129,14 @@ async fn check_secret(write: &Write<Secret>) -> Result<()> {
     }
     let instances = txn.find::<ServiceInstance>(&readers(&key)).await?;
     let bindings = txn.find::<ServiceBinding>(&readers(&key)).await?;
+    // Its users' brokers keep the earlier values, also those of a Secret that has been deleted.
+    if !(instances.is_empty() && bindings.is_empty())
+        && first_foreign(txn, &write.actor, &key, BTreeSet::from([key.name.as_str()]))
+            .await?
+            .is_some()
+    {
+        return require_unused(write, "values", &key).await;
+    }
     let beside = (instances.iter())
         .flat_map(|it| secret_names(&it.object.spec.parameters_from))
         .chain(
@@ -146,7 +170,7 @@ async fn require_own<K: Persist>(
         Some(name) => Err(refusal(
             field,
             format!(
-                "an orderer may not decide what is done with Secret {name:?}, which it did not write; put the Secret first, or have a developer make this change"
+                "an orderer may not decide what is done with Secret {name:?}, which it did not write; put the Secret first if nothing uses it yet, or have a developer make this change"
             ),
         )),
     }

@@ -362,3 +362,34 @@ async fn an_orderer_cannot_steer_a_nested_stack_through_its_parent() {
         order(json!({"note": "mine"})).await.expect(harmless);
     }
 }
+
+#[tokio::test]
+async fn an_orderer_cannot_steer_an_instance_whose_broker_keeps_anothers_secret() {
+    let (server, _broker) = Server::builder().start_with_broker().await;
+    let pipeline = server.account("pipeline", "orderer", &[NAMESPACE]).await;
+    let (login, mailer) = (path::secret("login"), path::instance("mailer"));
+    let spec = json!({"class": "kv", "plan": "small", "parametersFrom": from_secret("login")});
+    server
+        .put(&login, json!({"values": {"password": PASSWORD}}))
+        .await
+        .expect(201);
+    server.provision("mailer", spec.clone()).await;
+    let take_over = || pipeline.put(&login, json!({"values": {}}));
+    take_over().await.refused(403, &["mailer"]);
+    server.delete(&login).await.expect(200);
+    take_over().await.refused(403, &["mailer"]);
+
+    server.edit(&mailer, json!({"parametersFrom": null})).await;
+    take_over().await.expect(201);
+    pipeline.edit(&mailer, json!({"plan": "large"})).await;
+    let steer = json!({"spec": {"parameters": {"to": LAIR}}});
+    pipeline
+        .patch(&mailer, steer.clone())
+        .await
+        .refused(403, &["once took"]);
+
+    pipeline.provision("own", spec).await;
+    let own = path::instance("own");
+    pipeline.edit(&own, json!({"parametersFrom": null})).await;
+    pipeline.patch(&own, steer).await.expect(200);
+}

@@ -44,6 +44,9 @@ pub struct Authors {
     /// The last generation that could concern a broker, if later ones have changed only such fields as `expiresAt`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub work_generation: Option<u64>,
+    /// An earlier spec took values from a Secret that no orderer is known to have written. The broker may keep them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_dropped_secret: bool,
 }
 
 /// An object with all that is kept beside it.
