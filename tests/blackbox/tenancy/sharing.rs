@@ -287,3 +287,46 @@ async fn a_shared_instance_outlasts_its_expiry_until_the_share_goes() {
     teams.owner.gone(ORDERS).await;
     assert!(teams.broker.is_empty());
 }
+
+#[tokio::test]
+async fn a_plan_keeps_the_share_and_expiry_that_a_person_gave_a_child_and_drops_its_own() {
+    let Teams {
+        server,
+        broker,
+        owner,
+        guest,
+    } = &Teams::start().await;
+    let plain = json!({"class": "kv", "plan": "small"});
+    let standing = json!({"sharedWith": as_role("reader"), "expiresAt": in_seconds(3600)});
+    let mut full = plain.clone();
+    json_patch::merge(&mut full, &standing);
+    for (name, version, own) in [("b1", "1.0.0", &full), ("b2", "2.0.0", &plain)] {
+        let blueprint = json!({
+            "family": "b", "version": version,
+            "resources": {"db": {"kind": "ServiceInstance", "spec": plain}, "own": {"kind": "ServiceInstance", "spec": own}},
+            "tasks": {"make": {"apply": ["db", "own"]}}, "plans": {"deploy": plan_of(&["make"])},
+        });
+        server
+            .create(&format!("blueprints/{name}"), blueprint)
+            .await;
+    }
+    let (stack, db) = (path::stack("eu"), path::instance("eu-db"));
+    owner.create(&stack, json!({"blueprint": "b1"})).await;
+    owner.ready(&stack).await;
+    let before = owner
+        .patch(&db, json!({"spec": standing}))
+        .await
+        .expect(200);
+    guest
+        .put(REPORT, binding_to("eu-db"))
+        .wait()
+        .await
+        .expect(201);
+
+    let upgrade = json!({"spec": {"blueprint": "b2"}});
+    owner.patch(&stack, upgrade).wait().await.expect(200);
+    assert_eq!(owner.get(&db).await.expect(200)["spec"], before["spec"]);
+    assert_eq!(broker.count(Kind::Unbind), 0);
+    let own = owner.get(&path::instance("eu-own")).await.expect(200);
+    assert!(own["spec"]["sharedWith"].is_null() && own["spec"]["expiresAt"].is_null());
+}

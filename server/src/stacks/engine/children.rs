@@ -11,7 +11,9 @@ use sutler_api::{
 use super::{actions::trigger, render::Rendered};
 use crate::{
     core::{
-        admission::{DeleteOptions, Effect, Rules, Submitted, Writer, spec_fields::patch_between},
+        admission::{
+            DeleteOptions, Effect, Rules, SpecField, Submitted, Writer, spec_fields::patch_between,
+        },
         objects::Stored,
     },
     stacks::record::{Child, ChildId, Delivery, Health, Member, with_kind},
@@ -66,14 +68,19 @@ async fn write_as<K: Rules>(
             return Err(Error::refused(Refused::AlreadyExists, message));
         }
     }
-    let mut submitted = Submitted::<K>::read(rendered.body.clone(), &key)?;
+    let old = writer.get::<K>(&key).await?;
+    let mut body = rendered.body.clone();
+    if let Some(old) = &old {
+        let member = (stored.record.children.iter()).find(|it| it.id == rendered.member.id);
+        keep_standing_fields(&mut body, &old.object, member);
+    }
+    let mut submitted = Submitted::<K>::read(body, &key)?;
     let metadata = submitted.object.metadata_mut();
     (metadata.labels).insert(
         names::STACK_LABEL.to_owned(),
         names::to_label_value(&stack.metadata.name),
     );
 
-    let old = writer.get::<K>(&key).await?;
     match old.as_ref().map(|old| old.object.metadata()) {
         None => metadata.owner_references.push(OwnerReference::to(stack)),
         Some(held) if !stack.owns(held) => {
@@ -117,6 +124,25 @@ async fn write_as<K: Rules>(
         member,
         child,
     })
+}
+
+/// A share or an expiry that a person gave the child stays. One that the template gave goes when it no longer does.
+fn keep_standing_fields<K: Rules>(body: &mut Value, held: &K, member: Option<&Member>) {
+    let Some(spec) = body.get_mut("spec").and_then(Value::as_object_mut) else {
+        return;
+    };
+    let (held, last_write) = (
+        held.to_value(),
+        member.and_then(|it| it.last_write.as_ref()),
+    );
+    for (field, role) in K::SPEC_FIELDS {
+        if *role == SpecField::Standing
+            && !last_write.is_some_and(|it| it.fields.contains_key(&format!("spec.{field}")))
+            && let Some(value) = held["spec"].get(*field)
+        {
+            spec.entry(*field).or_insert_with(|| value.clone());
+        }
+    }
 }
 
 /// Gives a child that has stopped short of its spec or its Secrets the new generation that makes it go on.
