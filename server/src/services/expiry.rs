@@ -4,18 +4,18 @@
 
 use std::time::Duration;
 
-use sutler_api::{EventType, LifecycleReason, ObjectMeta, Timestamp};
+use sutler_api::{EventType, Kind, LifecycleReason, ObjectMeta, ServiceBinding, Timestamp, names};
 
 use crate::{
     core::{
         access::Actor,
         admission::{DeleteOptions, DeletionCause, Rules, Writer},
-        controller::{Pass, Requeue, StatusSummary},
+        controller::{Pass, Requeue, StatusSummary, restored::restored_at},
         objects::{Txn, keys},
     },
     support::{
         clock,
-        error::{Error, Result},
+        error::{Error, Refused, Result},
         planted_bugs::planted_bug,
     },
 };
@@ -124,6 +124,17 @@ async fn warn_or_delete<K: Rules>(writer: Writer, pass: &Pass) -> Result<Expiry>
         ))
         .await?;
         return Ok(Expiry::next_at(due));
+    }
+    // A personal login holds no data, and must not outlast its time.
+    let is_login = K::INFO.kind == ServiceBinding::INFO.kind
+        && (object.metadata().annotations).contains_key(names::HOLDER_ANNOTATION);
+    if !is_login
+        && restored_at(&writer)
+            .await?
+            .is_some_and(|restored| due <= restored)
+    {
+        let message = "the store was restored after that time, and the expiry may have been moved since the backup; delete it, or move or remove spec.expiresAt";
+        return Err(Error::refused(Refused::Forbidden, message));
     }
     let options = DeleteOptions {
         cascade: true,

@@ -28,6 +28,9 @@ use crate::{
     snapshot::Snapshot,
 };
 
+/// A restore raises the revision by at least this much, which is how a server can tell that there was one.
+pub const RESTORE_LEAP: Revision = 1 << 32;
+
 /// The bytes of a backup, about 1 MiB at a time.
 pub type Backup = BoxStream<'static, Result<Bytes>>;
 
@@ -128,11 +131,10 @@ pub async fn load_into_postgres(file: &Path, session: &Session) -> Result<Summar
 /// none may be used again. No store makes a million a second, so the time in microseconds is past
 /// them all. The fixed leap is for a clock that is wrong.
 fn restored_head(summary: &Summary) -> Revision {
-    const LEAP: Revision = 1 << 32;
     let now = SystemTime::now()
         .duration_since(UNIX_EPOCH)
         .unwrap_or_default();
-    (summary.revision + LEAP).max(now.as_micros() as Revision)
+    (summary.revision + RESTORE_LEAP).max(now.as_micros() as Revision)
 }
 
 async fn blocking<T: Send + 'static>(

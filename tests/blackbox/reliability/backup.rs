@@ -133,3 +133,43 @@ async fn a_download_is_audited() {
     let line: Value = serde_json::from_slice(&fs::read(&log).unwrap()).unwrap();
     assert_eq!(line["operation"], "getBackup");
 }
+
+#[tokio::test]
+async fn an_expiry_that_passed_before_a_restore_deletes_nothing_until_it_is_set_again() {
+    let (mut old, broker) = Server::builder().start_with_broker().await;
+    let (db, later) = (path::instance("db"), path::instance("later"));
+    old.provision("db", small()).await;
+    old.provision("later", small()).await;
+    // Protection keeps the old server from deleting it, however long the backup takes.
+    let protect = |value: Value| json!({"metadata": {"annotations": {"sutler/protected": value}}});
+    old.patch(&db, protect(json!("true"))).await.expect(200);
+    old.expire_soon(&db).await;
+    let file = old.scratch_dir().join("nightly.backup");
+    succeeds(back_up(&old, &file)).await;
+    old.stalled(&db).await;
+    old.kill();
+
+    let data_dir = old.scratch_dir().join("restored");
+    let key_file = old.data_dir().join("secret.key");
+    succeeds(restore(&file, &data_dir, &key_file)).await;
+    let mut new = (Server::builder().on_sled())
+        .flag("--data-dir", data_dir.display())
+        .flag("--key-file", key_file.display())
+        .start()
+        .await;
+    new.patch(&db, protect(Value::Null)).await.expect(200);
+    eventually("the restore holds the expiry back", async || {
+        (new.get(&db).await.text.contains("the store was restored")).then_some(())
+    })
+    .await;
+    assert_eq!(reason(&new.stalled(&db).await, "Stalled"), "ExpiryBlocked");
+    assert_eq!(broker.count(Kind::Deprovision), 0);
+
+    // An ordinary restart is no restore.
+    new.expire_soon(&later).await;
+    new.kill();
+    new.restart().await;
+    new.gone(&later).await;
+    new.expire_soon(&db).await;
+    new.gone(&db).await;
+}

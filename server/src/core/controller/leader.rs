@@ -69,6 +69,12 @@ impl Leader {
         let Some(organization_guid) = self.shutdown.run_until_cancelled(guid).await else {
             return;
         };
+        let noted = retry_forever("recording a restore", || {
+            super::restored::note_restore(&registry)
+        });
+        if self.shutdown.run_until_cancelled(noted).await.is_none() {
+            return;
+        }
         let leader = Arc::new(LeaderContext {
             registry: registry.clone(),
             settings: self.settings.clone(),

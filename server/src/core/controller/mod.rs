@@ -10,6 +10,7 @@ mod organization;
 mod outages;
 mod pass;
 mod queue;
+pub mod restored;
 mod runtime;
 mod settings;
 mod slots;
