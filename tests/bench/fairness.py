@@ -167,7 +167,7 @@ LOADS: dict[str, Callable[[Tenant], None]] = {
 }
 
 
-def p99_ms(other: Tenant, seconds: float) -> list[float]:
+def latencies_ms(other: Tenant, seconds: float) -> list[list[float]]:
     """Of reading a Secret, of writing it, and of ordering an instance and waiting until it is ready."""
     link, secret = other.sutler.client.connect(), f"{other.secrets}/s"
     times: list[list[float]] = [[], [], []]
@@ -182,7 +182,11 @@ def p99_ms(other: Tenant, seconds: float) -> list[float]:
             read_reply(link)
             times[column].append(1000 * (time.perf_counter() - started))
             time.sleep(PAUSE_SECONDS)
-    return [sorted(column)[len(column) * 99 // 100] for column in times]
+    return times
+
+
+def p99_ms(other: Tenant, seconds: float) -> list[float]:
+    return [sorted(column)[len(column) * 99 // 100] for column in latencies_ms(other, seconds)]
 
 
 def measure(name: str, broker: InstantBroker, seconds: float, niceness: int) -> bool:
@@ -205,12 +209,12 @@ def measure(name: str, broker: InstantBroker, seconds: float, niceness: int) -> 
         load = forking.Process(target=run_load)
         load.start()
         try:
-            # Pacing starts once the server has seen that somebody else wants it.
+            onset = []
             while not is_under_way.is_set():
-                p99_ms(other, 0.2)
+                onset += latencies_ms(other, 0.2)
                 if not load.is_alive():
                     raise RuntimeError(f"the load {name} failed")
-            p99_ms(other, WARM_UP_SECONDS)
+            onset += latencies_ms(other, WARM_UP_SECONDS)
             loaded = p99_ms(other, seconds)
             for path in ("/healthz", f"{API}/accounts"):
                 sutler.client.send("GET", path)
@@ -219,10 +223,11 @@ def measure(name: str, broker: InstantBroker, seconds: float, niceness: int) -> 
                 os.killpg(load.pid or 0, 9)
             load.join()
         peak = sutler.memory_mib("VmHWM")
+    worst = max(map(max, onset))
     pairs = list(zip(quiet, loaded, strict=True))
     holds = peak < MOST_MIB and all(after <= MOST_TIMES_SLOWER * before for before, after in pairs)
     cells = " | ".join(f"{before:.1f}, {after:.1f}" for before, after in pairs)
-    print(f"| {name} | {cells} | {peak:.0f} | {'yes' if holds else 'no'} |", flush=True)
+    print(f"| {name} | {cells} | {worst:.0f} | {peak:.0f} | {'yes' if holds else 'no'} |", flush=True)
     return holds
 
 
@@ -235,8 +240,8 @@ def main() -> None:
 
     make_certificate()
     print("Each pair is the other tenant's p99 in ms, quiet and then under the load.\n")
-    print(f"| Load | Read | Write | Order until ready | Peak, MiB | Within {MOST_TIMES_SLOWER} times |")
-    print("|---" * 6 + "|")
+    print("| Load | Read | Write | Order until ready | Worst at its onset | Peak, MiB | Within bounds |")
+    print("|---" * 7 + "|")
     with InstantBroker() as broker:
         results = [measure(name, broker, arguments.seconds, arguments.nice) for name in arguments.loads]
     sys.exit(0 if all(results) else 1)

@@ -54,6 +54,23 @@ async fn the_secrets_of_one_object_are_limited_together() {
 }
 
 #[tokio::test]
+async fn brackets_within_a_string_are_only_text() {
+    let (server, _broker) = Server::builder().start_with_broker().await;
+    let mut sources = Vec::new();
+    for name in ["a", "b"] {
+        let values = json!({"values": {name: "{".repeat(80_000)}});
+        server.put(&path::secret(name), values).await.expect(201);
+        sources.push(json!({"secretRef": {"name": name}}));
+    }
+    let mut instance = on_small(json!({}));
+    instance["spec"]["parametersFrom"] = sources.into();
+    server
+        .put(&path::instance("db"), instance)
+        .await
+        .expect(201);
+}
+
+#[tokio::test]
 async fn what_get_returns_put_accepts_also_with_indentation() {
     let (server, _broker) = Server::builder().start_with_broker().await;
     let (db, long) = (path::instance("db"), json!({"rules": "x".repeat(600_000)}));

@@ -91,7 +91,7 @@ pub(super) async fn read(
     if announced > MOST_DISCARDED || announced > most && headers.contains_key(header::EXPECT) {
         return Err(too_large());
     }
-    let (mut kept, mut length) = (Vec::new(), 0);
+    let (mut kept, mut length) = (Vec::with_capacity(announced.min(most) as usize), 0);
     let reading = async {
         while let Some(frame) = body.frame().await.filter(|_| length <= MOST_DISCARDED) {
             let frame = frame.map_err(|_| {

@@ -221,6 +221,8 @@ async fn handle(
                 }
                 None => Size::BODY,
             };
+            let longest = announced.map_or(limit.bytes, |it| it.min(limit.bytes as u64) as usize);
+            request_work.make_room_for_body(longest).await;
             let body = body::read(body, &parts.headers, limit, app.limits.body_timeout).await?;
             // A watch or a held read would keep it for as long as it lasts.
             Ok((

@@ -26,6 +26,7 @@ const RATE_BURST: Duration = Duration::from_secs(5);
 const MOST_RUNNING: usize = 32;
 const MOST_QUEUED: usize = 1024;
 const MOST_UNREAD_BYTES: usize = 32 << 20;
+const MOST_BODY_BYTES: usize = 8 << 20;
 /// A held request takes one more place for each this many bytes that it keeps.
 const BYTES_PER_HELD_PLACE: usize = 32 << 10;
 /// For all callers but admins together, and as many for each admin.
@@ -114,6 +115,7 @@ pub struct Share {
     held: Arc<Semaphore>,
     queued: Arc<Semaphore>,
     running: Arc<Semaphore>,
+    body_bytes: Arc<Semaphore>,
     large: Arc<Semaphore>,
     /// Held by the one request that runs while the caller is short of processor time.
     alone: Arc<tokio::sync::Mutex<()>>,
@@ -152,6 +154,7 @@ impl Share {
             held: unless_admin(limits.watches),
             queued: unless_admin(MOST_QUEUED),
             running: unless_admin(MOST_RUNNING),
+            body_bytes: unless_admin(MOST_BODY_BYTES),
             large: places(if is_admin { LARGE_AT_ONCE } else { 1 }),
             alone: Arc::default(),
             unread_bytes: AtomicUsize::new(0),
@@ -225,6 +228,13 @@ impl Share {
 
     pub(super) async fn running_place(&self) -> OwnedSemaphorePermit {
         acquire(&self.running).await
+    }
+
+    /// A body longer than the limit takes all of the room.
+    pub(super) async fn body_room(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
+        let bytes = NonZero::new(bytes.min(MOST_BODY_BYTES) as u32)?;
+        let room = self.body_bytes.clone().acquire_many_owned(bytes.get());
+        room.await.ok()
     }
 
     /// Each caller has one request at most in the line for the server's places, so callers take turns.

@@ -3,7 +3,7 @@
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -29,7 +29,10 @@ const LONGEST_WAIT_FOR_ROOM: Duration = Duration::from_secs(30);
 pub struct RequestWork {
     pub share: Arc<Share>,
     turn: Mutex<Turn>,
+    /// Kept from before the body is read until the first turn ends.
+    body_room: Mutex<Option<OwnedSemaphorePermit>>,
     most_bytes: AtomicUsize,
+    has_committed: AtomicBool,
 }
 
 /// What a request holds while it runs, and gives up while it waits.
@@ -45,7 +48,9 @@ impl RequestWork {
         Arc::new(Self {
             share,
             turn: Mutex::default(),
+            body_room: Mutex::default(),
             most_bytes: AtomicUsize::new(0),
+            has_committed: AtomicBool::new(false),
         })
     }
 
@@ -69,6 +74,12 @@ impl RequestWork {
         let body = read.await?;
         self.take_turn(running).await;
         Ok(body)
+    }
+
+    /// Waits until the caller may have a body of this length in memory too.
+    pub async fn make_room_for_body(&self, bytes: usize) {
+        let room = self.share.body_room(bytes).await;
+        *self.body_room.lock() = room;
     }
 
     async fn take_turn(&self, running: OwnedSemaphorePermit) {
@@ -98,11 +109,15 @@ impl Work for RequestWork {
     }
 
     async fn make_room(&self) -> Result<()> {
-        let places =
-            (timeout(LONGEST_WAIT_FOR_ROOM, self.share.large_places()).await).map_err(|_| {
-                too_many("too many requests for large objects are waiting; send fewer at once")
-            })?;
-        self.turn.lock().large = places;
+        match timeout(LONGEST_WAIT_FOR_ROOM, self.share.large_places()).await {
+            Ok(places) => self.turn.lock().large = places,
+            Err(_) if self.may_be_refused() => {
+                return Err(too_many(
+                    "too many requests for large objects are waiting; send fewer at once",
+                ));
+            }
+            Err(_) => {}
+        }
         Ok(())
     }
 
@@ -111,8 +126,12 @@ impl Work for RequestWork {
         turn.alone.is_some() || !turn.large.is_empty()
     }
 
-    fn is_request(&self) -> bool {
-        true
+    fn may_be_refused(&self) -> bool {
+        !self.has_committed.load(Relaxed)
+    }
+
+    fn note_commit(&self) {
+        self.has_committed.store(true, Relaxed);
     }
 
     fn charge(&self, busy: Duration) {
@@ -121,6 +140,7 @@ impl Work for RequestWork {
 
     fn pause(&self) {
         *self.turn.lock() = Turn::default();
+        *self.body_room.lock() = None;
     }
 
     async fn proceed(&self) {
