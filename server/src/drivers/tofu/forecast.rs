@@ -120,8 +120,8 @@ impl Tofu {
         let _slot = installation()?.drift_slots.acquire().await;
         let none = SensitiveValues::default();
         let planned = self.dry_run(key, record, &record.applied, &none);
-        let (_, plan) =
-            (tokio::time::timeout(LONGEST_DRIFT_CHECK, planned).await).map_err(|_| {
+        let (workspace, plan) = (tokio::time::timeout(LONGEST_DRIFT_CHECK, planned).await)
+            .map_err(|_| {
                 Failure::Busy(format!("OpenTofu made no plan in {LONGEST_DRIFT_CHECK:?}"))
             })??;
         if plan.finds_all_gone() {
@@ -129,6 +129,10 @@ impl Tofu {
                 "all its resources were deleted outside Sutler".to_owned(),
             ));
         }
-        Ok(plan.differences())
+        Ok(Vec::from_iter(
+            plan.differences()
+                .iter()
+                .map(|it| workspace.secrets.clean(it)),
+        ))
     }
 }

@@ -104,8 +104,9 @@ pub struct Work {
     pub action: Action,
     pub inputs: Inputs,
     pub consent: Consent,
-    /// Set while a plan is being applied: the resources that it has begun to make, each with its id once known.
-    pub applying: Option<BTreeMap<String, Option<String>>>,
+    /// Set while a plan is being applied: the resources that it has begun to make, by address.
+    /// Each is in words that may be shown, with its id once known.
+    pub applying: Option<BTreeMap<String, String>>,
 }
 
 /// What an update may destroy.
@@ -174,10 +175,7 @@ impl Record {
         let unsaved = (begun
             .iter()
             .filter(|(address, _)| !saved.contains(*address)))
-        .map(|(address, id)| match id {
-            Some(id) => format!("{address} (id {id})"),
-            None => address.clone(),
-        });
+        .map(|(_, words)| words.as_str());
         let mut warning = "an OpenTofu run was cut short, so what it made after its state was last saved may have leaked".to_owned();
         let unsaved = Vec::from_iter(unsaved).join(", ");
         if !unsaved.is_empty() {

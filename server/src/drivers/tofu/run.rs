@@ -1,6 +1,12 @@
 //! Carries out a record's work: plan, check that plan, apply it, and save the state as it is written.
 
-use std::{collections::BTreeMap, pin::pin, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io,
+    path::PathBuf,
+    pin::pin,
+    time::Duration,
+};
 
 use futures_util::{FutureExt, future::BoxFuture};
 use serde_json::Value;
@@ -16,6 +22,7 @@ use super::{
     plan::{self, Plan},
     record::{Action, Consent, Record, Setback, Work},
     runs::{Claim, DriftCheck},
+    secrets::Secrets,
     state::State,
     workspace::{self, Workspace},
 };
@@ -25,6 +32,7 @@ const SAVE_INTERVAL: Duration = Duration::from_millis(250);
 /// From the interrupt to the kill. A shutdown waits six seconds in all.
 const GRACE_AT_SHUTDOWN: Duration = Duration::from_secs(4);
 const PAUSE_AFTER_FAILED_SAVE: Duration = Duration::from_secs(1);
+const MOST_READS_OF_LAST_STATE: u32 = 12;
 
 pub struct Run {
     pub tofu: Tofu,
@@ -98,7 +106,7 @@ impl Run {
         let Some((_slot, mut workspace, plan)) = prepared else {
             return Ok(Ending::Succeeded);
         };
-        if let Some(refusal) = refusal_of(&plan, work) {
+        if let Some(refusal) = refusal_of(&plan, work, &workspace.secrets) {
             return Ok(Ending::SetBack(refusal));
         }
         self.set_applying(Some(BTreeMap::new()));
@@ -106,7 +114,7 @@ impl Run {
         self.apply(&mut workspace, work.action).await
     }
 
-    fn set_applying(&mut self, applying: Option<BTreeMap<String, Option<String>>>) {
+    fn set_applying(&mut self, applying: Option<BTreeMap<String, String>>) {
         if let Some(work) = &mut self.record.work {
             work.applying = applying;
         }
@@ -139,13 +147,17 @@ impl Run {
                     is_unsaved |= log.take(&event, workspace);
                 }
                 _ = ticks.tick() => {
-                    is_unsaved |= self.take_state(workspace).await;
+                    // It may be half written just now.
+                    if let Ok(state) = read_state(workspace.state_file()).await {
+                        is_unsaved |= self.record.state.as_ref() != Some(&state);
+                        self.record.state = Some(state);
+                    }
                     if is_unsaved {
                         self.set_applying(Some(log.begun.clone()));
                         is_unsaved = self.tofu.save(&self.claim.key, Some(&self.record)).await.is_err();
                     }
                     // Only now, so that status never runs ahead of what is saved.
-                    self.describe(if is_unsaved { "cannot save its state".to_owned() } else { log.description() });
+                    self.describe(if is_unsaved { "cannot save its state".to_owned() } else { workspace.secrets.clean(&log.description()) });
                     if !is_interrupted && (stop.is_cancelled() || shutdown.is_cancelled()) {
                         is_interrupted = true;
                         workspace::interrupt(&process);
@@ -159,12 +171,22 @@ impl Run {
         }
         let status = process.wait().await;
         workspace.guard.kill_group();
-        self.take_state(workspace).await;
+        let last_state = match log.dumped_state {
+            Some(state) => Ok(state),
+            None => read_last_state(workspace).await,
+        };
+        let read = last_state.map(|state| self.record.state = Some(state));
         self.set_applying(Some(log.begun));
         let (status, state) = (
             status.map_err(local("follow OpenTofu"))?,
             self.record.parsed_state(),
         );
+        if let (Err(error), true) = (&read, status.success() && action != Action::Delete) {
+            self.record.note_cut_short();
+            return Err(Failure::Refused(format!(
+                "cannot read the state that OpenTofu wrote: {error}"
+            )));
+        }
         if status.success() && state.is_encrypted() && action != Action::Delete {
             let words = "the module encrypts its state, so its outputs cannot be read; remove its `encryption` block, since Sutler seals the state";
             return Err(Failure::Refused(words.to_owned()));
@@ -175,26 +197,15 @@ impl Run {
         if stop.is_cancelled() || shutdown.is_cancelled() {
             return Ok(Ending::Stopped);
         }
-        // It was killed or it crashed, so its last state may be unwritten.
-        if status.code() != Some(1) {
+        // With any other code it was killed or it crashed, so its last state may be unwritten.
+        if status.code() != Some(1)
+            || read.is_err() && log.has_changed_anything
+            || !log.made.is_subset(&state.addresses())
+        {
             self.record.note_cut_short();
         }
         state.add_sensitive_values_to(&mut workspace.secrets);
         Err(workspace.failure(log.errors, &complaint.await.unwrap_or_default(), status))
-    }
-
-    /// Whether OpenTofu has written a whole state that the record did not have.
-    async fn take_state(&mut self, workspace: &Workspace) -> bool {
-        let file = workspace.state_file();
-        let read = tokio::task::spawn_blocking(|| std::fs::read_to_string(file).ok()).await;
-        let is_news = |text: &String| {
-            Some(text) != self.record.state.as_ref() && State::parse(text).is_some()
-        };
-        let Some(text) = read.ok().flatten().filter(is_news) else {
-            return false;
-        };
-        self.record.state = Some(text);
-        true
     }
 
     async fn conclude(mut self, work: Work, ending: Ending) {
@@ -239,8 +250,43 @@ impl Run {
     }
 }
 
+async fn read_state(file: PathBuf) -> io::Result<String> {
+    let text = tokio::task::spawn_blocking(|| std::fs::read_to_string(file)).await??;
+    match State::parse(&text) {
+        Some(_) => Ok(text),
+        None => Err(io::Error::new(
+            io::ErrorKind::InvalidData,
+            "it is incomplete",
+        )),
+    }
+}
+
+/// After OpenTofu has ended. The workspace has the only copy, so an error that may pass is outwaited.
+async fn read_last_state(workspace: &Workspace) -> io::Result<String> {
+    let is_final = |error: &io::Error| {
+        matches!(
+            error.kind(),
+            io::ErrorKind::NotFound | io::ErrorKind::InvalidData
+        )
+    };
+    let mut reads = 0;
+    loop {
+        let read = match read_state(workspace.errored_state_file()).await {
+            Err(error) if is_final(&error) => read_state(workspace.state_file()).await,
+            read => read,
+        };
+        reads += 1;
+        match read {
+            Err(error) if !is_final(&error) && reads < MOST_READS_OF_LAST_STATE => {
+                sleep(SAVE_INTERVAL).await
+            }
+            read => return read,
+        }
+    }
+}
+
 /// A create that is taken up again may replace what it had half made, since nobody has used that.
-fn refusal_of(plan: &Plan, work: &Work) -> Option<Setback> {
+fn refusal_of(plan: &Plan, work: &Work, secrets: &Secrets) -> Option<Setback> {
     let losses = plan.losses();
     let is_allowed = |address| match &work.consent {
         Consent::Nothing => false,
@@ -249,7 +295,7 @@ fn refusal_of(plan: &Plan, work: &Work) -> Option<Setback> {
     };
     (work.action == Action::Update && !losses.keys().all(is_allowed)).then(|| {
         Setback::WouldDestroy {
-            words: plan::refusal(&losses),
+            words: secrets.clean(&plan::refusal(&losses)),
             addresses: losses.keys().cloned().collect(),
             inputs: work.inputs.clone(),
         }
@@ -261,7 +307,13 @@ fn refusal_of(plan: &Plan, work: &Work) -> Option<Setback> {
 struct ApplyLog {
     /// What is being done, by address.
     current: BTreeMap<String, &'static str>,
-    begun: BTreeMap<String, Option<String>>,
+    /// As in [`Work::applying`].
+    begun: BTreeMap<String, String>,
+    /// Those of `begun` that were completed.
+    made: BTreeSet<String>,
+    has_changed_anything: bool,
+    /// OpenTofu prints the state if it can write it to no file.
+    dumped_state: Option<String>,
     errors: Vec<String>,
 }
 
@@ -269,6 +321,9 @@ impl ApplyLog {
     /// Whether `begun` has changed.
     fn take(&mut self, event: &Value, workspace: &Workspace) -> bool {
         self.errors.extend(workspace::error_in(event));
+        if event["state"]["lineage"].is_string() {
+            self.dumped_state = Some(event["state"].to_string());
+        }
         let hook = &event["hook"];
         let Some(address) = hook["resource"]["addr"].as_str().map(str::to_owned) else {
             return false;
@@ -284,11 +339,16 @@ impl ApplyLog {
             Some("apply_complete" | "apply_errored") => self.current.remove(&address),
             _ => return false,
         };
+        self.has_changed_anything |= doing != "reading";
         if doing == "creating" {
-            let id = hook["id_value"]
-                .as_str()
-                .map(|id| workspace.secrets.clean(id));
-            self.begun.insert(address, id);
+            if event["type"] == "apply_complete" {
+                self.made.insert(address.clone());
+            }
+            let words = match hook["id_value"].as_str() {
+                Some(id) => format!("{address} (id {id})"),
+                None => address.clone(),
+            };
+            self.begun.insert(address, workspace.secrets.clean(&words));
         }
         doing == "creating"
     }

@@ -198,6 +198,11 @@ impl Workspace {
         self.root.join(STATE_FILE)
     }
 
+    /// Where OpenTofu puts the state if it cannot write [`Self::state_file`].
+    pub fn errored_state_file(&self) -> PathBuf {
+        self.folder.join("errored.tfstate")
+    }
+
     fn flag(&self, name: &str, file: &str) -> OsString {
         OsString::from_iter([name.as_ref(), self.root.join(file).as_os_str()])
     }

@@ -219,16 +219,7 @@ async fn drift_is_corrected_and_what_is_lost_is_not_made_anew_unasked() {
     let module = fs::read_to_string(scene.path("modules/thing/main.tf")).unwrap();
     let without_rule = module.lines().filter(|line| !line.contains("rule"));
     let forget = "\nremoved {\n from = terraform_data.rule\n lifecycle { destroy = false }\n}";
-    fs::write(
-        scene.path("modules/next.tf"),
-        Vec::from_iter(without_rule).join("\n") + forget,
-    )
-    .unwrap();
-    fs::rename(
-        scene.path("modules/next.tf"),
-        scene.path("modules/thing/main.tf"),
-    )
-    .unwrap();
+    scene.replace_module(&(Vec::from_iter(without_rule).join("\n") + forget));
     assert_awaits_consent(
         &sutler.until_true(INSTANCE, "Stalled").await,
         &["forget terraform_data.rule"],

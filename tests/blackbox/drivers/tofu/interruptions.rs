@@ -1,6 +1,6 @@
 //! A run ends with its server or its lease, and the next server finishes the work from the saved state.
 
-use std::fs;
+use std::{fs, os::unix::fs::PermissionsExt};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
@@ -155,4 +155,43 @@ async fn a_paused_replica_loses_its_run_before_another_takes_it_up() {
     all_end(&pids).await;
     finishes(&scene, &second).await;
     assert_says(&events(&second).await, &["look in the cloud for"]);
+}
+
+#[tokio::test]
+#[ignore = "run by tests/interop/driver-tofu"]
+async fn a_state_that_cannot_be_read_is_a_failure_that_names_what_was_made() {
+    // OpenTofu goes on writing to the file that it has open, and ends well.
+    let spoil = "rm $HOME/state.json && mkdir $HOME/state.json";
+    let scene = Scene::with(&resource("disk", spoil, "")).await;
+    scene.order(json!({})).await;
+    let stalled = scene.sutler.stalled(INSTANCE).await;
+    assert_says(&messages(&stalled), &["cannot read the state"]);
+    assert_says(
+        &events(&scene.sutler).await,
+        &["look in the cloud for terraform_data.disk (id "],
+    );
+}
+
+#[tokio::test]
+#[ignore = "run by tests/interop/driver-tofu"]
+async fn what_only_the_errored_state_has_is_destroyed() {
+    // Stands for a full disk: the state file is left empty, and OpenTofu's fallback has the state.
+    let tools = tempfile::tempdir().unwrap();
+    let program = tools.path().join("tofu");
+    let script = r#"#!/bin/sh
+        tofu "$@" || exit
+        if [ "$1" = apply ] && [ -e "$CLOUD/disk" ]; then
+          cp ../state.json errored.tfstate && : > ../state.json && exit 1
+        fi
+    "#;
+    fs::write(&program, script).unwrap();
+    fs::set_permissions(&program, fs::Permissions::from_mode(0o700)).unwrap();
+    let sutler = Server::builder()
+        .on_sled()
+        .flag("--tofu", program.display());
+    let scene = Scene::on(sutler, &resource("disk", "touch proof", "")).await;
+    scene.order(json!({})).await;
+    scene.sutler.stalled(INSTANCE).await;
+    assert!(scene.in_cloud("proof").is_some());
+    assert_eq!(scene.in_cloud("disk"), None);
 }

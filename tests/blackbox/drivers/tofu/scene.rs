@@ -70,6 +70,12 @@ impl Scene {
         self.directory.path().join(relative)
     }
 
+    /// In one step, since a run may be copying it.
+    pub fn replace_module(&self, module: &str) {
+        fs::write(self.path("next.tf"), module).unwrap();
+        fs::rename(self.path("next.tf"), self.path("modules/thing/main.tf")).unwrap();
+    }
+
     pub fn in_cloud(&self, name: &str) -> Option<String> {
         fs::read_to_string(self.path("cloud").join(name)).ok()
     }

@@ -297,3 +297,52 @@ async fn state_follows_a_change_of_the_sealing_key() {
     scene.sutler.remove(INSTANCE).await;
     assert_eq!(scene.in_cloud("disk"), None);
 }
+
+#[tokio::test]
+#[ignore = "run by tests/interop/driver-tofu"]
+async fn a_secret_in_an_address_is_not_shown() {
+    const ACCOUNT: &str = "an-unmarked-account";
+    let variables = "variable \"account\" {}\nvariable \"zone\" {}";
+    let extra = "for_each = toset([var.account])\ntriggers_replace = var.zone";
+    let wait = "touch begun && until test -e go; do sleep 0.1; done";
+    let mut scene = Scene::with(&(resource("disk", wait, extra) + variables)).await;
+    let values = json!({"CLOUD": scene.path("cloud"), "TF_VAR_account": ACCOUNT});
+    scene
+        .sutler
+        .put(SECRET, json!({"values": values}))
+        .await
+        .expect(200);
+    scene
+        .sutler
+        .edit(BROKER, json!({"relistRequests": 1}))
+        .await;
+    scene.sutler.ready(BROKER).await;
+    scene.order(json!({"zone": "a"})).await;
+    let is_told = |it: &_| messages(it).contains("creating terraform_data.disk[");
+    assert!(!messages(&scene.sutler.until(INSTANCE, is_told).await).contains(ACCOUNT));
+
+    scene.sutler.kill();
+    scene.assert_no_run_is_left().await;
+    scene.put_in_cloud("go");
+    scene
+        .sutler
+        .restart_with(|it| it.flag("--observe-interval", "200ms"))
+        .await;
+    scene.sutler.ready(INSTANCE).await;
+    let next = resource("disk", "true", &extra.replace("var.zone", "1")) + variables;
+    scene.replace_module(&next);
+    scene.sutler.until_true(INSTANCE, "Stalled").await;
+    assert_says(
+        &events(&scene.sutler).await,
+        &[
+            "look in the cloud for terraform_data.disk[",
+            "Drifted",
+            "replace terraform_data.disk[",
+        ],
+    );
+    scene
+        .sutler
+        .restart_with(|it| it.flag("--observe-interval", "0s"))
+        .await;
+    scene.assert_hidden(ACCOUNT).await;
+}
