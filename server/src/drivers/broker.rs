@@ -45,7 +45,8 @@ impl Body {
             name: &self.context.instance_name,
             plan: &self.plan_id,
             parameters: &self.parameters,
-            may_destroy: self.others.get(MAY_DESTROY) == Some(&Value::Bool(true)),
+            may_destroy: (self.others.get(MAY_DESTROY))
+                .and_then(|it| Deserialize::deserialize(it).ok()),
         }
     }
 }

@@ -95,7 +95,7 @@ pub struct Order<'a> {
     pub plan: &'a str,
     pub parameters: &'a JsonObject,
     /// The user has allowed this update to destroy or replace parts of the instance.
-    pub may_destroy: bool,
+    pub may_destroy: Option<crate::osb::MayDestroy>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

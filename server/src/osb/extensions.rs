@@ -10,8 +10,17 @@ pub const DRIFTED_SETTINGS: &str = "x-sutler-drifted-settings";
 pub const IS_GONE: &str = "x-sutler-gone";
 /// In the poll of a failed update: nothing was done, since it would have destroyed something.
 pub const WOULD_DESTROY: &str = "x-sutler-would-destroy";
-/// In an update: its user has allowed it to destroy.
+/// In an update: a [`MayDestroy`], if its user has allowed it to destroy.
 pub const MAY_DESTROY: &str = "x-sutler-may-destroy";
+
+#[derive(serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct MayDestroy {
+    /// The same in each request that rests on one consent.
+    pub id: String,
+    /// It came along with the change. Otherwise it covers only what the last refusal named.
+    pub in_advance: bool,
+}
 
 /// In the id that a driver is given for a personal binding, it parts the UUID from the person's name. A driver keeps
 /// no state, and the id is all that every call about a binding has.

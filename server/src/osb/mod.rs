@@ -14,7 +14,8 @@ mod transport;
 
 pub use call::{Call, CallMetrics, class_of, encode};
 pub use extensions::{
-    DRIFTED_SETTINGS, HOLDER_MARK, IS_GONE, MAY_DESTROY, PLAN_SETTINGS, WARNINGS, WOULD_DESTROY,
+    DRIFTED_SETTINGS, HOLDER_MARK, IS_GONE, MAY_DESTROY, MayDestroy, PLAN_SETTINGS, WARNINGS,
+    WOULD_DESTROY,
 };
 pub use headers::{headers_of, sign_in};
 pub use http::HttpTransport;

@@ -61,7 +61,7 @@ impl Tofu {
         let losses = plan.losses();
         Ok(Some(Forecast {
             lines: plan.lines(&workspace.secrets),
-            would_destroy: (!losses.is_empty() && !order.may_destroy)
+            would_destroy: (!losses.is_empty() && order.may_destroy.is_none())
                 .then(|| workspace.secrets.clean(&plan::refusal(&losses))),
         }))
     }

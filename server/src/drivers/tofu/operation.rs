@@ -49,7 +49,7 @@ impl Tofu {
     pub(super) async fn begin_update(&self, order: &Order<'_>) -> Result<()> {
         let key = self.key(order.instance_id, None);
         let claim = installation()?.runs.claim(&key);
-        let record = self.made(&key).await?;
+        let mut record = self.made(&key).await?;
         let inputs = self.inputs_after(&record.applied, order.plan, order.parameters)?;
         let is_replay = (record.work.as_ref())
             .is_some_and(|it| it.action == Action::Update && it.inputs == inputs);
@@ -58,18 +58,9 @@ impl Tofu {
             Err(_) if is_replay => return Ok(()),
             _ => return Err(busy(&key)),
         };
-        let consent = match (&record.work, &record.setback) {
-            _ if !order.may_destroy => Consent::Nothing,
-            (Some(work), _) if is_replay => work.consent.clone(),
-            (
-                _,
-                Some(Setback::WouldDestroy {
-                    addresses,
-                    inputs: refused,
-                    ..
-                }),
-            ) if *refused == inputs => Consent::Only(addresses.clone()),
-            _ => Consent::Anything,
+        let consent = match &order.may_destroy {
+            Some(given) => record.take_consent(given, &inputs),
+            None => Consent::Nothing,
         };
         let work = Work {
             consent,

@@ -12,7 +12,7 @@ use crate::{
         driver::{Failure, Order, Result},
         names,
     },
-    osb::encode,
+    osb::{MayDestroy, encode},
 };
 
 /// Short enough for most clouds' names.
@@ -76,6 +76,8 @@ pub struct Record {
     pub work: Option<Work>,
     /// How the last work failed, if it did.
     pub setback: Option<Setback>,
+    /// The last consent, by its id, so that a request that is sent again is allowed no more than at first.
+    pub last_consent: Option<(String, Consent)>,
     /// Tells of a run that was cut short, for as long as its operation is followed.
     pub warning: Option<String>,
     /// OpenTofu's own text.
@@ -164,6 +166,25 @@ impl Record {
 
     pub fn is_doing(&self, action: Action) -> bool {
         self.work.as_ref().is_some_and(|work| work.action == action)
+    }
+
+    /// What `given` allows an update to `inputs` to destroy.
+    pub fn take_consent(&mut self, given: &MayDestroy, inputs: &Inputs) -> Consent {
+        let consent = match (&self.last_consent, &self.setback) {
+            (Some((id, consent)), _) if *id == given.id => consent.clone(),
+            (
+                _,
+                Some(Setback::WouldDestroy {
+                    addresses,
+                    inputs: refused,
+                    ..
+                }),
+            ) if !given.in_advance || refused == inputs => Consent::Only(addresses.clone()),
+            _ if given.in_advance => Consent::Anything,
+            _ => Consent::Nothing,
+        };
+        self.last_consent = Some((given.id.clone(), consent.clone()));
+        consent
     }
 
     /// For a record that no run is working on: an apply that never ended becomes the warning.
@@ -271,5 +292,28 @@ impl Tofu {
             None => return Err(Failure::Refused(format!("the Broker has no plan {plan:?}"))),
         }
         Ok(inputs)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_request_that_is_sent_again_does_not_adopt_a_longer_list() {
+        let given = MayDestroy {
+            id: "uid/2".to_owned(),
+            in_advance: false,
+        };
+        let mut record = Record::default();
+        for refused in [&["disk"][..], &["disk", "backup"]] {
+            record.setback = Some(Setback::WouldDestroy {
+                words: String::new(),
+                addresses: refused.iter().map(|it| (*it).to_owned()).collect(),
+                inputs: Inputs::default(),
+            });
+            let consent = record.take_consent(&given, &Inputs::default());
+            assert!(matches!(consent, Consent::Only(it) if it.iter().eq(["disk"])));
+        }
     }
 }

@@ -8,11 +8,27 @@ use sutler_api::{LifecycleReason, ServiceInstance, names::ALLOW_DESTROY_ANNOTATI
 use super::record::{Activity, Live};
 use crate::{
     core::{admission::Write, controller::StatusSummary},
+    osb::MayDestroy,
     services::operation::{context::Context, record::RetryWhen},
 };
 
 pub fn is_given(live: &Live, context: &Context<'_>) -> bool {
     context.metadata.allows_destroy() && live.consent_used_at != Some(context.generation())
+}
+
+/// What an update that starts now carries.
+pub fn to_send(live: &Live, context: &Context<'_>) -> Option<MayDestroy> {
+    is_given(live, context).then(|| MayDestroy {
+        id: format!("{}/{}", context.metadata.uid, context.generation()),
+        in_advance: live.consent_narrowed_at != Some(context.generation()),
+    })
+}
+
+/// For when the spec of `generation` is reached. An unused annotation must not stay good for anything.
+pub fn narrow(live: &mut Live, generation: u64, context: &Context<'_>) {
+    if is_given(live, context) {
+        live.consent_narrowed_at = Some(generation);
+    }
 }
 
 /// What to say after the words of a broker that has refused to destroy.

@@ -144,6 +144,7 @@ pub fn apply_reply(
                         last_message,
                         ..Live::default()
                     };
+                    super::consent::narrow(&mut live, attempt.operation.origin.generation, context);
                     observe::expect_provision(&mut live, context);
                     record.state = InstanceState::Live(Box::new(live));
                 }

@@ -109,6 +109,7 @@ fn succeeded(live: &mut Live, update: Update, context: &mut Context<'_>) {
 
 fn await_consent(live: &mut Live, update: &Update, reply: &Reply, context: &mut Context<'_>) {
     context.warn(LifecycleReason::DestroyNotAllowed, &reply.words);
+    live.consent_narrowed_at = Some(update.operation.origin.generation);
     live.activity = Activity::UpdateFailed(Failure {
         reason: LifecycleReason::DestroyNotAllowed,
         words: reply.words.clone(),
@@ -250,6 +251,7 @@ fn choose(
     let mut asked = live.fields_to_reach(&wanted);
     if asked.is_empty() {
         live.applied.clone_from(&wanted);
+        consent::narrow(live, context.generation(), context);
     }
     settings::follow_plan(live, inputs, context);
     let drift = observe::drift(spec, live);

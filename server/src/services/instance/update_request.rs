@@ -90,8 +90,8 @@ fn update_to(
     };
     let mut body =
         (context.bodies()).update(&target, applied.maintenance_version.as_deref(), changes);
-    if consent::is_given(live, context) {
-        body.insert(MAY_DESTROY.to_owned(), true.into());
+    if let Some(consent) = consent::to_send(live, context) {
+        body.insert(MAY_DESTROY.to_owned(), serde_json::json!(consent));
     }
     let sensitive_values =
         SensitiveValues::of(&properties.parameters.secret).and(&applied.parameters.secret);

@@ -279,3 +279,52 @@ async fn what_is_let_go_keeps_its_state_until_it_is_adopted_and_deleted() {
     sutler.remove(INSTANCE).await;
     assert_eq!(exist(), [false, false]);
 }
+
+/// Gives the plan these settings, and waits until the Broker has them.
+async fn set_settings(scene: &Scene, settings: Value) {
+    let plans = json!([{"name": "standard", "settings": settings}]);
+    scene
+        .sutler
+        .edit(BROKER, json!({"driver": {"plans": plans}}))
+        .await;
+    scene.sutler.ready(BROKER).await;
+}
+
+#[tokio::test]
+#[ignore = "run by tests/interop/driver-tofu"]
+async fn consent_does_not_widen_when_the_settings_change_after_the_refusal() {
+    let backup = resource("backup", "true", "triggers_replace = var.label");
+    let scene = Scene::with(&(replaceable() + &backup)).await;
+    scene.provision(json!({"zone": "a"})).await;
+    scene
+        .sutler
+        .edit(INSTANCE, json!({"parameters": {"zone": "b"}}))
+        .await;
+    assert!(!messages(&scene.sutler.stalled(INSTANCE).await).contains("backup"));
+    set_settings(&scene, json!({"label": "new"})).await;
+    assert_awaits_consent(
+        &scene.allow_destroy(2).await,
+        &["replace terraform_data.backup"],
+    );
+    assert_eq!(scene.in_cloud("zones").unwrap(), "a\n");
+}
+
+#[tokio::test]
+#[ignore = "run by tests/interop/driver-tofu"]
+async fn an_unused_annotation_allows_nothing_later_and_one_with_a_change_does() {
+    let scene = Scene::with(&replaceable()).await;
+    let allowing = |generation: &str, spec| json!({"metadata": {"annotations": {"sutler/allow-destroy": generation}}, "spec": spec});
+    let copied = allowing("1", json!({"class": "thing"}));
+    scene.sutler.put(INSTANCE, copied).await.expect(201);
+    scene.sutler.ready(INSTANCE).await;
+    set_settings(&scene, json!({"zone": "c"})).await;
+    let stalled = scene.sutler.until_true(INSTANCE, "Stalled").await;
+    assert_awaits_consent(&stalled, &["replace terraform_data.disk"]);
+    assert_eq!(scene.in_cloud("zones").unwrap(), "a\n");
+
+    // This change also destroys what no refusal has named.
+    scene.replace_module("variable \"zone\" {}\nvariable \"label\" {}");
+    let change = allowing("2", json!({"parameters": {"label": "new"}}));
+    scene.sutler.patch(INSTANCE, change).await.expect(200);
+    scene.sutler.ready(INSTANCE).await;
+}

@@ -43,6 +43,9 @@ pub struct Live {
     /// The generation at which an update has used `sutler/allow-destroy`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub consent_used_at: Option<u64>,
+    /// The generation at which that annotation can no longer be meant for a change that came along with it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub consent_narrowed_at: Option<u64>,
     #[serde(rename = "sight")]
     pub observation: Observation,
 }
