@@ -10,7 +10,8 @@ use super::{Tofu, installation::installation};
 use crate::drivers::driver::{Config, Driver, Failure, Result};
 
 const LONGEST_PATIENCE: Duration = Duration::from_secs(20);
-/// With these, a Secret could choose the code that runs, move the state, or have secrets logged.
+/// These would break a run, move the state or have secrets logged. The list stops mistakes only: many other
+/// variables choose the code that runs.
 const RESERVED_NAMES: &[&str] = &[
     "PATH",
     "HOME",

@@ -90,7 +90,15 @@ impl Tofu {
         let Some(record) = self.load(key).await? else {
             return Ok(Removal::AlreadyGone);
         };
-        let work = Work::new(Action::Delete, record.applied.clone());
+        // The module may have gained a required variable since the last apply.
+        let mut inputs = record.applied.clone();
+        let plan = self.plans.iter().find(|it| it.name == inputs.plan);
+        for (name, value) in plan.into_iter().flat_map(|it| &it.settings) {
+            if !inputs.parameters.contains_key(name) {
+                inputs.settings.entry(name).or_insert(value.clone());
+            }
+        }
+        let work = Work::new(Action::Delete, inputs);
         self.begin(claim, record, work).await?;
         Ok(Removal::Removed)
     }

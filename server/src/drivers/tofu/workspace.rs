@@ -89,10 +89,13 @@ impl Workspace {
         })
     }
 
+    fn file_names(&self) -> impl Iterator<Item = String> {
+        let files = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        files.map(|file| file.file_name().to_string_lossy().into_owned())
+    }
+
     pub fn has_configuration(&self) -> bool {
-        let mut files = fs::read_dir(&self.folder).into_iter().flatten().flatten();
-        files.any(|file| {
-            let name = file.file_name().to_string_lossy().into_owned();
+        self.file_names().any(|name| {
             [".tf", ".tofu"]
                 .iter()
                 .any(|it| name.trim_end_matches(".json").ends_with(it))
@@ -104,6 +107,16 @@ impl Workspace {
     }
 
     pub async fn interface(&mut self) -> Result<Interface> {
+        // OpenTofu would load such a file, but a user's parameter would beat it, and it would beat the Secret.
+        let sets_variables = |name: &String| {
+            let name = name.trim_end_matches(".json");
+            name == "terraform.tfvars" || name.ends_with(".auto.tfvars")
+        };
+        if let Some(name) = self.file_names().find(sets_variables) {
+            return Err(Failure::Refused(format!(
+                "the module has the file {name:?}, whose values users could override; remove it, and put them in the plan's settings or in the Broker's Secret as TF_VAR_name"
+            )));
+        }
         let mut shown: Value = self.show("-module=.").await?;
         serde_json::from_value(shown["root_module"].take()).map_err(|_| unreadable())
     }

@@ -328,3 +328,15 @@ async fn an_unused_annotation_allows_nothing_later_and_one_with_a_change_does() 
     scene.sutler.patch(INSTANCE, change).await.expect(200);
     scene.sutler.ready(INSTANCE).await;
 }
+
+#[tokio::test]
+#[ignore = "run by tests/interop/driver-tofu"]
+async fn a_deletion_gets_a_setting_that_the_module_has_gained() {
+    let scene = Scene::with(&replaceable()).await;
+    scene.provision(json!({})).await;
+    scene.replace_module(&(replaceable() + "variable \"region\" {}"));
+    set_settings(&scene, json!({"region": "north", "zone": "b"})).await;
+    scene.sutler.until_true(INSTANCE, "Stalled").await;
+    scene.sutler.remove(INSTANCE).await;
+    assert_eq!(scene.in_cloud("disk"), None);
+}

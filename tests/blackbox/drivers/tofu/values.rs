@@ -22,6 +22,15 @@ async fn a_module_is_refused_unless_the_server_allows_it_and_it_lies_in_the_fold
     fs::write(sutler.scratch_dir().join("outside.tf"), "").unwrap();
     symlink(sutler.scratch_dir(), modules.join("linked")).unwrap();
     symlink("../../outside.tf", modules.join("linking/main.tf")).unwrap();
+    for (module, file) in [
+        ("fixed", "terraform.tfvars"),
+        ("auto", "a.auto.tfvars.json"),
+    ] {
+        fs::create_dir(modules.join(module)).unwrap();
+        for name in ["main.tf", file] {
+            fs::write(modules.join(module).join(name), "").unwrap();
+        }
+    }
     let allow = |it: ServerBuilder| {
         it.flag("--modules-dir", modules.display())
             .flag("--tofu", "no-such-tofu")
@@ -45,6 +54,8 @@ async fn a_module_is_refused_unless_the_server_allows_it_and_it_lies_in_the_fold
         ("tofu:absent", "no folder \"absent\""),
         ("tofu:linked", "no folder \"linked\""),
         ("tofu:linking", "main.tf is a link to outside"),
+        ("tofu:fixed", "has the file \"terraform.tfvars\""),
+        ("tofu:auto", "has the file \"a.auto.tfvars.json\""),
         ("tofu:thing", "cannot run no-such-tofu"),
     ] {
         assert!(sutler.put(BROKER, broker(url)).await.status < 300);
