@@ -114,9 +114,7 @@ impl<'a> Trial<'a> {
     pub fn report_leftovers(&self) {
         self.session.report_tally();
         let owed = self.owed.borrow();
-        let left = owed
-            .iter()
-            .map(|it| format!("send DELETE {}?{}", it.path, it.ids));
+        let left = owed.iter().map(|it| self.session.hand_over(it));
         self.session
             .judge_all(&rules::CLEANED_UP, &Vec::from_iter(left));
     }

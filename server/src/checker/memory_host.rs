@@ -15,6 +15,15 @@ pub struct MemoryHost {
     never: CancellationToken,
 }
 
+impl MemoryHost {
+    /// The record of the instance or binding with this id.
+    pub fn record_of(&self, id: &str) -> Option<Vec<u8>> {
+        let records = self.records.lock();
+        let (_, record) = records.iter().find(|(key, _)| key.ends_with(id))?;
+        Some(record.clone())
+    }
+}
+
 #[async_trait]
 impl Host for MemoryHost {
     async fn load(&self, key: &str) -> Result<Option<Vec<u8>>, Failure> {

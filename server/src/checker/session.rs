@@ -1,6 +1,13 @@
 //! Calls to the broker under check, and the findings about them.
 
-use std::{cell::RefCell, collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    cell::RefCell,
+    collections::BTreeMap,
+    io::{self, Write},
+    path::PathBuf,
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::{Result, anyhow, ensure};
 use reqwest::{
@@ -12,6 +19,7 @@ use sutler_api::{Broker, BrokerSpec, Faults, JsonObject, Kind, Timestamp};
 
 use super::{
     memory_host::MemoryHost,
+    operations::Resource,
     rules::{self, Rule},
 };
 use crate::{
@@ -30,6 +38,9 @@ const MOST_FAULTS_NAMED: usize = 10;
 pub struct Session<'a> {
     transport: Box<dyn Transport>,
     spec: BrokerSpec,
+    host: Arc<MemoryHost>,
+    /// What a driver has called each instance at its server, by path.
+    names: RefCell<BTreeMap<String, String>>,
     /// The values that `Authorization` is made of, if it is sent.
     pub login: Option<JsonObject>,
     call_timeout: Duration,
@@ -107,11 +118,12 @@ impl<'a> Session<'a> {
         if let Some(values) = &login {
             sign_in(values, &mut redactor).map_err(|why| anyhow!("the login {why}"))?;
         }
+        let host = Arc::new(MemoryHost::default());
         let transport: Box<dyn Transport> = match spec.driver_scheme() {
             None => Box::new(HttpTransport::default()),
             Some(_) => Box::new(DriverBroker::open(&Config {
                 name: "check",
-                host: &(Arc::new(MemoryHost::default()) as Arc<dyn Host>),
+                host: &(host.clone() as Arc<dyn Host>),
                 spec: &spec,
                 secret: &secret,
                 server_id: new_uuid(),
@@ -121,6 +133,8 @@ impl<'a> Session<'a> {
         Ok(Self {
             transport,
             spec,
+            host,
+            names: RefCell::default(),
             login,
             call_timeout,
             redactor: redactor.into(),
@@ -167,7 +181,44 @@ impl<'a> Session<'a> {
         };
         let heard = hear(self.transport.send(request).await);
         self.judge_any_reply(&call, &heard);
+        if let Some(name) = heard.body["metadata"]["attributes"]["name"].as_str() {
+            let path = path.split('?').next().unwrap_or(path);
+            self.names
+                .borrow_mut()
+                .insert(path.to_owned(), name.to_owned());
+        }
         heard
+    }
+
+    /// How to remove what the check has left. A driver ends with the check, so it can be sent nothing.
+    pub fn hand_over(&self, left: &Resource) -> String {
+        if self.spec.driver_scheme().is_none() {
+            return format!("send DELETE {}?{}", left.path, left.ids);
+        }
+        let (instance, what) = match left.path.split_once("/service_bindings/") {
+            Some((instance, _)) => (instance, "the binding of the instance"),
+            None => (left.path.as_str(), "the instance"),
+        };
+        let mut words = match self.names.borrow().get(instance) {
+            Some(name) => format!("remove {what} {name} by hand"),
+            None => format!(
+                "remove {what} by hand, if it exists (its name has \"sutler\" and \"check\" in it)"
+            ),
+        };
+        let record = left
+            .path
+            .rsplit('/')
+            .next()
+            .and_then(|id| self.host.record_of(id));
+        match record
+            .and_then(|it| drivers::module_state_in(&it))
+            .map(|it| keep_state(&it))
+        {
+            Some(Ok(file)) => words += &format!(", with the OpenTofu state in {}", file.display()),
+            Some(Err(error)) => words += &format!(" (its state could not be saved: {error})"),
+            None => {}
+        }
+        words
     }
 
     fn judge_any_reply(&self, call: &Call, heard: &Heard) {
@@ -232,6 +283,16 @@ impl<'a> Session<'a> {
             detail: self.redactor.borrow().clean(detail),
         });
     }
+}
+
+/// In a file that only this user can read, and that outlasts the check.
+fn keep_state(state: &str) -> io::Result<PathBuf> {
+    let mut file = tempfile::Builder::new()
+        .prefix("sutler-check-")
+        .suffix(".tfstate")
+        .tempfile()?;
+    file.write_all(state.as_bytes())?;
+    Ok(file.keep()?.1)
 }
 
 fn hear(outcome: Outcome) -> Heard {

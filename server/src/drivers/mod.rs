@@ -29,7 +29,7 @@ pub use self::{
     driver::{Config, Failure},
     host::Host,
     running::Drivers,
-    tofu::{GuardRun, install as allow_modules},
+    tofu::{GuardRun, install as allow_modules, module_state_in},
 };
 
 const TYPES: &[DriverType] = &[

@@ -172,6 +172,11 @@ impl Asynchronous for Tofu {
     }
 }
 
+/// OpenTofu's state, if `record` is one of this driver's and has any.
+pub fn module_state_in(record: &[u8]) -> Option<String> {
+    serde_json::from_slice::<Record>(record).ok()?.state
+}
+
 /// A fault of this machine, such as a full disk.
 fn local(doing: &str) -> impl Fn(std::io::Error) -> Failure {
     move |error| Failure::Busy(format!("cannot {doing}: {error}"))

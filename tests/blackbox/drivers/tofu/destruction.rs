@@ -1,6 +1,6 @@
 //! Nothing is destroyed unasked, and what a failure made is.
 
-use std::fs;
+use std::{fs, os::unix::fs::MetadataExt};
 
 use serde_json::{Value, json};
 
@@ -339,4 +339,39 @@ async fn a_deletion_gets_a_setting_that_the_module_has_gained() {
     scene.sutler.until_true(INSTANCE, "Stalled").await;
     scene.sutler.remove(INSTANCE).await;
     assert_eq!(scene.in_cloud("disk"), None);
+}
+
+#[tokio::test]
+#[ignore = "run by tests/interop/driver-tofu"]
+async fn a_check_that_cannot_destroy_names_the_instance_and_hands_over_its_state() {
+    let scratch = tempfile::tempdir().unwrap();
+    let module = resource("disk", "true", "")
+        .replace("rm -f", "false")
+        .replace("$CLOUD", "$HOME");
+    fs::create_dir(scratch.path().join("thing")).unwrap();
+    fs::write(scratch.path().join("thing/main.tf"), module).unwrap();
+    let mut command = sutler();
+    command.args([
+        "broker",
+        "check",
+        "--url",
+        "tofu:thing",
+        "--provision",
+        "--modules-dir",
+    ]);
+    let mut check = Process::spawn(command.arg(scratch.path()).env("TMPDIR", scratch.path()));
+    for section in ["[Updating", "[Deprovisioning]"] {
+        check.line_after(section).await;
+    }
+    let file = check
+        .line_after("with the OpenTofu state in ")
+        .await
+        .unwrap();
+    assert!(!check.exit().await.success());
+    assert_says(&check.stdout(), &["remove the instance sutler-check-"]);
+    assert_says(
+        &fs::read_to_string(file.trim()).unwrap(),
+        &["terraform_data", "disk"],
+    );
+    assert_eq!(fs::metadata(file.trim()).unwrap().mode() & 0o777, 0o600);
 }
