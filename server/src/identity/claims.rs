@@ -18,16 +18,33 @@ const LONGEST_USERNAME: usize = 512;
 
 pub fn actor(provider: &IdentityProvider, claims: &Value) -> Result<Actor, Rejection> {
     let IdentityProvider { metadata, spec, .. } = provider;
-    let variables = Variables::default().with("claims", claims);
-    let username = username(&spec.username, &variables)?;
     // Some issuers write it as a string.
     let is_verified = |flag: &Value| flag == true || flag == "true";
-    if spec.username.contains("email") && !claims.get("email_verified").is_none_or(is_verified) {
-        return Err(Rejection::UnverifiedEmail);
+    let mut claims = claims.clone();
+    if !claims.get("email_verified").is_none_or(is_verified) {
+        if spec.username.contains("email") {
+            return Err(Rejection::UnverifiedEmail);
+        }
+        // Anyone can type any address, so no grant may rest on it.
+        if let Some(claims) = claims.as_object_mut() {
+            claims.remove("email");
+        }
     }
-    let grants = spec.grants.iter().filter_map(|it| grant(it, &variables));
-    let name = format!("{}:{username}", metadata.name);
-    let mut actor = Actor::with_grants(&name, &metadata.uid, grants.collect());
+    let variables = Variables::default().with("claims", &claims);
+    let name = format!(
+        "{}:{}",
+        metadata.name,
+        username(&spec.username, &variables)?
+    );
+    let grants: Vec<_> = spec
+        .grants
+        .iter()
+        .filter_map(|it| grant(it, &variables))
+        .collect();
+    if grants.is_empty() {
+        return Ok(Actor::stranger(&name, &metadata.uid));
+    }
+    let mut actor = Actor::with_grants(&name, &metadata.uid, grants);
     actor.author.grants = actor.grants().to_vec();
     Ok(actor)
 }

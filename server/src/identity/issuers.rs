@@ -10,26 +10,29 @@ use parking_lot::Mutex;
 use quick_cache::{Weighter, sync::Cache};
 use sutler_api::{IdentityProvider, Timestamp};
 use sutler_store::Revision;
-use tokio::{sync::Semaphore, time::Instant};
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::Instant,
+};
 
 use super::{
     claims,
     controller::store_discovery,
-    discovery::discover,
+    discovery::{Discovered, discover},
     jwt::Unverified,
     record::{PROVIDERS, Provider},
 };
 use crate::{
     core::{access::Actor, registry::Registry},
     osb::Transport,
-    support::error::Result,
+    support::error::{Error, Refused, Result},
 };
 
 /// The least time between two fetches that tokens cause, for each provider.
 const REFETCH_PAUSE: Duration = Duration::from_secs(5);
 const CACHED_TOKENS: usize = 1024;
 const CACHED_TOKEN_BYTES: u64 = 8 << 20;
-const MOST_LOGIN_CALLS: usize = 32;
+const MOST_LOGIN_CALLS: usize = 16;
 
 /// Who handed a token over.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,6 +40,14 @@ pub enum Source {
     Caller,
     /// To refuse its token for a key that is only late would waste a code or a refresh token.
     Issuer,
+}
+
+/// What a call to an issuer is for. Each has its own bound, so that a flood of new logins stops no refresh.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum LoginCall {
+    DeviceCode,
+    Tokens,
+    Logout,
 }
 
 /// A token that passed every check.
@@ -63,8 +74,8 @@ type LastFetch = Arc<tokio::sync::Mutex<Option<Instant>>>;
 pub struct Issuers {
     /// Not behind the lease's gate: every replica needs it, and no call changes anything of Sutler's.
     pub(super) transport: Arc<dyn Transport>,
-    /// Bounds the calls that those without a token can cause.
-    pub(super) login_calls: Semaphore,
+    /// Bounds the calls that those without a token can cause, by the provider's uid.
+    login_calls: Mutex<HashMap<(String, LoginCall), Arc<Semaphore>>>,
     accepted: LazyLock<Cache<Arc<str>, Arc<Accepted>, ByLength>>,
     last_fetches: Mutex<HashMap<String, LastFetch>>,
 }
@@ -73,12 +84,34 @@ impl Issuers {
     pub fn new(transport: Arc<dyn Transport>) -> Self {
         Self {
             transport,
-            login_calls: Semaphore::new(MOST_LOGIN_CALLS),
+            login_calls: Mutex::default(),
             accepted: LazyLock::new(|| {
                 Cache::with_weighter(CACHED_TOKENS, CACHED_TOKEN_BYTES, ByLength)
             }),
             last_fetches: Mutex::default(),
         }
+    }
+
+    /// Leave to call the provider's issuer, unless too many such calls are under way.
+    pub(super) fn permit(
+        &self,
+        provider: &Provider,
+        call: LoginCall,
+    ) -> Result<OwnedSemaphorePermit> {
+        let uid = provider.object.metadata.uid.clone();
+        let new = || Arc::new(Semaphore::new(MOST_LOGIN_CALLS));
+        let calls = self
+            .login_calls
+            .lock()
+            .entry((uid, call))
+            .or_insert_with(new)
+            .clone();
+        calls.try_acquire_owned().map_err(|_| {
+            Error::refused(
+                Refused::TooManyRequests,
+                "too many are signing in; try again",
+            )
+        })
     }
 
     /// The token, if it was accepted before and neither time nor a provider has changed that.
@@ -103,7 +136,7 @@ impl Issuers {
         source: Source,
     ) -> Result<Arc<Accepted>> {
         let unverified = Unverified::read(token)?;
-        let mut may_refetch = true;
+        let (mut may_refetch, mut unstored) = (true, None);
         loop {
             let view = registry.view().await?;
             // The issuer's times are the world's, which the server's own may be ahead of.
@@ -111,10 +144,16 @@ impl Issuers {
             let providers = view.all::<IdentityProvider>().await?;
             drop(view);
             let provider = unverified.provider(&providers)?;
+            let with_fetched_keys = unstored.take().map(|found| {
+                let mut provider = Provider::clone(provider);
+                provider.record.discovered = Some(found);
+                provider
+            });
+            let provider = with_fetched_keys.as_ref().unwrap_or(&**provider);
             let verified = match unverified.verify(provider, now) {
                 Err(rejection) if may_refetch && rejection.may_be_for_stale_keys() => {
                     may_refetch = false;
-                    self.refetch(registry, provider, source).await?;
+                    unstored = self.refetch(registry, provider, source).await;
                     continue;
                 }
                 verified => verified?,
@@ -131,22 +170,27 @@ impl Issuers {
     }
 
     /// Fetches and stores the provider's keys, unless a caller asks for it too soon after the last time.
+    /// Gives what it could not store, as on a full disk, when an admin must still be able to sign in.
     async fn refetch(
         &self,
         registry: &Registry,
         provider: &Provider,
         source: Source,
-    ) -> Result<()> {
+    ) -> Option<Discovered> {
         let uid = provider.object.metadata.uid.clone();
         let last_fetch = self.last_fetches.lock().entry(uid).or_default().clone();
         let mut last_fetch = last_fetch.lock().await;
         if source == Source::Caller && last_fetch.is_some_and(|at| at.elapsed() < REFETCH_PAUSE) {
-            return Ok(());
+            return None;
         }
         // A request that is dropped midway counts too.
         *last_fetch = Some(Instant::now());
         let found = discover(&*self.transport, &provider.object.spec).await;
         *last_fetch = Some(Instant::now());
-        store_discovery(registry, provider, &found, false).await
+        let error = store_discovery(registry, provider, &found, false)
+            .await
+            .err()?;
+        tracing::warn!(provider = provider.name(), %error, "could not store the issuer's keys");
+        found.ok()
     }
 }

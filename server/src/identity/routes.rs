@@ -9,10 +9,10 @@ use sutler_api::{
     BrowserLogin, BrowserLoginRequest, CauseReason, DeviceLogin, IdentityProvider, LoginProvider,
     LoginProviderList, LoginTokenRequest, LoginTokens, LogoutRequest, Status,
 };
-use tokio::sync::SemaphorePermit;
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::{
-    issuers::{Issuers, Source},
+    issuers::{Issuers, LoginCall, Source},
     oauth::{self, DevicePoll, OAuth, Tokens},
 };
 use crate::{
@@ -81,7 +81,7 @@ async fn providers(app: Arc<App>) -> Result<Response> {
 
 async fn begin_in_browser(call: PublicCall) -> Result<Response> {
     let request: BrowserLoginRequest = call.request()?;
-    let (oauth, _permit) = client(&call).await?;
+    let (oauth, _permit) = client(&call, None).await?;
     reply::json(
         StatusCode::OK,
         &oauth.begin_in_browser(&request.redirect_uri)?,
@@ -89,13 +89,13 @@ async fn begin_in_browser(call: PublicCall) -> Result<Response> {
 }
 
 async fn begin_on_device(call: PublicCall) -> Result<Response> {
-    let (oauth, _permit) = client(&call).await?;
+    let (oauth, _permit) = client(&call, Some(LoginCall::DeviceCode)).await?;
     reply::json(StatusCode::OK, &oauth.begin_on_device().await?)
 }
 
 async fn log_out(call: PublicCall) -> Result<Response> {
     let request: LogoutRequest = call.request()?;
-    let (oauth, _permit) = client(&call).await?;
+    let (oauth, _permit) = client(&call, Some(LoginCall::Logout)).await?;
     oauth.revoke(&request.refresh_token).await?;
     let mut response = Response::default();
     *response.status_mut() = StatusCode::NO_CONTENT;
@@ -104,7 +104,7 @@ async fn log_out(call: PublicCall) -> Result<Response> {
 
 async fn tokens(call: PublicCall) -> Result<Response> {
     let request: LoginTokenRequest = call.request()?;
-    let (oauth, _permit) = client(&call).await?;
+    let (oauth, _permit) = client(&call, Some(LoginCall::Tokens)).await?;
     let code = (request.code.as_ref()).zip(request.verifier.as_ref().zip(request.redirect_uri));
     let issued = match (code, &request.device_code, &request.refresh_token) {
         (Some((code, (verifier, redirect_uri))), None, None) => {
@@ -177,14 +177,12 @@ async fn choose_bearer(call: &PublicCall, issued: &Tokens) -> Result<LoginTokens
     Err(Error::refused(Refused::Forbidden, message))
 }
 
-async fn client(call: &PublicCall) -> Result<(OAuth, SemaphorePermit<'_>)> {
+/// A client of the provider's issuer, with leave to call it if there is a `purpose` for that.
+async fn client(
+    call: &PublicCall,
+    purpose: Option<LoginCall>,
+) -> Result<(OAuth, Option<OwnedSemaphorePermit>)> {
     let issuers = call.app.shared::<Issuers>()?;
-    let permit = issuers.login_calls.try_acquire().map_err(|_| {
-        Error::refused(
-            Refused::TooManyRequests,
-            "too many are signing in; try again",
-        )
-    })?;
     let view = call.app.registry.view().await?;
     let provider = view.get::<IdentityProvider>(&call.key).await?;
     let found = (provider.as_ref().filter(|it| it.is_live()))
@@ -196,6 +194,7 @@ async fn client(call: &PublicCall) -> Result<(OAuth, SemaphorePermit<'_>)> {
     let discovered = provider.discovered().ok_or_else(|| {
         oauth::not_ready("the issuer has not answered yet; an admin can read why in the IdentityProvider's status")
     })?;
+    let permit = purpose.map(|it| issuers.permit(provider, it)).transpose()?;
     let oauth = OAuth {
         transport: issuers.transport.clone(),
         spec: provider.object.spec.clone(),

@@ -127,3 +127,30 @@ async fn a_consumers_bindings_come_from_claims_as_text() {
         json!([])
     );
 }
+
+#[tokio::test]
+async fn an_email_address_that_is_not_verified_earns_no_grant() {
+    let by_address = json!({"when": r#"claims.email.endsWith("@example.com")"#, "role": "admin"});
+    let (server, issuer) = with_provider(json!({"grants": [by_address]})).await;
+    for (verified, status) in [(true, 200), (false, 403)] {
+        let token = issuer.token(json!({"email": "a@example.com", "email_verified": verified}));
+        server
+            .with_token(&token)
+            .get("accounts")
+            .await
+            .expect(status);
+    }
+}
+
+#[tokio::test]
+async fn a_token_that_matches_no_grant_learns_only_who_it_is() {
+    let (server, issuer) = with_provider(json!({"grants": []})).await;
+    let stranger = server.with_token(&issuer.token(json!({})));
+    stranger.get("whoami").await.expect(200);
+    for path in ["/metrics", "usage", "serviceinstances", "events?watch=true"] {
+        stranger
+            .get(path)
+            .await
+            .refused(403, &["ask an admin for a grant"]);
+    }
+}

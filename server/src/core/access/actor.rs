@@ -13,6 +13,8 @@ enum Privileges {
     Grants(Vec<Grant>),
     /// Holds a token made under this binding.
     Application(ObjectKey),
+    /// Signed in at a provider, but matches none of its grants. At a public issuer, that is anyone.
+    Stranger,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -42,6 +44,10 @@ impl Actor {
 
     pub fn with_grants(name: &str, uid: &str, grants: Vec<Grant>) -> Self {
         Self::new(name, uid, Privileges::Grants(grants))
+    }
+
+    pub fn stranger(name: &str, uid: &str) -> Self {
+        Self::new(name, uid, Privileges::Stranger)
     }
 
     /// The server or the first admin, if `author` is one of them.
@@ -103,12 +109,16 @@ impl Actor {
     pub fn grants(&self) -> &[Grant] {
         match &self.privileges {
             Privileges::Grants(grants) => grants,
-            Privileges::Server | Privileges::Application(_) => &[],
+            Privileges::Server | Privileges::Application(_) | Privileges::Stranger => &[],
         }
     }
 
     pub fn is_server(&self) -> bool {
         self.privileges == Privileges::Server
+    }
+
+    pub fn is_stranger(&self) -> bool {
+        self.privileges == Privileges::Stranger
     }
 
     pub fn is_admin(&self) -> bool {
@@ -123,7 +133,7 @@ impl Actor {
     pub fn binding(&self) -> Option<&ObjectKey> {
         match &self.privileges {
             Privileges::Application(binding) => Some(binding),
-            Privileges::Server | Privileges::Grants(_) => None,
+            Privileges::Server | Privileges::Grants(_) | Privileges::Stranger => None,
         }
     }
 

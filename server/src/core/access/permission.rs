@@ -21,7 +21,7 @@ impl Readers {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Permission {
     AnyToken,
-    /// Any Account's token. An application's or a mere consumer's will not do.
+    /// Any Account's token. An application's, a mere consumer's or a stranger's will not do.
     AnyAccount,
     Admin,
     /// Without a namespace this allows asking, and each object found is then judged on its own.
@@ -40,7 +40,7 @@ impl Permission {
         if let Some(binding) = actor.binding() {
             return self == Self::AnyToken || self == Self::ReadCredentials && binding == key;
         }
-        if actor.only_consumes() {
+        if actor.only_consumes() || actor.is_stranger() {
             return self == Self::AnyToken || self == Self::ReadCredentials && actor.consumes(key);
         }
         let has = |role| actor.has_role(role, &key.namespace);
