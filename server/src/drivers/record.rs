@@ -63,3 +63,10 @@ impl Record {
         attributes
     }
 }
+
+/// For a deprovision that finds the instance's name on something without its mark. That may be the instance's data.
+pub fn warn_of_unmarked(noun: &str, name: &str) {
+    tracing::warn!(
+        "the {noun} {name} lacks Sutler's mark, so it is left on the server; delete it if nobody needs it"
+    );
+}

@@ -19,8 +19,6 @@ use crate::support::*;
 pub struct Daemon {
     pub ports: Vec<u16>,
     line: String,
-    /// The length of the log at the last start.
-    logged_before: usize,
     shell: Option<Child>,
     home: TempDir,
     _reservations: Vec<ReservedPort>,
@@ -36,7 +34,6 @@ impl Daemon {
             line: prepare(home.path(), ports),
             ports: ports.into(),
             shell: None,
-            logged_before: 0,
             home,
             _reservations: reservations.into(),
         }
@@ -53,7 +50,6 @@ impl Daemon {
             .append(true)
             .open(self.home().join("log"))
             .unwrap();
-        self.logged_before = self.log().len();
         let mut shell = self.shell(&format!("({}) & read -r _; kill -s KILL 0", self.line));
         shell.process_group(0).stdin(Stdio::piped());
         shell.stdout(log.try_clone().unwrap()).stderr(log);
@@ -77,11 +73,6 @@ impl Daemon {
 
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.home().join("log")).unwrap()).into_owned()
-    }
-
-    /// Since the last start.
-    pub fn last_log(&self) -> String {
-        self.log().split_off(self.logged_before)
     }
 
     /// It has the variables in the folder's file `environment`, if there is one.

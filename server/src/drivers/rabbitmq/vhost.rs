@@ -12,7 +12,7 @@ use crate::{
         driver::{Failure, Observation, Order, Removal, Result},
         http::Patience,
         names,
-        record::Record,
+        record::{Record, warn_of_unmarked},
     },
     osb::encode,
 };
@@ -71,12 +71,16 @@ impl<'a> Instance<'a> {
                 record
             }
         };
-        match self.make_vhost(&record.name).await {
-            Err(refusal @ Failure::Refused(_)) => {
-                let undone = self.deprovision().await;
-                return Err(undone.map_or_else(Failure::interrupted, |_| refusal));
-            }
-            made => made.map_err(Failure::interrupted)?,
+        if let Err(failure) = self.make_vhost(&record.name).await {
+            let unfinished = self.require_unfinished().await;
+            return Err(match (unfinished, failure) {
+                (Err(finished @ Failure::Busy(_)), _) => finished,
+                (Ok(()), refusal @ Failure::Refused(_)) => {
+                    let undone = self.deprovision().await;
+                    undone.map_or_else(Failure::interrupted, |_| refusal)
+                }
+                (_, failure) => failure.interrupted(),
+            });
         }
         let configured = self.configure(&record, order.plan, limits).await;
         configured.map_err(Failure::interrupted)?;
@@ -114,9 +118,12 @@ impl<'a> Instance<'a> {
             has_removed |= self.delete_user(&user).await?;
         }
         let vhosts: Vec<Vhost> = self.management.get("vhosts?disable_stats=true").await?;
-        let is_ours = |it: &&Vhost| it.description == *self.mark && it.name.ends_with(&self.digest);
-        for vhost in vhosts.iter().filter(is_ours) {
-            has_removed |= self.management.delete(&path_of(&vhost.name)).await?;
+        for vhost in vhosts.iter().filter(|it| it.name.ends_with(&self.digest)) {
+            if vhost.description == *self.mark {
+                has_removed |= self.management.delete(&path_of(&vhost.name)).await?;
+            } else {
+                warn_of_unmarked(NOUN, &vhost.name);
+            }
         }
         if self.record().await?.is_some() {
             has_removed |= self.management.delete(&self.record_path()).await?;
@@ -165,11 +172,22 @@ impl<'a> Instance<'a> {
         let mut patience = Patience::of(LONGEST_CREATION);
         while !self.is_whole(name).await? {
             if !patience.again().await {
+                self.require_unfinished().await?;
                 self.management.delete(&path).await?;
                 return self.management.create(&path, &body).await.map(drop);
             }
         }
         Ok(())
+    }
+
+    /// Asked just before a create deletes anything, since the same request, sent twice, may have finished meanwhile.
+    async fn require_unfinished(&self) -> Result<()> {
+        match self.record().await?.and_then(|record| record.plan) {
+            None => Ok(()),
+            Some(_) => Err(Failure::Busy(format!(
+                "another request has just made the {NOUN}"
+            ))),
+        }
     }
 
     async fn is_whole(&self, name: &str) -> Result<bool> {

@@ -1,6 +1,10 @@
 //! A stock RabbitMQ with the management plugin, from the programs on `PATH`.
 
-use std::{fs, path::Path};
+use std::{
+    fs,
+    path::Path,
+    time::{Duration, Instant},
+};
 
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -102,16 +106,12 @@ impl Node {
                 .ok()?;
             answer.status().is_success().then_some(())
         };
-        // On a busy machine the whole start takes longer than one wait allows.
-        for stage in [
-            "Starting RabbitMQ",
-            "Running boot step",
-            "Ready to start client connection listeners",
-        ] {
-            let is_reached = async || self.daemon.last_log().contains(stage).then_some(());
-            eventually(stage, is_reached).await;
+        // On a busy machine a start takes longer than other waits allow.
+        let deadline = Instant::now() + PATIENCE * 5;
+        while is_up().await.is_none() {
+            assert!(Instant::now() < deadline, "RabbitMQ did not start");
+            tokio::time::sleep(Duration::from_millis(100)).await;
         }
-        eventually("RabbitMQ is up", is_up).await;
     }
 
     /// Those that a fresh server does not have.

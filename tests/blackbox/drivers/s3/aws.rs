@@ -37,8 +37,11 @@ async fn each_operation_waits_until_aws_shows_its_effect() {
 
     let by_old_key = format!("Credential={}", text(&credentials["access-key-id"]));
     front.refuse(&by_old_key, 4, 403, "SignatureDoesNotMatch");
+    front.refuse("Action=GetUser&", 1, 404, "NoSuchEntity");
+    front.refuse("Action=TagUser", 1, 404, "NoSuchEntity");
     setup.sutler.remove(&path::binding("app")).await;
     front.assert_all_were_asked();
+    setup.assert_server_agrees("after an unbind").await;
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

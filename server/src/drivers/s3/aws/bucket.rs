@@ -10,7 +10,7 @@ use crate::{
     drivers::{
         driver::{Failure, Observation, Order, Removal, Result},
         names,
-        record::Record,
+        record::{Record, warn_of_unmarked},
         s3::{
             LONGEST_NAME, NOUN, label,
             objects::{Listing, Objects},
@@ -238,6 +238,7 @@ impl<'a> Instance<'a> {
                 let objects = found.bucket.objects();
                 objects.empty([Listing::Uploads, Listing::Versions]).await?;
             } else if !self.is_half_made(&found).await? {
+                warn_of_unmarked(NOUN, &found.bucket.name);
                 return Ok(false);
             }
             let call = Call::new("DeleteBucket", Method::DELETE, found.bucket.name.clone());

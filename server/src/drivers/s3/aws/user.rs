@@ -1,5 +1,7 @@
 //! IAM users. The path of each is its mark.
 
+use std::time::Duration;
+
 use reqwest::Method;
 use serde_json::json;
 use sutler_api::JsonObject;
@@ -22,6 +24,8 @@ const POLICY: (&str, &str) = ("PolicyName", "sutler");
 const ROLE_TAG: &str = "sutler:role";
 /// The ids of its deleted keys, so that an unbind that was cut short still waits for them to stop working.
 const REVOKED_TAG: &str = "sutler:revoked";
+
+const SECOND_LOOK_AFTER: Duration = Duration::from_secs(1);
 
 const READER_ACTIONS: [&str; 8] = [
     "s3:GetBucketLocation",
@@ -158,7 +162,7 @@ impl Instance<'_> {
 
     /// False if it was gone.
     async fn delete_user(&self, name: &str) -> Result<bool> {
-        let Some(found) = self.user(name).await? else {
+        let Some(found) = self.user_at_second_look(name).await? else {
             return Ok(false);
         };
         let (iam, user) = (&self.driver.iam, ("UserName", name));
@@ -192,7 +196,22 @@ impl Instance<'_> {
             }
             iam.call("DeleteUser", &[user]).await
         };
-        Ok(deleted.await.unless(NO_SUCH_ENTITY)?.is_some())
+        let is_deleted = deleted.await.unless(NO_SUCH_ENTITY)?.is_some();
+        if !is_deleted && self.user_at_second_look(name).await?.is_some() {
+            return Err(Failure::Busy(format!(
+                "not all of IAM shows the user {name} yet"
+            )));
+        }
+        Ok(is_deleted)
+    }
+
+    /// The clean-up of a bind that was cut short follows it at once, when IAM may not show the user yet.
+    async fn user_at_second_look(&self, name: &str) -> Result<Option<User>> {
+        if let Some(user) = self.user(name).await? {
+            return Ok(Some(user));
+        }
+        tokio::time::sleep(SECOND_LOOK_AFTER).await;
+        self.user(name).await
     }
 
     /// S3 hears of a deleted key only after a while. Its secret is not needed to ask, since S3 refuses an unknown

@@ -8,7 +8,7 @@ use super::{Garage, Quotas, admin::Admin, key::Key};
 use crate::drivers::{
     driver::{Failure, Observation, Order, Removal, Result},
     names,
-    record::Record,
+    record::{Record, warn_of_unmarked},
     s3::{
         LONGEST_NAME, NOUN, label,
         objects::{Listing, Objects},
@@ -28,6 +28,7 @@ struct Bucket {
 #[serde(rename_all = "camelCase")]
 struct ListedBucket {
     id: String,
+    global_aliases: Vec<String>,
     local_aliases: Vec<Value>,
 }
 
@@ -122,10 +123,22 @@ impl<'a> Instance<'a> {
     pub async fn deprovision(&self) -> Result<Removal> {
         let mut has_removed = self.delete_binding_keys().await?;
         let owner = self.key(&self.owner_id()).await?;
-        if let Some(owner) = owner.filter(|it| self.record_in(it).is_some()) {
-            if let Some(bucket_id) = self.marked_bucket(&owner.access).await? {
-                self.delete_bucket(&bucket_id, &owner.access).await?;
+        let owner = owner.filter(|it| self.record_in(it).is_some());
+        let buckets: Vec<ListedBucket> = self.admin.get("ListBuckets").await?;
+        for bucket in &buckets {
+            let name = bucket
+                .global_aliases
+                .iter()
+                .find(|it| it.ends_with(&self.digest));
+            match (&owner, name) {
+                (Some(owner), _) if self.has_alias(bucket) => {
+                    self.delete_bucket(&bucket.id, &owner.access).await?
+                }
+                (_, Some(name)) => warn_of_unmarked(NOUN, name),
+                _ => {}
             }
+        }
+        if let Some(owner) = owner {
             has_removed |= self.delete_key(&owner.access.id).await?;
         }
         Ok(Removal::of(has_removed))
@@ -166,7 +179,12 @@ impl<'a> Instance<'a> {
             Err(error) => error.failure,
         };
         // The alias is taken if an earlier request made the bucket, which may have stopped before that right.
-        let id = self.marked_bucket(owner).await?.ok_or(refusal)?;
+        let buckets: Vec<ListedBucket> = self.admin.get("ListBuckets").await?;
+        let id = buckets
+            .into_iter()
+            .find(|it| self.has_alias(it))
+            .ok_or(refusal)?
+            .id;
         self.allow(&id, &owner.id, false).await?;
         Ok(id)
     }
@@ -207,14 +225,10 @@ impl<'a> Instance<'a> {
             .then_some(record)
     }
 
-    /// Its id, whatever rights the owner has to it.
-    async fn marked_bucket(&self, owner: &AccessKey) -> Result<Option<String>> {
-        let mark = json!({"accessKeyId": owner.id, "alias": self.mark()});
-        let buckets: Vec<ListedBucket> = self.admin.get("ListBuckets").await?;
-        let marked = buckets
-            .into_iter()
-            .find(|it| it.local_aliases.contains(&mark));
-        Ok(marked.map(|it| it.id))
+    /// Whether it has the mark, whatever rights the owner has to it.
+    fn has_alias(&self, bucket: &ListedBucket) -> bool {
+        let mark = json!({"accessKeyId": self.owner_id(), "alias": self.mark()});
+        bucket.local_aliases.contains(&mark)
     }
 
     /// The owner's own name for the bucket.
