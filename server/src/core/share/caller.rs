@@ -62,11 +62,14 @@ struct Table {
     additions_until_sweep: usize,
 }
 
+/// A caller's name, and a time.
+type LastRequest = (Arc<str>, Instant);
+
 struct Common {
     large: Arc<Semaphore>,
     processors: u32,
     /// The last two callers that made a request, and when, the newest first.
-    recent: Mutex<[Option<(Arc<str>, Instant)>; 2]>,
+    recent: Mutex<[Option<LastRequest>; 2]>,
 }
 
 impl Shares {
