@@ -16,7 +16,7 @@ use crate::entry::Entry;
 /// Where the last block ends. UTF-8 never holds this byte.
 pub(super) const END: &[u8] = b"\xFE";
 /// Keeps a node under 128 KiB, past which sled would move it to a file of its own.
-const PART_BYTES: usize = 7 << 10;
+pub(super) const PART_BYTES: usize = 7 << 10;
 /// The usual weight of a block. One is split once it is half as heavy again.
 const USUAL_WEIGHT: usize = 6 << 10;
 /// What an entry weighs at least, so that a change to one of many tiny entries rewrites few others.

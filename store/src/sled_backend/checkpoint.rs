@@ -29,7 +29,6 @@ use crate::{crash, entry::Revision};
 /// A checkpoint starts when the log has grown by this much, or after `LONGEST_PENDING`.
 pub(super) const CHECKPOINT_BYTES: usize = 12 << 20;
 const LONGEST_PENDING: Duration = Duration::from_secs(60);
-/// Deletions write little and leave much to clean.
 const EXTRA_CLEANING_BYTES: u64 = 8 << 20;
 /// An interrupted sled below this size is made anew, which is surer than its own recovery and hardly slower.
 const SMALL_DB_BYTES: u64 = 32 << 20;
@@ -127,10 +126,7 @@ impl Disk {
     }
 
     fn move_changes(&self, state: &mut Checkpoints) -> io::Result<()> {
-        space::require_any(
-            &self.folder,
-            SLED_NEEDS + self.contents.pending_bytes() as u64,
-        )?;
+        space::require_any(&self.folder, SLED_NEEDS)?;
         if self.contents.pending.lock().moving_bytes == 0 {
             let mut log = self.log.lock();
             log.rotate()?;
@@ -141,27 +137,28 @@ impl Disk {
         }
         let moving = self.contents.pending.lock().moving.clone();
         let (mut changes, mut uncleaned_bytes) = (moving.iter().peekable(), 0);
-        let (revision, marker) = (state.moving_revision, state.marker);
+        let revision = state.moving_revision;
+        let mut has_room = Ok(());
         self.write_sled(state, |checksums| {
             while changes.peek().is_some() {
+                has_room = space::require_any(&self.folder, SLED_NEEDS);
+                if has_room.is_err() {
+                    return Ok(());
+                }
                 let rewrite =
                     self.with_tree(|it| it.prepare(&mut changes, &mut checksums.last_serial))?;
                 uncleaned_bytes += rewrite.bytes;
-                self.contents
-                    .change_blocks(|blocks| tree_of(blocks)?.apply(rewrite))?;
+                (self.contents).change_blocks(|blocks| tree_of(blocks)?.apply(rewrite))?;
                 crash::point("checkpoint");
                 if uncleaned_bytes >= CLEAN_AFTER_BYTES || changes.peek().is_none() {
                     uncleaned_bytes = 0;
-                    let is_short = space::require_room(&self.folder, CLEAN_AFTER_BYTES).is_err();
-                    let extra_bytes = if is_short { EXTRA_CLEANING_BYTES } else { 0 };
-                    self.with_tree(|tree| tree.clean(extra_bytes, || self.may_clean()))?;
+                    self.clean(0)?;
                 }
             }
-            self.with_tree(|tree| tree.database.sync())?;
-            crash::point("checkpoint");
             checksums.revision = revision;
-            checksums.record(&self.folder, marker)
+            Ok(())
         })?;
+        has_room?;
         (state.revision, state.last_at) = (revision, Instant::now());
         self.contents.change_blocks(|_| {
             let pending = &mut *self.contents.pending.lock();
@@ -171,16 +168,18 @@ impl Disk {
         log::remove(&self.folder, |start| start < revision)
     }
 
-    fn may_clean(&self) -> bool {
-        !self.is_closing.load(Ordering::Relaxed)
-            && space::require_any(&self.folder, SLED_NEEDS).is_ok()
+    fn clean(&self, extra_bytes: u64) -> io::Result<()> {
+        let has_room =
+            || space::Space::of(&self.folder).is_ok_and(|it| it.free >= SLED_NEEDS * 3 / 5);
+        let goes_on = || !self.is_closing.load(Ordering::Relaxed) && has_room();
+        self.with_tree(|tree| tree.clean(extra_bytes, goes_on))
     }
 
     fn with_tree<T>(&self, work: impl FnOnce(&Tree) -> io::Result<T>) -> io::Result<T> {
         work(tree_of(&self.contents.blocks.read())?)
     }
 
-    /// `write` must record the checksums when it is done.
+    /// Syncs sled and records its checksums afterwards.
     fn write_sled(
         &self,
         state: &mut Checkpoints,
@@ -190,7 +189,14 @@ impl Disk {
             return Err(io::Error::other("sled is not open"));
         };
         checksums.withdraw(&self.folder)?;
-        let Err(error) = catch_panic(|| write(checksums)) else {
+        self.may_hold_free_space.store(true, Ordering::Relaxed);
+        let write_and_record = || {
+            write(checksums)?;
+            self.with_tree(|tree| tree.database.sync())?;
+            crash::point("checkpoint");
+            checksums.record(&self.folder, state.marker)
+        };
+        let Err(error) = catch_panic(write_and_record) else {
             return Ok(());
         };
         if error.kind() == io::ErrorKind::InvalidData {
@@ -365,22 +371,37 @@ impl Disk {
             // Deletions must not use up the room that their own checkpoint needs.
             return (self.checkpoint(SLED_NEEDS as usize / 4)).and_then(|()| has_room());
         }
-        let outcome = self.checkpoint(0).and_then(|()| {
-            if has_room().is_ok() || !self.has_deleted.load(Ordering::Relaxed) {
-                return has_room();
+        let attempt = || self.checkpoint(0).and_then(|()| has_room());
+        let outcome = attempt().or_else(|error| {
+            if !self.may_hold_free_space.load(Ordering::Relaxed)
+                || self.checkpoints.lock().damage.is_some()
+            {
+                return Err(error);
             }
-            let mut state = self.checkpoints.lock();
-            // sled marks its free segments only as it starts.
-            self.reopen_sled(&mut state)?;
-            self.has_deleted.store(false, Ordering::Relaxed);
-            (self.contents).change_blocks(|_| space::release_free_segments(&self.folder))?;
-            has_room()
+            self.release_free_space()?;
+            attempt()
         });
         if outcome.is_err() {
             self.checkpoints.lock().next_attempt_at =
                 Instant::now() + PAUSE_FACTOR * started.elapsed();
         }
         outcome
+    }
+
+    fn release_free_space(&self) -> io::Result<()> {
+        let mut state = self.checkpoints.lock();
+        let free = || space::Space::of(&self.folder).map(|space| space.free);
+        let before = free()?;
+        self.open_sled(&mut state)?;
+        // Deletions write little and leave much to clean.
+        self.write_sled(&mut state, |_| self.clean(EXTRA_CLEANING_BYTES))?;
+        // sled marks its free segments only as it starts.
+        self.reopen_sled(&mut state)?;
+        (self.contents).change_blocks(|_| space::release_free_segments(&self.folder))?;
+        let has_gained = free()? >= before + files::SEGMENT_BYTES;
+        self.may_hold_free_space
+            .store(has_gained, Ordering::Relaxed);
+        Ok(())
     }
 }
 

@@ -47,8 +47,8 @@ pub(super) struct Disk {
     pub fault: watch::Sender<Option<Error>>,
     /// Whether the last checkpoint failed, or sled could not be opened.
     pub is_stalled: AtomicBool,
-    /// Whether anything may have been freed in sled's file since its space was last given back.
-    pub has_deleted: AtomicBool,
+    /// Whether sled has written since it last had no space to give back.
+    pub may_hold_free_space: AtomicBool,
     pub is_closing: AtomicBool,
     /// The size of the last write. A disk that was too full for it stays unhealthy until it would fit.
     wanted: AtomicUsize,
@@ -97,7 +97,7 @@ impl Disk {
             contents,
             fault: watch::Sender::default(),
             is_stalled: AtomicBool::new(false),
-            has_deleted: AtomicBool::new(true),
+            may_hold_free_space: AtomicBool::new(true),
             is_closing: AtomicBool::new(false),
             wanted: AtomicUsize::new(0),
         };
@@ -167,9 +167,6 @@ impl Disk {
                 Err(_) => Error::OutcomeUnknown(error.cause()),
             });
         }
-        if outcome.changes.iter().any(|change| change.value.is_none()) {
-            self.has_deleted.store(true, Ordering::Relaxed);
-        }
         self.mvcc.stage(&outcome.changes);
         self.contents.add(&outcome.changes);
         self.mvcc.publish();
@@ -192,7 +189,12 @@ impl Disk {
         if self.is_stalled.load(Ordering::Relaxed)
             || self.contents.pending_bytes() > MOST_PENDING_BYTES
         {
-            self.checkpoint(0)?;
+            match self.checkpoint(0) {
+                Err(error) if error.kind() == ErrorKind::StorageFull => {
+                    return self.give_space_back(has_room);
+                }
+                outcome => outcome?,
+            }
         }
         has_room().or_else(|_| self.give_space_back(has_room))
     }

@@ -6,8 +6,8 @@ use super::files::{DB, SEGMENT_BYTES};
 
 /// An empty file that holds blocks back, so that objects can be deleted even on a disk that others filled.
 const BALLAST: &str = "ballast";
-/// As it starts, sled fills up a segment, may begin the next, and writes a snapshot.
-pub(super) const SLED_NEEDS: u64 = 3 * SEGMENT_BYTES;
+/// What sled may write for one batch.
+pub(super) const SLED_NEEDS: u64 = 4 * SEGMENT_BYTES;
 
 pub(super) struct Space {
     pub free: u64,
@@ -25,7 +25,7 @@ impl Space {
                 0 => u64::MAX,
                 _ => disk.f_bavail.saturating_mul(disk.f_frsize),
             },
-            reserve: (total / 16).clamp(4 << 20, 64 << 20),
+            reserve: (total / 16).clamp(6 << 20, 64 << 20),
         })
     }
 
@@ -57,8 +57,8 @@ pub(super) fn require_any(folder: &Path, bytes: u64) -> io::Result<()> {
 /// Puts the ballast in place, if the disk has room for it.
 pub(super) fn hold_ballast(folder: &Path) -> io::Result<()> {
     let Space { free, reserve } = Space::of(folder)?;
-    let (path, bytes) = (folder.join(BALLAST), (reserve / 8).max(2 * SLED_NEEDS));
-    if !path.exists() && free >= reserve + 2 * bytes {
+    let (path, bytes) = (folder.join(BALLAST), (reserve / 8).max(3 * SLED_NEEDS / 2));
+    if !path.exists() && free >= reserve + bytes + SLED_NEEDS {
         let flags = rustix::fs::FallocateFlags::KEEP_SIZE;
         if let Err(error) = rustix::fs::fallocate(fs::File::create(path)?, flags, 0, bytes) {
             tracing::debug!(%error, "this file system cannot hold space back");
@@ -67,10 +67,13 @@ pub(super) fn hold_ballast(folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// What sled needs to start: it also fills every hole in its file.
+/// What sled needs to start: it fills every hole in its file and its last segment, and writes a snapshot.
 pub(super) fn needed_to_open(folder: &Path) -> u64 {
-    let holes = |db: fs::Metadata| db.len().saturating_sub(db.blocks() * 512);
-    SLED_NEEDS + folder.join(DB).metadata().map_or(0, holes)
+    let growth = |db: fs::Metadata| {
+        let filled = db.len().next_multiple_of(SEGMENT_BYTES);
+        filled.saturating_sub(db.blocks() * 512) + filled / 1024
+    };
+    (64 << 10) + folder.join(DB).metadata().map_or(0, growth)
 }
 
 /// Gives the file system the segments that sled has just zeroed as free. The file reads the same afterwards.

@@ -49,7 +49,13 @@ pub(super) struct Rewrite {
 
 impl Rewrite {
     fn set(&mut self, key: Vec<u8>, frame: Option<Vec<u8>>) {
-        self.bytes += frame.as_ref().map_or(0, Vec::len);
+        // To remove a later part, sled in time rewrites a node that is full of others.
+        let removal = if key.starts_with(b"\xFF") {
+            block::PART_BYTES
+        } else {
+            0
+        };
+        self.bytes += frame.as_ref().map_or(removal, Vec::len);
         match frame {
             Some(frame) => self.batch.insert(&key[..], frame),
             None => self.batch.remove(&key[..]),
@@ -144,6 +150,15 @@ impl Tree {
             && let Some((Key(key), _)) = changes.peek()
         {
             let (mut old, mut first) = self.read(key.as_bytes(), 1)?;
+            // A checkpoint that is done again has nothing to write for what it had got through.
+            let is_made = |(Key(key), change): &(&Key, &Option<Entry>)| {
+                let held = old.entries.iter().find(|it| it.key == *key);
+                *key.as_bytes() < *old.end
+                    && held.map(|it| it.revision) == change.as_ref().map(|it| it.revision)
+            };
+            if std::iter::from_fn(|| changes.next_if(is_made)).count() > 0 {
+                continue;
+            }
             let mut new = Block::empty(&old.start, &old.end);
             loop {
                 rewrite.set(old.end.clone(), None);
@@ -199,8 +214,8 @@ impl Tree {
         let mut before = written().map_err(from_sled)?;
         let limit =
             before + before.saturating_sub(self.cleaned_at.load(Ordering::Relaxed)) + extra_bytes;
-        while before < limit && goes_on() {
-            for _ in 0..CLEANING_ROUND {
+        while before < limit {
+            for _ in (0..CLEANING_ROUND).take_while(|_| goes_on()) {
                 for value in 0..CHANGES_PER_REWRITE {
                     pump.insert(b"", &[value]).map_err(from_sled)?;
                 }
