@@ -16,7 +16,10 @@ use crate::{
         http::{Authenticator, Credential, Session},
         registry::Registry,
     },
-    support::error::{Refused, Result},
+    support::{
+        clock::by_server,
+        error::{Refused, Result},
+    },
 };
 
 pub struct JwtAuthenticator<A> {
@@ -72,7 +75,7 @@ impl Credential for Jwt {
         let clock = registry.clock();
         tokio::select! {
             _ = providers.next() => {}
-            () = clock.sleep_until(self.accepted.expires_at) => {}
+            () = clock.sleep_until(by_server(self.accepted.expires_at)) => {}
         }
         Ok(())
     }

@@ -107,7 +107,7 @@ async fn warn_or_delete<K: Rules>(writer: Writer, pass: &Pass) -> Result<Expiry>
     let Some((object, at)) = expiring::<K>(&writer, pass).await? else {
         return Ok(Expiry::default());
     };
-    let due = clock::after(at, clock::lead());
+    let due = clock::by_server(at);
     let warn_at = due.checked_sub(NOTICE).unwrap_or(Timestamp::MIN);
     if writer.now() < warn_at {
         return Ok(Expiry::next_at(warn_at));

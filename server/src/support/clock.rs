@@ -40,6 +40,11 @@ pub fn lead() -> Duration {
     )
 }
 
+/// When a date from outside comes, by the server's time.
+pub fn by_server(date: Timestamp) -> Timestamp {
+    after(date, lead())
+}
+
 /// For a time that an earlier run had reached.
 pub fn never_before(time: Timestamp) {
     Reading::advance(&mut LATEST.lock(), time, Instant::now());

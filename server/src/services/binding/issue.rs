@@ -22,6 +22,7 @@ use crate::{
         },
         parameters::{Parameters, check_schema},
     },
+    support::clock,
 };
 
 const LONGEST_HOLDER: usize = 40;
@@ -144,8 +145,8 @@ pub fn issued(exchange: &Exchange, rotation_requests: u64, now: Timestamp) -> Is
     Issued {
         secret_parameters: request.sensitive_values.parameters.clone(),
         endpoints: reply.endpoints.clone(),
-        renew_before: reply.binding_time("renew_before"),
-        expires_at: reply.binding_time("expires_at"),
+        renew_before: reply.binding_time("renew_before").map(clock::by_server),
+        expires_at: reply.binding_time("expires_at").map(clock::by_server),
         ..Issued::new(
             request.target.clone(),
             reply.credentials(),

@@ -58,7 +58,7 @@ impl Step for Validate {
 /// A slip of the year must not delete anything.
 fn check_expiry<K: Rules>(write: &mut Write<K>) {
     let (expiry, now) = (write.new.object.expires_at(), write.txn.now());
-    if expiry.is_some_and(|it| clock::after(it, clock::lead()) <= now)
+    if expiry.is_some_and(|it| clock::by_server(it) <= now)
         && expiry != write.old_object().and_then(K::expires_at)
     {
         let message =
