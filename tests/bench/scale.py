@@ -104,6 +104,9 @@ def at_size(sutler: Sutler, broker: InstantBroker, instances: int) -> None:
     # sled reads all that it wrote since it last started, so the first restart has the most to do.
     show("First restart after kill -9, s", restarts[0])
     show("Restart after kill -9, s", median(restarts))
+    sutler.kill()
+    (sutler.directory / "store-2" / "checksums").unlink(missing_ok=True)
+    show("Restart after kill -9 during a checkpoint, s", seconds_of(sutler.start))
     sutler.wait_until_ready("ServiceBinding", 2 * instances, pause=0.5)
     sutler.catch_up()
     show("Broker calls after the restart", broker.calls() - calls)

@@ -5,6 +5,7 @@
 
 use std::{
     io,
+    os::unix::fs::MetadataExt,
     path::Path,
     sync::{Arc, atomic::Ordering},
     time::{Duration, Instant},
@@ -24,12 +25,18 @@ use super::{
     space::{self, SLED_NEEDS},
     tree::Tree,
 };
-use crate::{crash, entry::Revision};
+use crate::{
+    crash,
+    entry::{Entry, Revision},
+};
 
 /// A checkpoint starts when the log has grown by this much, or after `LONGEST_PENDING`.
 pub(super) const CHECKPOINT_BYTES: usize = 12 << 20;
 const LONGEST_PENDING: Duration = Duration::from_secs(60);
 const EXTRA_CLEANING_BYTES: u64 = 8 << 20;
+/// sled is not written with less room than this. One batch can take half of it, and a copy needs the rest.
+const LEAST_TO_WRITE: u64 = 15 << 19;
+const SETTLING: Duration = Duration::from_secs(2);
 /// An interrupted sled below this size is made anew, which is surer than its own recovery and hardly slower.
 const SMALL_DB_BYTES: u64 = 32 << 20;
 /// On a full disk, each attempt to make room is followed by a pause this many times as long.
@@ -64,6 +71,10 @@ impl Checkpoints {
 
     /// Records what sled did by itself after its last write.
     pub fn settle(&mut self, folder: &Path) -> io::Result<()> {
+        // Damage can shorten the file too, but only sled does so this soon after it has written.
+        if self.last_at.elapsed() > SETTLING {
+            return Ok(());
+        }
         match &mut self.trust {
             Trust::Unchanged(checksums)
                 if self.damage.is_none() && checksums.is_outdated(folder) =>
@@ -95,10 +106,6 @@ impl Disk {
         if state.damage.is_none() && written >= reopen_after(db_bytes) {
             self.reopen_sled(&mut state)?;
         }
-        // Damage can shorten the file too, but only sled does so this soon after it has written.
-        if state.last_at.elapsed() < Duration::from_secs(5) {
-            state.settle(&self.folder)?;
-        }
         space::hold_ballast(&self.folder)
     }
 
@@ -126,7 +133,7 @@ impl Disk {
     }
 
     fn move_changes(&self, state: &mut Checkpoints) -> io::Result<()> {
-        space::require_any(&self.folder, SLED_NEEDS)?;
+        space::require_any(&self.folder, LEAST_TO_WRITE)?;
         if self.contents.pending.lock().moving_bytes == 0 {
             let mut log = self.log.lock();
             log.rotate()?;
@@ -141,7 +148,7 @@ impl Disk {
         let mut has_room = Ok(());
         self.write_sled(state, |checksums| {
             while changes.peek().is_some() {
-                has_room = space::require_any(&self.folder, SLED_NEEDS);
+                has_room = space::require_any(&self.folder, LEAST_TO_WRITE);
                 if has_room.is_err() {
                     return Ok(());
                 }
@@ -169,8 +176,7 @@ impl Disk {
     }
 
     fn clean(&self, extra_bytes: u64) -> io::Result<()> {
-        let has_room =
-            || space::Space::of(&self.folder).is_ok_and(|it| it.free >= SLED_NEEDS * 3 / 5);
+        let has_room = || space::Space::of(&self.folder).is_ok_and(|it| it.free >= LEAST_TO_WRITE);
         let goes_on = || !self.is_closing.load(Ordering::Relaxed) && has_room();
         self.with_tree(|tree| tree.clean(extra_bytes, goes_on))
     }
@@ -197,6 +203,7 @@ impl Disk {
             checksums.record(&self.folder, state.marker)
         };
         let Err(error) = catch_panic(write_and_record) else {
+            state.last_at = Instant::now();
             return Ok(());
         };
         if error.kind() == io::ErrorKind::InvalidData {
@@ -245,8 +252,12 @@ impl Disk {
 
     /// Does nothing if it is open. After a failure the blocks can still be read, unless they are damaged.
     pub fn open_sled(&self, state: &mut Checkpoints) -> io::Result<()> {
-        let is_poisoned = |tree: &Tree| Ok(tree.database.is_poisoned());
-        match self.with_tree(is_poisoned) {
+        if self.with_tree(|_| Ok(())).is_ok() {
+            state.settle(&self.folder)?;
+        }
+        let is_cut = matches!(&state.trust, Trust::Unchanged(it) if it.is_outdated(&self.folder))
+            && state.last_at.elapsed() > SETTLING;
+        match self.with_tree(|tree| Ok(is_cut || tree.database.is_poisoned())) {
             Ok(false) => return Ok(()),
             Ok(true) => {
                 state.trust = Trust::Interrupted;
@@ -282,6 +293,18 @@ impl Disk {
     /// Reads wait meanwhile.
     fn reopen_sled(&self, state: &mut Checkpoints) -> io::Result<()> {
         space::require_any(&self.folder, space::needed_to_open(&self.folder))?;
+        state.settle(&self.folder)?;
+        // sled would drop all that follows a fault, and say nothing.
+        if let Trust::Unchanged(checksums) = &state.trust
+            && !checksums.differences(&self.folder)?.is_empty()
+        {
+            state.trust = match checksums.is_outdated(&self.folder) {
+                true => Trust::Interrupted,
+                false => Trust::Altered,
+            };
+            self.is_stalled.store(true, Ordering::Relaxed);
+            self.close_sled(state)?;
+        }
         state.last_at = Instant::now();
         self.open_unchanged(state).or_else(|_| {
             self.is_stalled.store(true, Ordering::Relaxed);
@@ -345,6 +368,7 @@ impl Disk {
         load().inspect_err(|_| drop(loader::remove_folder(&draft)))?;
         let replaced = self.contents.change_blocks(|blocks| {
             *blocks = Blocks::closed();
+            log.retire();
             loader::replace_with_draft(&self.folder)?;
             let Inspection { replay, trust, .. } = Inspection::of(&self.folder, false)?;
             *log = Log::resume(&self.folder, &replay)?;
@@ -373,6 +397,9 @@ impl Disk {
         }
         let attempt = || self.checkpoint(0).and_then(|()| has_room());
         let outcome = attempt().or_else(|error| {
+            if self.rebuild_if_nearly_empty()? {
+                return has_room();
+            }
             if !self.may_hold_free_space.load(Ordering::Relaxed)
                 || self.checkpoints.lock().damage.is_some()
             {
@@ -388,10 +415,33 @@ impl Disk {
         outcome
     }
 
+    /// sled needs several MiB of room to give any back, but a copy of what little is left needs less.
+    fn rebuild_if_nearly_empty(&self) -> io::Result<bool> {
+        let mut state = self.checkpoints.lock();
+        let db_bytes = self.folder.join(DB).metadata()?.blocks() * 512;
+        let spare = (space::Space::of(&self.folder)?.free).saturating_sub(SLED_NEEDS / 2);
+        let mut left = (spare / 2).min(db_bytes.saturating_sub(SLED_NEEDS) / 4);
+        let fits = |entry: io::Result<Entry>| {
+            left = left.saturating_sub(entry.map_or(u64::MAX, |it| it.weight() as u64));
+            left > 0
+        };
+        let is_worthwhile = state.damage.is_none()
+            && db_bytes > SLED_NEEDS
+            && (self.contents)
+                .entries(&self.contents.blocks.read(), Vec::new(), END, usize::MAX)
+                .all(fits);
+        if is_worthwhile {
+            self.rebuild(&mut state)?;
+            self.is_stalled.store(false, Ordering::Relaxed);
+        }
+        Ok(is_worthwhile)
+    }
+
     fn release_free_space(&self) -> io::Result<()> {
         let mut state = self.checkpoints.lock();
         let free = || space::Space::of(&self.folder).map(|space| space.free);
         let before = free()?;
+        space::require_any(&self.folder, LEAST_TO_WRITE)?;
         self.open_sled(&mut state)?;
         // Deletions write little and leave much to clean.
         self.write_sled(&mut state, |_| self.clean(EXTRA_CLEANING_BYTES))?;

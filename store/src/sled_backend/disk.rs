@@ -103,7 +103,7 @@ impl Disk {
         };
         if let Err(error) = disk.open_sled(&mut disk.checkpoints.lock()) {
             // Reads go on from the files themselves, unless those are the trouble.
-            tracing::debug!(%error, "sled cannot be opened yet");
+            tracing::warn!(%error, "sled cannot be opened yet");
             disk.is_stalled.store(true, Ordering::Relaxed);
         }
         let mut preloaded = Vec::new();

@@ -52,7 +52,10 @@ impl Loader {
     /// No key may be given twice.
     pub fn insert(&mut self, entries: Vec<Entry>) -> io::Result<()> {
         if !entries.is_empty() {
-            space::require_room(&self.folder, entries.iter().map(Entry::weight).sum())?;
+            space::require_any(
+                &self.folder,
+                (512 << 10) + 2 * entries.iter().map(Entry::weight).sum::<usize>() as u64,
+            )?;
         }
         entries.iter().for_each(|entry| self.totals.count(entry));
         let changes = Changes::from_iter(

@@ -44,6 +44,7 @@ pub(super) struct Log {
     pub totals: Totals,
     /// After a failure, the files may hold what was never acknowledged.
     needs_repair: bool,
+    is_retired: bool,
 }
 
 impl Log {
@@ -65,6 +66,7 @@ impl Log {
             length: replay.last_length,
             totals: replay.totals,
             needs_repair: true,
+            is_retired: false,
         };
         log.file.sync_data()?;
         log.repair()?;
@@ -86,8 +88,18 @@ impl Log {
         Ok(())
     }
 
+    /// For when its folder is about to be replaced. It takes no commit after that.
+    pub fn retire(&mut self) {
+        self.is_retired = true;
+    }
+
     /// Undoes whatever a failure left.
     pub fn repair(&mut self) -> io::Result<()> {
+        if self.is_retired {
+            return Err(io::Error::other(
+                "its folder could not be replaced; restart the server",
+            ));
+        }
         if self.needs_repair {
             (self.head).write_all_at(&head(self.marker, self.totals), 0)?;
             self.sync_head()?;

@@ -6,7 +6,7 @@ use super::files::{DB, SEGMENT_BYTES};
 
 /// An empty file that holds blocks back, so that objects can be deleted even on a disk that others filled.
 const BALLAST: &str = "ballast";
-/// What sled may write for one batch.
+/// What even an empty sled may take.
 pub(super) const SLED_NEEDS: u64 = 4 * SEGMENT_BYTES;
 
 pub(super) struct Space {
@@ -25,7 +25,7 @@ impl Space {
                 0 => u64::MAX,
                 _ => disk.f_bavail.saturating_mul(disk.f_frsize),
             },
-            reserve: (total / 16).clamp(6 << 20, 64 << 20),
+            reserve: (total / 16).clamp(8 << 20, 64 << 20),
         })
     }
 

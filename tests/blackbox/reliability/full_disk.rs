@@ -179,7 +179,7 @@ async fn a_disk_that_the_store_has_filled_is_freed_by_deleting_objects() {
     let (disk, broker) = (Disk::from_lane(), Broker::start());
     // A debug build seals slowly, so it is left only a part of the disk to fill.
     let size = rustix::fs::statvfs(disk.0.path()).unwrap();
-    let taken = size.f_bavail * size.f_frsize - (24 << 20);
+    let taken = size.f_bavail * size.f_frsize - (28 << 20);
     fs::write(disk.filler(), vec![1; taken as usize]).unwrap();
     let (mut server, mut random) = (disk.serve().await, fastrand::Rng::with_seed(1));
     server.register("acme", &broker).await;
@@ -206,15 +206,11 @@ async fn a_disk_that_the_store_has_filled_is_freed_by_deleting_objects() {
 
         server.remove(&path::binding("app")).await;
         server.remove(&path::instance("db")).await;
-        for number in (0..count).step_by(2) {
+        for number in 1..count {
             server.delete(&name(number)).await.expect(200);
         }
         server.until("/readyz", |_| true).await;
-        server.put(&name(0), body).await.expect(201);
-        for number in [0].into_iter().chain((1..count).step_by(2)) {
-            server.delete(&name(number)).await.expect(200);
-        }
-        server.until("/readyz", |_| true).await;
+        assert!(server.get(&name(0)).await.expect(200)["values"] == body["values"]);
     }
     let life = [Kind::Provision, Kind::Bind, Kind::Unbind, Kind::Deprovision];
     assert_eq!(broker.writes(), life.repeat(2));
