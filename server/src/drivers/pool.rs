@@ -16,7 +16,7 @@ pub const TRUSTED_IDLE: Duration = Duration::from_secs(1);
 
 pub struct Pool<M: Manager>(managed::Pool<M>);
 
-impl<M: Manager<Error = Failure> + 'static> Pool<M> {
+impl<M: Manager<Error: Into<Failure>> + 'static> Pool<M> {
     /// `timeout` is that of a call.
     pub fn new(connector: M, timeout: Duration) -> Result<Self> {
         let pool = managed::Pool::builder(connector)
@@ -42,12 +42,16 @@ impl<M: Manager<Error = Failure> + 'static> Pool<M> {
 
     pub async fn get(&self) -> Result<Object<M>> {
         self.0.get().await.map_err(|error| match error {
-            PoolError::Backend(failure) => failure,
+            PoolError::Backend(error) => error.into(),
             PoolError::Timeout(TimeoutType::Create) => {
                 Failure::Unreachable("the server did not answer in time".to_owned())
             }
             _ => Failure::Busy("all of the admin's connections are in use".to_owned()),
         })
+    }
+
+    pub fn connector(&self) -> &M {
+        self.0.manager()
     }
 
     /// Closes the idle connections first, since they know the server and the admin's rights as those once were.

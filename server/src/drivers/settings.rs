@@ -58,7 +58,7 @@ impl SettingsReader<'_> {
 }
 
 /// Each plan's name, and what `read` makes of its settings.
-pub fn read_plans<T>(
+fn read_plans<T>(
     spec: &BrokerSpec,
     faults: &mut Faults,
     read: impl Fn(&mut SettingsReader<'_>) -> T,

@@ -19,6 +19,8 @@ async fn a_changed_or_deleted_provider_ends_watches_and_held_requests() {
     assert_eq!(watch.next().await["object"]["code"], 403);
     held.await.unwrap().refused(403, &["corp:alice"]);
 
+    let viewer = json!({"when": "true", "role": "viewer", "namespaces": ["*"]});
+    server.edit(PROVIDER, json!({"grants": [viewer]})).await;
     let mut watch = alice.watch("secrets").await;
     server.remove(PROVIDER).await;
     assert_eq!(watch.next().await["object"]["code"], 401);

@@ -89,7 +89,13 @@ impl Shares {
     pub fn of(&self, actor: &Actor) -> Arc<Share> {
         // Or a developer could multiply its share by making bindings.
         let applications = (actor.binding()).map(|it| format!("bindings:{}", it.namespace));
-        let name = applications.as_deref().unwrap_or(actor.name());
+        // Strangers choose their own names, so they have one share between them.
+        let own = if actor.is_stranger() {
+            "strangers:"
+        } else {
+            actor.name()
+        };
+        let name = applications.as_deref().unwrap_or(own);
         let is_admin = actor.is_admin();
         let table = &mut *self.table.lock();
         let shares = &mut table.by_name[usize::from(is_admin)];

@@ -2,7 +2,6 @@
 
 use std::num::NonZeroU32;
 
-use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 use sutler_api::{BrokerSpec, Duration, Faults, JsonObject};
 use sutler_store::libpq::{Settings, SslMode};
@@ -11,9 +10,10 @@ use url::Url;
 use super::{sql::LONGEST_NAME, verifier::USUAL_ITERATIONS};
 use crate::{
     drivers::{
-        credentials::{Endpoint, secret_text},
+        address::{self, WrongField},
+        credentials::{Endpoint, admin_login},
         driver::{Config, Failure},
-        settings::{SettingsReader, read_plans},
+        settings::{Plans, SettingsReader},
     },
     osb::encode,
 };
@@ -31,33 +31,17 @@ const URL_PARAMETERS: [&str; 6] = [
 ];
 
 pub fn validate(spec: &BrokerSpec, faults: &mut Faults) {
-    if let Err((field, fault)) = server_of(spec) {
-        faults.invalid(field, fault);
-    }
-    if spec.auth.is_none() {
-        faults.required(
-            "spec.auth",
-            "name the Secret with the admin's username and password",
-        );
-    }
-    Plans::of(spec, faults);
+    address::check(spec, server_of(spec).err(), faults);
+    Plans::of(spec, faults, Plan::read);
 }
 
-/// The URL, and how to connect to it apart from the login; or the field that is wrong. No fault quotes a value.
-fn server_of(spec: &BrokerSpec) -> Result<(Url, Settings), (&'static str, String)> {
-    let in_url = |fault: &dyn ToString| ("spec.url", fault.to_string());
-    let mut url = (Url::parse(&spec.url).ok())
-        .filter(|url| url.fragment().is_none())
-        .filter(|url| url.host_str().is_some_and(|it| !it.contains(['%', ','])))
-        .ok_or_else(|| in_url(&"must name one host, as in postgres://db.internal/postgres"))?;
-    for (name, value) in url.query_pairs() {
-        let cure = match &*name {
-            "sslrootcert" if value != "system" => "give the certificates in spec.caBundle".into(),
-            "password" => "put it in a Secret and name that in spec.auth".into(),
-            name if URL_PARAMETERS.contains(&name) => continue,
-            _ => format!("it takes only {}", URL_PARAMETERS.join(", ")),
-        };
-        return Err(in_url(&format!("must not have {name:?}; {cure}")));
+/// The URL, and how to connect to it apart from the login.
+fn server_of(spec: &BrokerSpec) -> Result<(Url, Settings), WrongField> {
+    let in_url = |fault: &dyn ToString| WrongField("spec.url", fault.to_string());
+    let mut url = address::server_url(spec, "postgres://db.internal/postgres", &URL_PARAMETERS)?;
+    if (url.query_pairs()).any(|(name, value)| name == "sslrootcert" && value != "system") {
+        let fault = r#"must not have "sslrootcert"; give the certificates in spec.caBundle"#;
+        return Err(in_url(&fault));
     }
     if spec.ca_bundle.is_some() && !url.query_pairs().any(|(name, _)| name == "sslmode") {
         url.query_pairs_mut().append_pair("sslmode", "verify-full");
@@ -69,14 +53,14 @@ fn server_of(spec: &BrokerSpec) -> Result<(Url, Settings), (&'static str, String
     let settings = match (&spec.ca_bundle, settings.ssl_mode()) {
         (Some(_), mode) if mode < SslMode::Require => {
             let fault = "would not be enforced with this sslmode; use sslmode=verify-full";
-            return Err(("spec.caBundle", fault.to_owned()));
+            return Err(WrongField("spec.caBundle", fault.to_owned()));
         }
         (Some(pem), _) => (settings.with_root_certificates(pem))
-            .map_err(|error| ("spec.caBundle", error.to_string()))?,
+            .map_err(|error| WrongField("spec.caBundle", error.to_string()))?,
         (None, SslMode::VerifyFull) => settings.with_system_root_certificates(),
         (None, SslMode::VerifyCa) => {
             let fault = "is needed with sslmode=verify-ca; give it, or use sslmode=verify-full";
-            return Err(("spec.caBundle", fault.to_owned()));
+            return Err(WrongField("spec.caBundle", fault.to_owned()));
         }
         (None, _) => settings,
     };
@@ -91,16 +75,8 @@ pub struct Address {
 
 impl Address {
     pub fn of(config: &Config<'_>) -> Result<Self, Failure> {
-        let (url, settings) = server_of(config.spec)
-            .map_err(|(field, fault)| Failure::Refused(format!("{field} {fault}")))?;
-        let in_url = percent_decode_str(url.username()).decode_utf8_lossy();
-        let username = secret_text(config.secret, "username").unwrap_or_else(|| in_url.into());
-        let password = secret_text(config.secret, "password").filter(|_| !username.is_empty());
-        let password = password.ok_or_else(|| {
-            Failure::Denied(
-                "the Broker's auth Secret must hold `username` and `password`".to_owned(),
-            )
-        })?;
+        let (url, settings) = server_of(config.spec)?;
+        let (username, password) = admin_login(config, &url)?;
         Ok(Self {
             admin: settings.with_user(&username).with_password(&password),
             public: Endpoint::of(config.spec, &url, DEFAULT_PORT),
@@ -163,7 +139,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    fn read(settings: &mut SettingsReader<'_>) -> Self {
+    pub fn read(settings: &mut SettingsReader<'_>) -> Self {
         let milliseconds = |length: &Duration| {
             (length.get().as_millis().try_into().ok()).filter(|it: &i32| *it > 0)
         };
@@ -199,26 +175,5 @@ impl Plan {
             extensions,
             scram_iterations: iterations.unwrap_or(USUAL_ITERATIONS),
         }
-    }
-}
-
-pub struct Plans(pub Vec<(String, Plan)>);
-
-impl Plans {
-    pub fn of(spec: &BrokerSpec, faults: &mut Faults) -> Self {
-        Self(read_plans(spec, faults, Plan::read))
-    }
-
-    pub fn get(&self, name: &str) -> Option<&Plan> {
-        let found = self.0.iter().find(|(known, _)| known == name);
-        found.map(|(_, plan)| plan)
-    }
-
-    pub fn require(&self, name: &str) -> Result<&Plan, Failure> {
-        self.get(name).ok_or_else(|| {
-            Failure::Refused(format!(
-                "the Broker no longer has the plan {name:?}; choose another"
-            ))
-        })
     }
 }

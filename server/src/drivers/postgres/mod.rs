@@ -27,13 +27,14 @@ use sutler_api::{Faults, JsonObject};
 use uuid::Uuid;
 
 use self::{
-    config::{Address, Plans},
+    config::{Address, Plan},
     error::retry_races,
     instance::Instance,
     pool::Pool,
 };
-use super::driver::{
-    Config, Driver, DriverType, Observation, Offering, Order, Removal, Result, Role,
+use super::{
+    driver::{Config, Driver, DriverType, Observation, Offering, Order, Removal, Result, Role},
+    settings::Plans,
 };
 
 pub const TYPE: DriverType = DriverType {
@@ -46,7 +47,7 @@ pub const TYPE: DriverType = DriverType {
 struct Postgres {
     pool: Pool,
     address: Address,
-    plans: Plans,
+    plans: Plans<Plan>,
     server_id: Uuid,
     /// An adopted database's groups come with its first login and go with its last, so those take turns.
     adopted_logins: tokio::sync::Mutex<()>,
@@ -56,7 +57,7 @@ fn open(config: &Config<'_>) -> Result<Box<dyn Driver>> {
     let address = Address::of(config)?;
     Ok(Box::new(Postgres {
         pool: Pool::new(address.admin.clone(), config.timeout)?,
-        plans: Plans::of(config.spec, &mut Faults::default()),
+        plans: Plans::of(config.spec, &mut Faults::default(), Plan::read),
         server_id: config.server_id,
         adopted_logins: tokio::sync::Mutex::default(),
         address,

@@ -5,10 +5,7 @@ use std::{
     time::Duration,
 };
 
-use deadpool::{
-    Runtime,
-    managed::{self, Metrics, PoolError, QueueMode, RecycleError, RecycleResult},
-};
+use deadpool::managed::{self, Metrics, RecycleError, RecycleResult};
 use sutler_store::libpq::{
     Connection, Settings,
     tokio_postgres::{
@@ -18,58 +15,36 @@ use sutler_store::libpq::{
 };
 
 use super::error::{Error, Result};
-use crate::drivers::driver::Failure;
+use crate::drivers::pool;
 
-const POOL_SIZE: usize = 4;
-const LONGEST_IDLE: Duration = Duration::from_secs(30);
 /// A command that waits for a lock holds up the tenant's queries behind it.
 const LONGEST_LOCK_WAIT: Duration = Duration::from_secs(2);
 
 pub type PooledSession = managed::Object<Connector>;
 
-pub struct Pool(managed::Pool<Connector>);
+pub struct Pool(pool::Pool<Connector>);
 
 impl Pool {
     pub fn new(admin: Settings, timeout: Duration) -> Result<Self> {
-        let pool = managed::Pool::builder(Connector { admin, timeout })
-            .max_size(POOL_SIZE)
-            .queue_mode(QueueMode::Lifo)
-            .runtime(Runtime::Tokio1)
-            // These end before the call's own limit, so that the call is known to have done nothing.
-            .wait_timeout(Some(timeout / 4))
-            .create_timeout(Some(timeout / 2))
-            .build()
-            .map_err(|error| Failure::Busy(error.to_string()))?;
-        let weak = pool.weak();
-        tokio::spawn(async move {
-            loop {
-                tokio::time::sleep(LONGEST_IDLE).await;
-                let Some(pool) = weak.upgrade() else { break };
-                pool.retain(|_, metrics| metrics.last_used() < LONGEST_IDLE);
-            }
-        });
-        Ok(Self(pool))
+        Ok(Self(pool::Pool::new(
+            Connector { admin, timeout },
+            timeout,
+        )?))
     }
 
     pub async fn get(&self) -> Result<PooledSession> {
-        self.0.get().await.map_err(|error| match error {
-            PoolError::Backend(error) => error,
-            PoolError::Timeout(managed::TimeoutType::Create) => {
-                Failure::Unreachable("PostgreSQL did not answer in time".to_owned()).into()
-            }
-            _ => Failure::Busy("all of the admin's connections are in use".to_owned()).into(),
-        })
+        Ok(self.0.get().await?)
     }
 
     /// A connection outside the pool. Only a caller that holds one of the pool's may ask.
     pub async fn connect(&self) -> Result<Session> {
-        let Connector { admin, timeout } = self.0.manager();
+        let Connector { admin, timeout } = self.0.connector();
         Session::open(admin, *timeout).await
     }
 
     /// The same, to another database, even one whose owner has made it read-only by default.
     pub async fn connect_to(&self, database: &str) -> Result<Session> {
-        let Connector { admin, timeout } = self.0.manager();
+        let Connector { admin, timeout } = self.0.connector();
         let inside = admin.clone().with_database(database);
         Session::open(
             &inside.with_options("-c default_transaction_read_only=off"),

@@ -3,20 +3,23 @@
 use std::time::Duration;
 
 use super::{
-    config::{Plan, Plans},
+    config::Plan,
     error::Result,
     extensions,
     pool::Session,
     sql::{ident, idents},
 };
-use crate::drivers::driver::{Failure, Offering, PlanOffering, Role};
+use crate::drivers::{
+    driver::{Failure, Offering, PlanOffering, Role},
+    settings::Plans,
+};
 
 const OLDEST_VERSION: i32 = 13;
 /// From this version on, the schema `public` belongs to the database's owner and is closed to others.
 const PRIVATE_SCHEMA_VERSION: i32 = 15;
 const MOST_DATABASES_NAMED: usize = 10;
 
-pub async fn inspect(admin: &Session, plans: &Plans) -> Result<Offering> {
+pub async fn inspect(admin: &Session, plans: &Plans<Plan>) -> Result<Offering> {
     let query = "
         SELECT rolname, current_setting('server_version_num')::int / 10000,
             rolsuper, concat_ws(' ',
@@ -54,7 +57,7 @@ pub async fn inspect(admin: &Session, plans: &Plans) -> Result<Offering> {
 
 /// Only what the instance's owner may install is offered. PostgreSQL warns that installing any other extension
 /// beside a tenant's objects can make the tenant a superuser.
-async fn check_extensions(admin: &Session, plans: &Plans) -> Result<()> {
+async fn check_extensions(admin: &Session, plans: &Plans<Plan>) -> Result<()> {
     if plans.0.iter().all(|(_, plan)| plan.extensions.is_empty()) {
         return Ok(());
     }
