@@ -8,6 +8,12 @@ use sutler_api::DRIVER_PROVIDER;
 
 type Variables = BTreeMap<String, String>;
 
+/// The credentials that drivers of several types give. One that two bindings give is left out.
+pub const GENERIC: [&str; 12] = [
+    "TYPE", "PROVIDER", "HOST", "PORT", "USERNAME", "PASSWORD", "URI", "DATABASE", "SSL",
+    "SSLMODE", "JDBC_URL", "CA_CRT",
+];
+
 struct Clients {
     /// The credentials' `type`.
     type_: &'static str,

@@ -4,7 +4,7 @@
 //! `--restart-on-change` keeps a parent, which then forwards both.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     ffi::OsString,
     io,
     os::unix::process::{CommandExt, ExitStatusExt},
@@ -64,7 +64,14 @@ const CODE_LOADING_PREFIXES: [&str; 3] = ["LD_", "DYLD_", "SUTLER_"];
 const TERMINATING_SIGNALS: [Signal; 3] = [Signal::TERM, Signal::INT, Signal::QUIT];
 const OTHER_SIGNALS: [Signal; 3] = [Signal::HUP, Signal::USR1, Signal::USR2];
 
-type Environment = BTreeMap<String, String>;
+type Variables = BTreeMap<String, String>;
+
+#[derive(Default)]
+struct Environment {
+    variables: Variables,
+    /// All that each driver's binding with no prefix gives, the names that were left out included.
+    of_drivers: Vec<Variables>,
+}
 
 #[derive(clap::Parser)]
 pub struct Run {
@@ -131,14 +138,13 @@ impl Run {
     fn command(&self, environment: &Environment) -> Command {
         let mut words = self.command.iter();
         let mut command = Command::new(words.next().cloned().unwrap_or_default());
-        for name in client_variables::overriding(environment) {
-            command.env_remove(name);
+        for variables in &environment.of_drivers {
+            for name in client_variables::overriding(variables) {
+                command.env_remove(name);
+            }
+            command.args(client_options::leading_arguments(&self.command, variables));
         }
-        command.args(client_options::leading_arguments(
-            &self.command,
-            environment,
-        ));
-        command.args(words).envs(environment);
+        command.args(words).envs(&environment.variables);
         for name in OWN_SECRETS {
             command.env_remove(name);
         }
@@ -236,7 +242,8 @@ pub fn send(child: &Child, signal: Signal) {
 }
 
 fn environment_of(bindings: &[BindingEnv]) -> Result<Environment> {
-    let mut environment = Environment::new();
+    let mut environment = Environment::default();
+    let (mut from_drivers, mut ambiguous) = (BTreeSet::new(), BTreeSet::new());
     for BindingEnv {
         prefix,
         credentials,
@@ -246,10 +253,12 @@ fn environment_of(bindings: &[BindingEnv]) -> Result<Environment> {
             "give a prefix, as in --binding APP_={}",
             credentials.binding.key.name
         );
-        let mut variables = Environment::from_iter(assignments(&credentials.body));
-        if prefix.is_empty() {
+        let mut variables = Variables::from_iter(assignments(&credentials.body));
+        let is_driver = prefix.is_empty() && client_variables::type_of(&variables).is_some();
+        if is_driver {
             client_variables::add(&mut variables)?;
             client_options::add_option_files(&mut variables)?;
+            environment.of_drivers.push(variables.clone());
         }
         for (key, value) in variables {
             let name = format!("{prefix}{key}");
@@ -261,13 +270,21 @@ fn environment_of(bindings: &[BindingEnv]) -> Result<Environment> {
                 ));
                 continue;
             }
+            let is_generic = is_driver && client_variables::GENERIC.contains(&name.as_str());
+            if is_generic && !from_drivers.insert(name.clone()) {
+                ambiguous.insert(name);
+                continue;
+            }
             ensure!(
-                !environment.contains_key(&name),
+                !environment.variables.contains_key(&name),
                 "two bindings give {name}; {cure}"
             );
-            environment.insert(name, value);
+            environment.variables.insert(name, value);
         }
     }
+    environment
+        .variables
+        .retain(|name, _| !ambiguous.contains(name));
     Ok(environment)
 }
 

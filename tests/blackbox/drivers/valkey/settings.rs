@@ -9,7 +9,7 @@ use super::{Daemon, Setup, daemon::program};
 use crate::{
     drivers::{
         fixture::{Client, Fixture, Inventory},
-        setup::{BROKER, assert_says, messages},
+        setup::{BROKER, assert_says, messages, text},
         tls::assert_verified,
     },
     support::*,
@@ -127,4 +127,63 @@ async fn the_ordinary_client_needs_no_options_with_or_without_tls() {
         &["rediss://", "@localhost:"],
     );
     assert_eq!(setup.run("app", &[&client, "GET", &key]).await, "hello");
+}
+
+#[tokio::test]
+#[ignore = "needs Valkey"]
+async fn a_database_and_a_cache_need_no_prefixes() {
+    let setup = Setup::start().await;
+    setup.provision("db").await;
+    let cache = setup.bind("cache", "db", "writer").await;
+    // The command line knows a driver's binding only by its credentials.
+    let set = |key: &str, value: &str| json!({"addKey": {"key": key, "value": value}});
+    let mut database = vec![
+        set("type", "postgresql"),
+        set("uri", "postgres://db"),
+        set("sslmode", "disable"),
+    ];
+    database.extend(
+        ["prefix", "channel-prefix", "database"].map(|key| json!({"removeKey": {"key": key}})),
+    );
+    for (name, transforms) in [
+        ("sql", json!(database)),
+        ("other", json!([set("provider", "other")])),
+    ] {
+        let spec = json!({"instanceRef": {"name": "db"}, "secretTransforms": transforms});
+        setup.sutler.create(&path::binding(name), spec).await;
+        setup.credentials(name).await;
+    }
+    let both = ["run", "--binding", "sql", "--binding", "cache", "--"];
+    let script = "echo $DATABASE_URL $REDIS_URL $SSLMODE ${URI-none} ${TYPE-none}";
+    let printed = setup
+        .command_line(&[&both[..], &["sh", "-c", script]].concat())
+        .await;
+    assert_eq!(
+        printed,
+        format!("postgres://db {} disable none none", text(&cache["uri"]))
+    );
+    let client = program().replace("-server", "-cli");
+    let session = setup
+        .command_line(&[&both[..], &[&client, "CLIENT", "INFO"]].concat())
+        .await;
+    assert_says(&session, &[text(&cache["username"])]);
+
+    for (second, name) in [("sql", "DATABASE_URL"), ("other", "HOST")] {
+        let mut run = sutler();
+        run.args([
+            "run",
+            "-n",
+            NAMESPACE,
+            "--binding",
+            "sql",
+            "--binding",
+            second,
+            "--",
+            "true",
+        ]);
+        run.env("SUTLER_SERVER", setup.sutler.url());
+        let mut process = Process::spawn(run.env("SUTLER_TOKEN", setup.sutler.token()));
+        assert!(!process.exit().await.success());
+        assert_says(&process.stderr(), &[&format!("two bindings give {name};")]);
+    }
 }
