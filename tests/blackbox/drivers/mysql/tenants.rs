@@ -157,3 +157,40 @@ async fn a_prepared_transaction_holds_up_a_deprovision_which_says_how_to_end_it(
     setup.sutler.gone(&instance).await;
     setup.assert_server_agrees("at the end").await;
 }
+
+#[tokio::test]
+#[ignore = "needs MySQL"]
+async fn an_unbind_waits_for_a_session_inside_a_routine_of_the_dba_and_spares_the_dba() {
+    let setup = Setup::start().await;
+    let database = setup.provision("db").await;
+    let dba = setup.server.root().await.unwrap();
+    dba.ok(&format!("USE {database}")).await;
+    dba.ok("CREATE PROCEDURE linger() DO GET_LOCK('gate', 600)")
+        .await;
+    dba.ok("DO GET_LOCK('gate', 0)").await;
+    let leaving = Arc::new(
+        setup
+            .client(&setup.bind("leaving", "db", "writer").await)
+            .await,
+    );
+    let caller = leaving.clone();
+    let call = tokio::spawn(async move { caller.run("CALL linger()").await });
+    let waiting = "SELECT id FROM information_schema.processlist WHERE state = 'User lock'";
+    let id = eventually("the call runs", async || {
+        setup.server.sql(waiting).await.pop()
+    })
+    .await;
+
+    let binding = path::binding("leaving");
+    setup.sutler.delete(&binding).await;
+    let cure = format!("KILL {id}");
+    setup
+        .sutler
+        .until(&binding, |it| messages(it).contains(&cure))
+        .await;
+    dba.ok("DO RELEASE_LOCK('gate')").await;
+    setup.sutler.gone(&binding).await;
+    drop(call.await);
+    leaving.run("SELECT 1").await.unwrap_err();
+    dba.ok("SELECT 1").await;
+}
