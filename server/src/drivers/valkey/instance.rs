@@ -41,6 +41,7 @@ impl Instance<'_> {
                 plan: order.plan.to_owned(),
                 settings: self.driver.plans.require(order.plan)?.clone(),
                 database: self.free_database().await?,
+                rules_version: rules::VERSION,
             };
             let mut commands = vec![with("SET", (GUARD_KEY, "")), with("UNLINK", GUARD_KEY)];
             commands.extend(self.write_record(&record));
@@ -99,6 +100,7 @@ impl Instance<'_> {
             order.plan.clone_into(&mut record.plan);
         }
         record.settings = self.wanted_settings(&record);
+        record.rules_version = rules::VERSION;
         let mut commands = self.write_record(&record);
         for user in &users {
             commands.extend((user.role()).map(|it| self.set_rules(&user.name, &[], &record, it)));
@@ -108,17 +110,21 @@ impl Instance<'_> {
     }
 
     pub async fn deprovision(&mut self) -> Result<Removal> {
-        let turn = self.driver.changing_users.lock().await;
+        let turn = self.driver.changing_users.write().await;
         self.watch_provisions().await?;
         let users = self.users().await?;
-        let with_role = users.iter().filter(|it| it.role().is_some());
-        self.delete_users(with_role.collect()).await?;
+        let with_role = Vec::from_iter(users.iter().filter(|it| it.role().is_some()));
+        let was_in_use = !with_role.is_empty();
+        self.delete_users(with_role).await?;
         let Ok(record) = record_among(&users) else {
             return Ok(match users.is_empty() {
                 true => Removal::AlreadyGone,
                 false => Removal::Removed,
             });
         };
+        if was_in_use {
+            self.driver.snapshots.lock().remove(&record.name);
+        }
         if let Some(number) = record.database {
             let flush = vec![
                 with("SELECT", number),
@@ -133,7 +139,14 @@ impl Instance<'_> {
         if record.database.is_none() {
             self.delete_keys(&record.key_prefix()).await?;
         }
-        self.replace_snapshot().await?;
+        self.replace_snapshot(&record).await?;
+
+        let _turn = self.driver.changing_users.write().await;
+        let users = self.users().await?;
+        if users.iter().any(|it| it.role().is_some()) {
+            let words = "a late call made a login while the keys were being deleted";
+            return Err(Failure::Busy(words.to_owned()));
+        }
         let holder = users.iter().filter(|it| it.name == record.name);
         self.delete_users(holder.collect()).await?;
         Ok(Removal::Removed)

@@ -1,9 +1,6 @@
 //! Measures and removes an instance's keys, a few at a time, since the server runs one command at once.
 
-use std::time::Duration;
-
 use redis::Value;
-use tokio::time::{Instant, sleep};
 
 use super::{
     marks::{Instance, Record},
@@ -14,7 +11,6 @@ use crate::drivers::driver::Result;
 const KEYS_A_STEP: usize = 1000;
 const MOST_KEYS_SEEN: usize = 10_000;
 const MOST_KEYS_MEASURED: usize = 1000;
-const PAUSE: Duration = Duration::from_millis(50);
 
 type Page = (u64, Vec<Vec<u8>>);
 
@@ -66,37 +62,5 @@ impl Instance<'_> {
             }
             cursor = next;
         }
-    }
-
-    /// After a crash the last snapshot would bring the keys back, perhaps into the database of a later instance.
-    /// A snapshot that outlasts half of the call's time is left to end by itself.
-    pub async fn replace_snapshot(&mut self) -> Result<()> {
-        let deadline = Instant::now() + self.driver.timeout / 2;
-        let has_log = self.admin.setting("appendonly").await? == "yes";
-        if has_log || self.admin.setting("save").await?.is_empty() {
-            return Ok(());
-        }
-        loop {
-            let answers = self.admin.send(vec![command("BGSAVE")]).await?;
-            // One that is running began before the keys went.
-            let is_running =
-                matches!(answers.as_slice(), [Value::ServerError(it)] if it.code() == "ERR");
-            if !is_running || Instant::now() > deadline {
-                self.admin.check(&answers)?;
-                break;
-            }
-            sleep(PAUSE).await;
-        }
-        while Instant::now() < deadline {
-            let info = self.admin.info("persistence").await?;
-            if info
-                .get("rdb_bgsave_in_progress")
-                .is_none_or(|it| it == "0")
-            {
-                break;
-            }
-            sleep(PAUSE).await;
-        }
-        Ok(())
     }
 }

@@ -39,6 +39,9 @@ pub struct Record {
     pub plan: String,
     /// As last applied, so that they outlast the plan.
     pub settings: Settings,
+    /// The `rules::VERSION` that its users were written with.
+    #[serde(default)]
+    pub rules_version: u32,
 }
 
 impl Record {

@@ -13,10 +13,14 @@ mod observation;
 mod rules;
 mod server;
 mod session;
+mod snapshot;
+
+use std::collections::HashMap;
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use sutler_api::{Faults, JsonObject};
-use tokio::sync::Mutex;
+use tokio::sync::RwLock;
 use uuid::Uuid;
 
 use self::{
@@ -44,8 +48,10 @@ struct Valkey {
     server_id: Uuid,
     max_instances: Option<u32>,
     timeout: std::time::Duration,
-    /// `ACL SETUSER` makes a user that is missing, so an update must not meet an unbind.
-    changing_users: Mutex<()>,
+    /// `ACL SETUSER` makes a user that is missing, so no change of users may meet another. Only binds share a turn.
+    changing_users: RwLock<()>,
+    /// For each instance that waits for a snapshot, the `run_id` of the server process that has begun it.
+    snapshots: Mutex<HashMap<String, String>>,
 }
 
 fn open(config: &Config<'_>) -> Result<Box<dyn Driver>> {
@@ -57,7 +63,8 @@ fn open(config: &Config<'_>) -> Result<Box<dyn Driver>> {
         server_id: config.server_id,
         max_instances: config.spec.driver.as_ref().and_then(|it| it.max_instances),
         timeout: config.timeout,
-        changing_users: Mutex::default(),
+        changing_users: RwLock::default(),
+        snapshots: Mutex::default(),
     }))
 }
 
@@ -69,13 +76,13 @@ impl Driver for Valkey {
 
     async fn provision(&self, order: &Order<'_>) -> Result<JsonObject> {
         let mut instance = Instance::open(self, order.instance_id).await?;
-        let _turn = self.changing_users.lock().await;
+        let _turn = self.changing_users.write().await;
         instance.provision(order).await
     }
 
     async fn update(&self, order: &Order<'_>) -> Result<()> {
         let mut instance = Instance::open(self, order.instance_id).await?;
-        let _turn = self.changing_users.lock().await;
+        let _turn = self.changing_users.write().await;
         instance.update(order).await
     }
 
@@ -94,6 +101,7 @@ impl Driver for Valkey {
         order: &Order<'_>,
     ) -> Result<Option<JsonObject>> {
         let mut instance = Instance::open(self, order.instance_id).await?;
+        let _turn = self.changing_users.read().await;
         instance.bind(binding_id, role).await
     }
 
@@ -104,7 +112,7 @@ impl Driver for Valkey {
 
     async fn unbind(&self, instance_id: &str, binding_id: &str) -> Result<Removal> {
         let mut instance = Instance::open(self, instance_id).await?;
-        let _turn = self.changing_users.lock().await;
+        let _turn = self.changing_users.write().await;
         instance.unbind(binding_id).await
     }
 }

@@ -2,7 +2,10 @@
 
 use sutler_api::JsonObject;
 
-use super::marks::{Instance, Record, User, record_among};
+use super::{
+    marks::{Instance, Record, User, record_among},
+    rules,
+};
 use crate::drivers::driver::{Observation, Result};
 
 impl Instance<'_> {
@@ -24,7 +27,10 @@ impl Instance<'_> {
                 "deniedCommands",
                 applied.denied_commands != wanted.denied_commands,
             ),
-            ("access", users.iter().any(differs_from_model)),
+            (
+                "access",
+                record.rules_version != rules::VERSION || users.iter().any(differs_from_model),
+            ),
         ];
         let drifted_settings = (drift.into_iter())
             .filter_map(|(name, has_drifted)| has_drifted.then_some(name))

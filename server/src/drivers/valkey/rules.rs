@@ -3,6 +3,9 @@
 use super::marks::Record;
 use crate::drivers::driver::Role;
 
+/// Raise it with any change to the rules, so that the logins that exist get them too.
+pub const VERSION: u32 = 1;
+
 /// The categories that a tenant has, without what acts on the whole server or shows other tenants' names.
 /// Libraries ask for `INFO` and `TIME` as they connect.
 const COMMON: &str = "-@all +@read +@write +@connection +@transaction +@pubsub -@admin -@dangerous \
@@ -10,9 +13,11 @@ const COMMON: &str = "-@all +@read +@write +@connection +@transaction +@pubsub -
 const SCRIPTS: &str = "+eval +eval_ro +evalsha +evalsha_ro +script|load +script|exists";
 /// These stay inside a database, but know no prefix.
 const IN_DATABASE: &str = "+keys +flushdb +sort +sort_ro";
-/// `COPY` could write into another database, where nothing would remove the key.
+/// `COPY` could write into another database, where nothing would remove the key. Of two `STORE` options to
+/// `GEORADIUS`, the server checks the key of the first and writes that of the last.
 const IN_PREFIX: &str = "-@keyspace +del +unlink +exists +type +touch +rename +renamenx +dump +object \
-    +expire +pexpire +expireat +pexpireat +expiretime +pexpiretime +ttl +pttl +persist -select +select|0";
+    +expire +pexpire +expireat +pexpireat +expiretime +pexpiretime +ttl +pttl +persist -select +select|0 \
+    -georadius -georadiusbymember";
 const ONLY_READING: &str = "-@write -publish -spublish";
 
 /// They replace all that a user has but its passwords, its mark and whether it is on.

@@ -74,7 +74,8 @@ async fn check_users(admin: &mut Session) -> Result<()> {
             "the server would forget its users when it restarts; name an aclfile in its configuration, move its users there and restart it",
         );
     }
-    for user in admin.ask::<Vec<String>>(command("ACL LIST")).await? {
+    let users: Vec<String> = admin.ask(command("ACL LIST")).await?;
+    for user in &users {
         let mut words = user.split([' ', '(']).skip(1);
         let (name, rules) = (words.next().unwrap_or_default(), Vec::from_iter(words));
         let is_powerful = |rule: &&str| rule.starts_with(['~', '%']) || rule.starts_with("+@");
@@ -84,12 +85,40 @@ async fn check_users(admin: &mut Session) -> Result<()> {
             ));
         }
     }
+    check_replay(admin, &users).await?;
     match admin.ask::<()>(command("ACL SAVE")).await {
         Err(Failure::Refused(words)) => refuse(format!(
             "{words}; let the server write to the folder of its aclfile"
         )),
         saved => saved,
     }
+}
+
+/// The server replays its append-only file as `default`, even if that is off, and drops each transaction that
+/// this user may not run.
+async fn check_replay(admin: &mut Session, users: &[String]) -> Result<()> {
+    let default = users.iter().find_map(|it| it.strip_prefix("user default "));
+    let without_selectors = default.and_then(|it| it.split(" (").next());
+    let rules = Vec::from_iter(without_selectors.unwrap_or_default().split(' '));
+    let is_limit =
+        |rule: &&str| rule.starts_with('-') || rule.starts_with("db=") || *rule == "resetdbs";
+    let has_all = rules.contains(&"~*") && rules.contains(&"+@all") && !rules.iter().any(is_limit);
+    if has_all || admin.setting("appendonly").await? != "yes" {
+        return Ok(());
+    }
+    let off = if rules.contains(&"on") && !rules.contains(&"nopass") {
+        ""
+    } else {
+        "off "
+    };
+    let databases = if admin.can_fence_databases() {
+        " alldbs"
+    } else {
+        ""
+    };
+    refuse(format!(
+        "a restart would lose what transactions and scripts wrote, since the server replays its append-only file as the user default; run ACL SETUSER default {off}~* &* +@all{databases}"
+    ))
 }
 
 async fn check_denied_commands(admin: &mut Session, driver: &Valkey) -> Result<()> {

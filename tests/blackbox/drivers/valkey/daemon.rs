@@ -33,7 +33,7 @@ impl Daemon {
     pub async fn with(options: &[&'static str]) -> Self {
         let directory = TempDir::new().unwrap();
         let users = format!(
-            "user default off\nuser root on >root ~* &* +@all\nuser sutler on >{ADMIN_PASSWORD} {ADMIN_RULES}\n"
+            "user default off ~* &* +@all\nuser root on >root ~* &* +@all\nuser sutler on >{ADMIN_PASSWORD} {ADMIN_RULES}\n"
         );
         fs::write(directory.path().join("users.acl"), users).unwrap();
         let mut daemon = Self {

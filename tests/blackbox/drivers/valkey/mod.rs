@@ -3,6 +3,7 @@
 
 mod daemon;
 mod fixture;
+mod persistence;
 mod placement;
 mod settings;
 mod tenants;

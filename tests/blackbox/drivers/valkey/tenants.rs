@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Daemon, Setup};
+use super::Setup;
 use crate::drivers::{
     fixture::{Client, Fixture},
     setup::text,
@@ -79,6 +79,14 @@ async fn a_login_has_its_own_keys_and_channels_and_nothing_of_the_server() {
     } else {
         on_all_keys.iter().for_each(|it| writer.assert_denied(it));
         writer.assert_denied("SET outside 1");
+        writer.ok::<()>(&format!("GEOADD {key}g 0 0 m"));
+        writer.ok::<()>(&format!("GEORADIUS_RO {key}g 0 0 1 km"));
+        for search in [
+            format!("GEORADIUS {key}g 0 0"),
+            format!("GEORADIUSBYMEMBER {key}g m"),
+        ] {
+            writer.assert_denied(&format!("{search} 1 km STORE {key}x STORE outside"));
+        }
     }
 
     // A change of the plan reaches connections that are open.
@@ -94,19 +102,23 @@ async fn a_login_has_its_own_keys_and_channels_and_nothing_of_the_server() {
 
 #[tokio::test]
 #[ignore = "needs Valkey"]
-async fn a_crash_brings_no_deleted_instance_back_from_a_snapshot() {
-    let server = Daemon::with(&["--appendonly", "no", "--save", "3600", "1"]).await;
-    let mut setup = Setup::on(server).await;
-    setup.provision("old").await;
-    let old = setup
-        .client(&setup.bind("old", "old", "writer").await)
-        .await;
-    old.add("notes", "private").await.unwrap();
-    setup.server.ok::<()>("SAVE");
-    setup.remove_instance("old").await;
-    setup.provision("new").await;
-
-    setup.server.stop().await;
-    setup.server.start_again().await;
-    assert_eq!(setup.server.keys(), []);
+async fn logins_with_the_rules_of_an_earlier_version_get_the_present_ones() {
+    let mut setup = Setup::start().await;
+    let name = setup.provision("db").await;
+    let writer = setup.client(&setup.bind("app", "db", "writer").await).await;
+    setup.sutler.kill();
+    for user in setup.server.ok::<Vec<String>>("ACL LIST") {
+        let (user, rules) = user["user ".len()..].split_once(' ').unwrap();
+        if user.starts_with(&name) {
+            let rules = rules.replace("version%22%3A1", "version%22%3A0");
+            setup
+                .server
+                .ok::<()>(&format!("ACL SETUSER {user} reset {rules} +lastsave"));
+        }
+    }
+    writer.ok::<()>("LASTSAVE");
+    setup.observe_often().await;
+    let is_denied = async || writer.run::<()>("LASTSAVE").err();
+    crate::support::eventually("the rules are rewritten", is_denied).await;
+    writer.assert_denied("LASTSAVE");
 }
