@@ -5,7 +5,7 @@
 //! blocks that were replaced; for each key, the block with the highest serial number counts.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, btree_map},
     fs::File,
     io::{self, Read},
     ops::Bound,
@@ -26,9 +26,12 @@ pub(super) struct Scan {
     db: Option<File>,
     /// Sorted, so the parts of a block follow each other.
     parts: Vec<Place>,
-    /// By the end of a range: its start, and the first part of its block.
-    ranges: BTreeMap<Box<[u8]>, (Box<[u8]>, usize)>,
+    /// By their ends.
+    ranges: BTreeMap<Box<[u8]>, Range>,
 }
+
+/// Its start, and the first part of its block.
+type Range = (Box<[u8]>, usize);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Place {
@@ -134,10 +137,7 @@ impl Scan {
         })
     }
 
-    fn after(
-        &self,
-        key: &[u8],
-    ) -> std::collections::btree_map::Range<'_, Box<[u8]>, (Box<[u8]>, usize)> {
+    fn after(&self, key: &[u8]) -> btree_map::Range<'_, Box<[u8]>, Range> {
         (self.ranges).range::<[u8], _>((Bound::Excluded(key), Bound::Unbounded))
     }
 

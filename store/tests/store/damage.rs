@@ -13,6 +13,7 @@ use sutler_store::{Error, Inspection, Store, backup};
 use crate::support::*;
 
 type Files = BTreeMap<PathBuf, Vec<u8>>;
+type Tear<'a> = &'a dyn Fn(&mut Vec<u8>);
 type Model = BTreeMap<String, String>;
 
 /// A store's files as a kill would leave them after each round of writes, and what it held at the end.
@@ -188,7 +189,7 @@ async fn a_torn_last_write_is_dropped_unless_it_was_acknowledged() {
         Path::new("head"),
     );
     let (start, end) = (before[log].len(), after[log].len());
-    let tears: [&dyn Fn(&mut Vec<u8>); 5] = [
+    let tears: [Tear; 5] = [
         &|log| log.truncate(start + 1),
         &|log| log.truncate(end - 1),
         &|log| log[start..].fill(0),
