@@ -142,7 +142,7 @@ fn refusals_give_a_place_or_a_limit_and_never_a_value() {
         (&format!("a: {}", nested(100_000)), TooDeep, "64"),
         (&deep_by_alias, TooDeep, "64"),
         ("a: &a [*a]", TooDeep, "64"),
-        (&laughs, TooLarge, "1 MiB"),
+        (&laughs, TooLarge, "300000 keys and values"),
         (&long_by_alias, TooLarge, "1 MiB"),
         ("8080: hunter2\n'8080': 2", DuplicateKey, "line 2"),
         (&long, TooLarge, "1 MiB"),
