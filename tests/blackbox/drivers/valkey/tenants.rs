@@ -3,10 +3,7 @@
 use serde_json::json;
 
 use super::Setup;
-use crate::drivers::{
-    fixture::{Client, Fixture},
-    setup::text,
-};
+use crate::drivers::setup::text;
 
 #[tokio::test]
 #[ignore = "needs Valkey"]
