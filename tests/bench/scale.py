@@ -89,7 +89,10 @@ def at_size(sutler: Sutler, broker: InstantBroker, instances: int) -> None:
     for have, want in ((0, instances // 10), (instances // 10, instances)):
         grow(sutler, have, want)
         objects = sutler.metric('objects{kind="Service(?:Instance|Binding)"')
-        show(f"Disk for each of {objects:,.0f} instances and bindings, kB", disk_mib(sutler) * 1048.576 / objects)
+        show(
+            f"Disk for each of {objects:,.0f} instances and bindings, kB",
+            disk_mib(sutler) * 1048.576 / objects,
+        )
         show_costs(sutler, want)
     for plural in ("serviceinstances", "servicebindings", "secrets", "events"):
         show(f"List all {plural}, s", seconds_of(partial(sutler.client.drain, f"/apis/sutler/v1/{plural}")))
