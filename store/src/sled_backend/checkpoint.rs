@@ -34,8 +34,10 @@ use crate::{
 pub(super) const CHECKPOINT_BYTES: usize = 12 << 20;
 const LONGEST_PENDING: Duration = Duration::from_secs(60);
 const EXTRA_CLEANING_BYTES: u64 = 8 << 20;
-/// sled is not written with less room than this. One batch can take half of it, and a copy needs the rest.
+/// sled is not written with less room than this. Its last step takes some of it, and a copy needs the rest.
 const LEAST_TO_WRITE: u64 = 15 << 19;
+/// A copy of a few MiB takes this many times their size, since sled reuses no space that soon.
+const COPY_FACTOR: u64 = 5;
 const SETTLING: Duration = Duration::from_secs(2);
 /// An interrupted sled below this size is made anew, which is surer than its own recovery and hardly slower.
 const SMALL_DB_BYTES: u64 = 32 << 20;
@@ -122,7 +124,11 @@ impl Disk {
             // After a failure, what was being moved comes first, and then what has come since.
             let was_cut_short = self.contents.pending.lock().moving_bytes > 0;
             for _ in 0..=u8::from(was_cut_short) {
-                if self.contents.pending_bytes() >= least_bytes.max(1) {
+                if self.contents.pending_bytes() < least_bytes.max(1) {
+                    break;
+                }
+                // sled moves dead values too while it deletes them, which could take the room that a copy needs.
+                if !(space::is_tight(&self.folder) && self.rebuild_if_mostly_dead(&mut state)?) {
                     self.move_changes(&mut state)?;
                 }
             }
@@ -365,7 +371,7 @@ impl Disk {
             }
             loader.finish()
         };
-        load().inspect_err(|_| drop(loader::remove_folder(&draft)))?;
+        load().inspect_err(|_| loader::discard(&draft))?;
         let replaced = self.contents.change_blocks(|blocks| {
             *blocks = Blocks::closed();
             log.retire();
@@ -397,8 +403,8 @@ impl Disk {
         }
         let attempt = || self.checkpoint(0).and_then(|()| has_room());
         let outcome = attempt().or_else(|error| {
-            if self.rebuild_if_nearly_empty()? {
-                return has_room();
+            if self.rebuild_if_mostly_dead(&mut self.checkpoints.lock())? && has_room().is_ok() {
+                return Ok(());
             }
             if !self.may_hold_free_space.load(Ordering::Relaxed)
                 || self.checkpoints.lock().damage.is_some()
@@ -416,11 +422,11 @@ impl Disk {
     }
 
     /// sled needs several MiB of room to give any back, but a copy of what little is left needs less.
-    fn rebuild_if_nearly_empty(&self) -> io::Result<bool> {
-        let mut state = self.checkpoints.lock();
+    fn rebuild_if_mostly_dead(&self, state: &mut Checkpoints) -> io::Result<bool> {
         let db_bytes = self.folder.join(DB).metadata()?.blocks() * 512;
         let spare = (space::Space::of(&self.folder)?.free).saturating_sub(SLED_NEEDS / 2);
-        let mut left = (spare / 2).min(db_bytes.saturating_sub(SLED_NEEDS) / 4);
+        let held = db_bytes + self.contents.pending_bytes() as u64;
+        let mut left = (spare / COPY_FACTOR).min(held.saturating_sub(SLED_NEEDS) / 3);
         let fits = |entry: io::Result<Entry>| {
             left = left.saturating_sub(entry.map_or(u64::MAX, |it| it.weight() as u64));
             left > 0
@@ -431,7 +437,7 @@ impl Disk {
                 .entries(&self.contents.blocks.read(), Vec::new(), END, usize::MAX)
                 .all(fits);
         if is_worthwhile {
-            self.rebuild(&mut state)?;
+            self.rebuild(state)?;
             self.is_stalled.store(false, Ordering::Relaxed);
         }
         Ok(is_worthwhile)

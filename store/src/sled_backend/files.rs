@@ -28,7 +28,7 @@ const RELEASE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct Database {
     pub tree: sled::Db,
-    folder: PathBuf,
+    pub folder: PathBuf,
     synced_blobs: Mutex<HashSet<String>>,
 }
 

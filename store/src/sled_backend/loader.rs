@@ -23,6 +23,8 @@ use crate::{
 
 /// How much sled is given between two runs of its cleaner.
 pub(super) const CLEAN_AFTER_BYTES: usize = 2 << 20;
+/// A copy that does not fit gives up before the disk is quite full.
+const LEAST_TO_LOAD: u64 = 1 << 20;
 
 pub(super) struct Loader {
     folder: PathBuf,
@@ -66,13 +68,15 @@ impl Loader {
         let mut changes = changes.iter().peekable();
         catch_panic(|| {
             while changes.peek().is_some() {
+                space::require_any(&self.folder, LEAST_TO_LOAD)?;
                 let rewrite = self.tree.prepare(&mut changes, &mut self.last_serial)?;
                 self.uncleaned_bytes += rewrite.bytes;
                 self.tree.apply(rewrite)?;
             }
             if self.uncleaned_bytes >= CLEAN_AFTER_BYTES {
                 self.uncleaned_bytes = 0;
-                self.tree.clean(0, || true)?;
+                let has_room = || space::require_any(&self.folder, LEAST_TO_LOAD).is_ok();
+                self.tree.clean(0, has_room)?;
             }
             Ok(())
         })
@@ -130,6 +134,13 @@ pub(super) fn replace_with_draft(folder: &Path) -> io::Result<()> {
     fs::rename(draft_of(folder), folder)?;
     durable::sync_parent(folder)?;
     remove_leftovers(folder)
+}
+
+/// Gives back the space of a failed draft at once, though sled may still have its file open.
+pub(super) fn discard(draft: &Path) {
+    let _ = files::await_release(draft);
+    let _ = fs::File::create(draft.join(files::DB));
+    let _ = remove_folder(draft);
 }
 
 pub(super) fn remove_leftovers(folder: &Path) -> io::Result<()> {

@@ -39,6 +39,12 @@ impl Space {
     }
 }
 
+/// Whether one of sled's usual steps could take much of the room that is left. Each change to a node may make it
+/// move another, so it can write twenty times what it is given.
+pub(super) fn is_tight(folder: &Path) -> bool {
+    Space::of(folder).is_ok_and(|it| it.free < 32 << 20)
+}
+
 /// Whether there is room to write `bytes`, which sled may rewrite a few times over, and leave the reserve.
 pub(super) fn require_room(folder: &Path, bytes: usize) -> io::Result<()> {
     let space = Space::of(folder)?;

@@ -18,6 +18,7 @@ use super::{
     block::{self, Block, END, Key, Part},
     files::Database,
     frame::{Marker, damaged},
+    space,
 };
 use crate::entry::Entry;
 
@@ -29,6 +30,8 @@ const CHANGES_PER_REWRITE: u8 = 10;
 const CLEANING_ROUND: usize = 48;
 /// What a round writes when there is nothing to move, and then some.
 const IDLE_ROUND_BYTES: u64 = CLEANING_ROUND as u64 * 1024;
+/// How many times less sled writes between two flushes on a disk that is nearly full.
+const TIGHT_DIVISOR: usize = 8;
 const ROUNDS_PER_EVICTION: usize = 12;
 
 pub(super) struct Tree {
@@ -70,6 +73,10 @@ impl<'a, T: Iterator<Item = (&'a Key, &'a Option<Entry>)>> ChangeIter<'a> for T 
 impl Tree {
     pub fn open(folder: &Path, marker: Marker) -> io::Result<Self> {
         let database = Database::open(folder)?;
+        // sled has just filled every hole in its file.
+        if space::is_tight(folder) {
+            space::release_free_segments(folder)?;
+        }
         let mut tree = Self {
             database,
             marker,
@@ -98,6 +105,14 @@ impl Tree {
     /// What the next start of sled would have to read.
     pub fn written_since_opening(&self) -> u64 {
         self.position().saturating_sub(self.opened_at)
+    }
+
+    /// sled cannot be stopped within a step, and writes in the background until the step's flush.
+    fn step(&self, usual: usize) -> usize {
+        match space::is_tight(&self.database.folder) {
+            true => usual / TIGHT_DIVISOR,
+            false => usual,
+        }
     }
 
     pub fn block_at(&self, key: &[u8], touches: usize) -> io::Result<Block> {
@@ -144,9 +159,9 @@ impl Tree {
     ) -> io::Result<Rewrite> {
         let mut rewrite = Rewrite::default();
         // Counts the values taken, which bounds the batch where one block gets very many.
-        let mut taken = 0;
-        while taken < 4 * BATCH_BYTES
-            && rewrite.bytes < BATCH_BYTES
+        let (mut taken, batch_bytes) = (0, self.step(BATCH_BYTES));
+        while taken < 4 * batch_bytes
+            && rewrite.bytes < batch_bytes
             && let Some((Key(key), _)) = changes.peek()
         {
             let (mut old, mut first) = self.read(key.as_bytes(), 1)?;
@@ -164,13 +179,15 @@ impl Tree {
                 rewrite.set(old.end.clone(), None);
                 (1..first.count).for_each(|it| rewrite.set(part_key(first.serial, it), None));
                 let own = std::iter::from_fn(|| {
-                    let has_room = taken < 4 * BATCH_BYTES;
+                    let has_room = taken < 4 * batch_bytes;
                     let next = changes.next_if(|(key, _)| has_room && *key.0.as_bytes() < *old.end);
                     next.inspect(|(_, entry)| taken += entry.as_ref().map_or(0, Entry::weight))
                 });
                 new.entries.extend(block::merge(&old.entries, own));
                 new.end = old.end;
-                if !new.is_small() || new.end == END || taken >= 4 * BATCH_BYTES {
+                // A run of deletions leaves the block small for as long as it lasts.
+                let is_full = taken >= 4 * batch_bytes || rewrite.bytes >= batch_bytes;
+                if !new.is_small() || new.end == END || is_full {
                     break;
                 }
                 (old, first) = self.read(&new.end, 1)?;
@@ -197,7 +214,11 @@ impl Tree {
         tree.apply_batch(rewrite.batch).map_err(from_sled)?;
         // sled splits or merges a node when it next passes it. That must not be left to a read, which may not write.
         let mut keys = rewrite.keys.iter().chain(&rewrite.keys);
-        keys.try_for_each(|key| tree.get(key).map(drop).map_err(from_sled))
+        keys.try_for_each(|key| tree.get(key).map(drop).map_err(from_sled))?;
+        if space::is_tight(&self.database.folder) {
+            tree.flush().map_err(from_sled)?;
+        }
+        Ok(())
     }
 
     /// Lets sled move what still lives in its half-empty segments, so that it can use them again.
@@ -215,7 +236,11 @@ impl Tree {
         let limit =
             before + before.saturating_sub(self.cleaned_at.load(Ordering::Relaxed)) + extra_bytes;
         while before < limit {
-            for _ in (0..CLEANING_ROUND).take_while(|_| goes_on()) {
+            let flush_every = self.step(CLEANING_ROUND);
+            for moved in (0..CLEANING_ROUND).take_while(|_| goes_on()) {
+                if moved % flush_every == flush_every - 1 && moved + 1 < CLEANING_ROUND {
+                    written().map_err(from_sled)?;
+                }
                 for value in 0..CHANGES_PER_REWRITE {
                     pump.insert(b"", &[value]).map_err(from_sled)?;
                 }
@@ -223,7 +248,7 @@ impl Tree {
             if self.cleaning_rounds.fetch_add(1, Ordering::Relaxed) % ROUNDS_PER_EVICTION
                 == ROUNDS_PER_EVICTION - 1
             {
-                self.evict().map_err(from_sled)?;
+                self.evict(&goes_on).map_err(from_sled)?;
             }
             let after = written().map_err(from_sled)?;
             if after - std::mem::replace(&mut before, after) < IDLE_ROUND_BYTES {
@@ -236,11 +261,15 @@ impl Tree {
 
     /// Makes sled evict the nodes that it has written or moved, by using each of its lists 64 times (see `read`).
     /// Keys that are added in order fill nodes of 8, and such nodes fall into one list after another.
-    fn evict(&self) -> sled::Result<()> {
+    fn evict(&self, goes_on: impl Fn() -> bool) -> sled::Result<()> {
         const KEYS: u16 = 8 * 288;
         let nodes = self.database.tree.open_tree("evictor")?;
         if !nodes.contains_key(KEYS.to_be_bytes())? {
-            (0..=KEYS).try_for_each(|key| nodes.insert(key.to_be_bytes(), &[0]).map(drop))?;
+            // These writes make sled move nodes too.
+            let has_room = |_: &u16| goes_on() && !space::is_tight(&self.database.folder);
+            for key in (0..=KEYS).take_while(has_room) {
+                nodes.insert(key.to_be_bytes(), &[0])?;
+            }
         }
         for key in (0..KEYS).step_by(8) {
             (0..64).try_for_each(|_| nodes.get(key.to_be_bytes()).map(drop))?;
