@@ -82,7 +82,7 @@ class Vault(Issuer):
 
 
 class Sutler(Issuer):
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, settings: dict[str, Any]) -> None:
         super().__init__(database)
         self.numbers = count()
         flags = ("--data-dir", self.directory, "--listen", f"127.0.0.1:{self.port}")
@@ -92,6 +92,7 @@ class Sutler(Issuer):
         spec = {
             "url": f"{database.kind}://{database.address}?sslmode=disable",
             "auth": {"secretRef": {"name": "main"}},
+            "driver": {"plans": [{"name": "standard", "settings": settings}]},
         }
         self.send("PUT", f"{API}/brokers/main?wait=60", {"spec": spec})
         self.instance = self.provision()
@@ -122,8 +123,9 @@ def main() -> None:
     parser.add_argument("server", nargs="?", choices=DATABASES, default="postgresql")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--databases", type=int, default=1000, help="with two logins each; 8 MB of disk each")
+    parser.add_argument("--settings", type=json.loads, default={}, help="the plan's, as JSON")
     arguments = parser.parse_args()
-    with DATABASES[arguments.server]() as database, Sutler(database) as sutler:
+    with DATABASES[arguments.server]() as database, Sutler(database, arguments.settings) as sutler:
         bind = partial(sutler.new_login, sutler.connect())
         bind_at_first = median_ms(bind)
         provision = median_ms(sutler.provision)
