@@ -32,7 +32,7 @@ pub use group::Committed;
 pub use index::{Index, Term};
 pub use lease::Lease;
 pub use mvcc::Watch;
-pub use options::{CommitStats, Location, Options};
+pub use options::{CommitStats, Location, Options, SledLimits};
 pub use sled_backend::{Inspection, convert_from_format_1};
 pub use snapshot::{Pages, Snapshot};
 pub use store::Store;

@@ -37,6 +37,16 @@ pub struct Options {
     /// Bytes kept for snapshots and transactions that outlive the history. Past it, the oldest
     /// fails its reads with `TooOld` and its commit with `Conflict`.
     pub snapshot_bytes: usize,
+    pub sled: SledLimits,
+}
+
+/// The sizes at which sled is treated differently. Tests lower them to reach with a small store what a large one does.
+#[derive(Clone, Copy, Debug)]
+pub struct SledLimits {
+    /// An interrupted sled below this size is made anew, which is hardly slower than its own recovery.
+    pub rebuild_below_bytes: u64,
+    /// How much sled may write before it is opened again. By default that depends on its size.
+    pub reopen_after_bytes: Option<u64>,
 }
 
 impl Options {
@@ -48,6 +58,10 @@ impl Options {
             history_bytes: 16 << 20,
             cache_bytes: 32 << 20,
             snapshot_bytes: 128 << 20,
+            sled: SledLimits {
+                rebuild_below_bytes: 32 << 20,
+                reopen_after_bytes: None,
+            },
         }
     }
 }

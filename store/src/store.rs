@@ -29,7 +29,7 @@ impl Store {
         let mvcc = Arc::new(Mvcc::new(&options));
         let backend: Arc<dyn Backend> = match &options.location {
             Location::Sled(folder) => {
-                Arc::new(SledBackend::open(folder.clone(), mvcc.clone()).await?)
+                Arc::new(SledBackend::open(folder.clone(), mvcc.clone(), options.sled).await?)
             }
             Location::Temporary => Arc::new(MemoryBackend::new(mvcc.clone())),
             Location::Postgres(url) => Arc::new(PostgresBackend::open(url, mvcc.clone()).await?),

@@ -23,6 +23,7 @@ use super::{
     log::{self, Log, Replay},
     scan::Scan,
     space::{self, SLED_NEEDS},
+    tail::Tail,
     tree::Tree,
 };
 use crate::{
@@ -39,8 +40,6 @@ const LEAST_TO_WRITE: u64 = 15 << 19;
 /// A copy of a few MiB takes this many times their size, since sled reuses no space that soon.
 const COPY_FACTOR: u64 = 5;
 const SETTLING: Duration = Duration::from_secs(2);
-/// An interrupted sled below this size is made anew, which is surer than its own recovery and hardly slower.
-const SMALL_DB_BYTES: u64 = 32 << 20;
 /// On a full disk, each attempt to make room is followed by a pause this many times as long.
 const PAUSE_FACTOR: u32 = 3;
 
@@ -71,9 +70,9 @@ impl Checkpoints {
         }
     }
 
-    /// Records what sled did by itself after its last write.
+    /// Notes that sled may have shortened its file after its last write.
     pub fn settle(&mut self, folder: &Path) -> io::Result<()> {
-        // Damage can shorten the file too, but only sled does so this soon after it has written.
+        // Later than this it is damage, which `open_sled` looks into at once.
         if self.last_at.elapsed() > SETTLING {
             return Ok(());
         }
@@ -97,6 +96,10 @@ impl Disk {
         }
         let is_overdue = self.checkpoints.lock().last_at.elapsed() >= LONGEST_PENDING;
         self.checkpoint(if is_overdue { 0 } else { CHECKPOINT_BYTES })?;
+        self.reopen_if_due()
+    }
+
+    pub fn reopen_if_due(&self) -> io::Result<()> {
         let mut state = self.checkpoints.lock();
         if self.is_closing.load(Ordering::Relaxed) {
             return Ok(());
@@ -105,7 +108,8 @@ impl Disk {
             .with_tree(|it| Ok(it.written_since_opening()))
             .unwrap_or(0);
         let db_bytes = self.folder.join(DB).metadata().map_or(0, |db| db.len());
-        if state.damage.is_none() && written >= reopen_after(db_bytes) {
+        let limit = (self.limits.reopen_after_bytes).unwrap_or_else(|| reopen_after(db_bytes));
+        if state.damage.is_none() && written >= limit {
             self.reopen_sled(&mut state)?;
         }
         space::hold_ballast(&self.folder)
@@ -280,20 +284,46 @@ impl Disk {
         }
         has_room?;
         let db_bytes = self.folder.join(DB).metadata().map_or(0, |db| db.len());
-        let is_altered = matches!(state.trust, Trust::Altered);
-        if (is_altered || db_bytes < SMALL_DB_BYTES) && self.has_room_to_rebuild().is_ok() {
+        if db_bytes < self.limits.rebuild_below_bytes && self.has_room_to_rebuild().is_ok() {
             return self.rebuild(state);
         }
-        // sled would drop all that follows the damage, which may be the only copy.
-        if is_altered {
-            return self.has_room_to_rebuild();
+        // sled would drop all that follows a fault, which may be the only copy.
+        if matches!(state.trust, Trust::Altered) || !self.can_recover_safely(state)? {
+            state.trust = Trust::Altered;
+            self.has_room_to_rebuild()?;
+            return self.rebuild(state);
         }
         self.open_interrupted(state).or_else(|error| {
-            tracing::debug!(%error, "sled did not recover, so it is made anew");
+            tracing::warn!(%error, "sled did not recover, so it is made anew");
             self.close_sled(state)?;
             self.has_room_to_rebuild()?;
             self.rebuild(state)
         })
+    }
+
+    /// Whether the store is the same without what sled would drop as it opens.
+    fn can_recover_safely(&self, state: &Checkpoints) -> io::Result<bool> {
+        let (_log, blocks) = (self.log.lock(), self.contents.blocks.read());
+        let (Blocks::Scanned(scan), Some(tail)) = (&*blocks, Tail::of(&self.folder)?) else {
+            return Ok(false);
+        };
+        let ranges = scan.ranges_in(&tail);
+        if ranges.is_empty() {
+            return Ok(true);
+        }
+        let left = Blocks::Scanned(Scan::without(&self.folder, state.marker, Some(&tail))?);
+        for (start, end) in ranges {
+            let revisions = |blocks| {
+                let entries = (self.contents).entries(blocks, start.to_vec(), end, usize::MAX);
+                io::Result::<Vec<_>>::from_iter(
+                    entries.map(|it| it.map(|it| (it.key, it.revision))),
+                )
+            };
+            if revisions(&blocks)? != revisions(&left)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Reads wait meanwhile.
@@ -304,10 +334,7 @@ impl Disk {
         if let Trust::Unchanged(checksums) = &state.trust
             && !checksums.differences(&self.folder)?.is_empty()
         {
-            state.trust = match checksums.is_outdated(&self.folder) {
-                true => Trust::Interrupted,
-                false => Trust::Altered,
-            };
+            state.trust = Trust::Altered;
             self.is_stalled.store(true, Ordering::Relaxed);
             self.close_sled(state)?;
         }
@@ -323,8 +350,12 @@ impl Disk {
             return Err(io::Error::other("sled's files are in doubt"));
         };
         let opened = self.contents.change_blocks(|blocks| {
-            checksums.withdraw(&self.folder)?;
             *blocks = Blocks::closed();
+            files::await_release(&self.folder)?;
+            checksums.withdraw(&self.folder)?;
+            if checksums.was_shortened {
+                return Err(io::Error::other("sled's files must be counted first"));
+            }
             let tree = Tree::open(&self.folder, state.marker)?;
             checksums.record(&self.folder, state.marker)?;
             *blocks = Blocks::Sled(tree);

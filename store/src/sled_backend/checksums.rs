@@ -33,6 +33,9 @@ pub(super) struct Checksums {
     others: BTreeMap<String, u32>,
     /// The segment that sled will append to, unless it was found to be damaged.
     open: Option<usize>,
+    /// Whether `db` lost its end while sled was idle. Only the totals can tell if sled did that or damage, so
+    /// no checksums are saved until it has been opened again.
+    pub was_shortened: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -73,7 +76,7 @@ impl Checksums {
         Ok(Some(loaded))
     }
 
-    /// How the files differ from what was recorded. It reads all of them.
+    /// How the files differ from what was recorded, other than by whole segments at the end. It reads all of them.
     pub fn differences(&self, folder: &Path) -> io::Result<Vec<String>> {
         let mut differences = Vec::new();
         let others = checksums_of_others(folder, &BTreeMap::new())?;
@@ -94,11 +97,13 @@ impl Checksums {
             return Ok(differences);
         };
         let length = db.metadata()?.len();
-        if length.div_ceil(SEGMENT_BYTES) != self.segments.len() as u64 {
+        let count = length.div_ceil(SEGMENT_BYTES) as usize;
+        // sled gives back whole segments, at a time of its own.
+        if count < self.segments.len() && !length.is_multiple_of(SEGMENT_BYTES) {
             differences.push(format!(
                 "the file {DB} has the wrong length, {length} bytes"
             ));
-        } else if let Some(index) = self.first_changed_segment(&db)? {
+        } else if let Some(index) = self.first_changed_segment(&db, count)? {
             let from = index as u64 * SEGMENT_BYTES;
             let to = from + SEGMENT_BYTES;
             differences.push(format!(
@@ -108,7 +113,7 @@ impl Checksums {
         Ok(differences)
     }
 
-    fn first_changed_segment(&self, db: &File) -> io::Result<Option<usize>> {
+    fn first_changed_segment(&self, db: &File, count: usize) -> io::Result<Option<usize>> {
         let check = |indexes: std::ops::Range<usize>| {
             let mut buffer = Vec::new();
             for index in indexes {
@@ -118,7 +123,8 @@ impl Checksums {
             }
             io::Result::Ok(None)
         };
-        let (middle, end) = (self.segments.len() / 2, self.segments.len());
+        let end = count.min(self.segments.len());
+        let middle = end / 2;
         std::thread::scope(|scope| {
             let second = scope.spawn(|| check(middle..end));
             let first = check(0..middle)?;
@@ -128,6 +134,7 @@ impl Checksums {
 
     /// To be called before sled writes.
     pub fn withdraw(&mut self, folder: &Path) -> io::Result<()> {
+        self.was_shortened |= self.is_outdated(folder);
         // Damage to the open segment would otherwise be taken for sled's own writing, and recorded as right.
         if let Some(index) = self.open
             && folder.join(FILE).exists()
@@ -144,8 +151,12 @@ impl Checksums {
 
     /// Whether sled has shortened its file since `record`, as it may do a moment after it has written.
     pub fn is_outdated(&self, folder: &Path) -> bool {
-        let segments = |db: fs::Metadata| db.len().div_ceil(SEGMENT_BYTES) as usize;
-        (folder.join(DB).metadata()).is_ok_and(|db| segments(db) < self.segments.len())
+        segments_in(folder).is_some_and(|count| count < self.segments.len())
+    }
+
+    /// Whether `db` has as many segments as were recorded.
+    pub fn has_same_length(&self, folder: &Path) -> bool {
+        segments_in(folder) == Some(self.segments.len())
     }
 
     /// Reads only what sled has written since the last time. sled must be idle and synced.
@@ -170,7 +181,10 @@ impl Checksums {
         self.segments = segments;
         self.open = (self.newest_segment()).filter(|it| !is_damaged || Some(*it) != newest);
         self.others = checksums_of_others(folder, &self.others)?;
-        self.save(folder, marker)
+        match self.was_shortened {
+            true => Ok(()),
+            false => self.save(folder, marker),
+        }
     }
 
     pub fn save(&self, folder: &Path, marker: Marker) -> io::Result<()> {
@@ -194,6 +208,11 @@ impl Checksums {
     fn newest_segment(&self) -> Option<usize> {
         (0..self.segments.len()).max_by_key(|index| self.segments[*index].position)
     }
+}
+
+fn segments_in(folder: &Path) -> Option<usize> {
+    let db = folder.join(DB).metadata().ok()?;
+    Some(db.len().div_ceil(SEGMENT_BYTES) as usize)
 }
 
 /// sled never changes these files, so those that are `known` are not read again.

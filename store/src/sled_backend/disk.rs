@@ -30,6 +30,7 @@ use crate::{
     error::{Error, Result},
     group::{Group, GroupOutcome, PendingCommit},
     mvcc::Mvcc,
+    options::SledLimits,
 };
 
 /// Writers wait for a checkpoint rather than let more than this pile up in memory.
@@ -40,6 +41,7 @@ const APPEND_MARGIN: u64 = 256 << 10;
 pub(super) struct Disk {
     pub folder: PathBuf,
     mvcc: Arc<Mvcc>,
+    pub limits: SledLimits,
     pub checkpoints: Mutex<Checkpoints>,
     pub log: Mutex<Log>,
     pub contents: Contents,
@@ -55,7 +57,7 @@ pub(super) struct Disk {
 }
 
 impl Disk {
-    pub fn start(folder: PathBuf, mvcc: Arc<Mvcc>) -> Result<Self> {
+    pub fn start(folder: PathBuf, mvcc: Arc<Mvcc>, limits: SledLimits) -> Result<Self> {
         let cannot_open = |error: io::Error| {
             let cure = match error.kind() {
                 ErrorKind::InvalidData => "; restore a backup, or see `sutler salvage`",
@@ -78,10 +80,15 @@ impl Disk {
                 "the store's files were damaged, but hold every write; check the disk"
             );
         }
-        Self::resume(&folder, mvcc, inspection).map_err(cannot_open)
+        Self::resume(&folder, mvcc, limits, inspection).map_err(cannot_open)
     }
 
-    fn resume(folder: &Path, mvcc: Arc<Mvcc>, inspection: Inspection) -> io::Result<Self> {
+    fn resume(
+        folder: &Path,
+        mvcc: Arc<Mvcc>,
+        limits: SledLimits,
+        inspection: Inspection,
+    ) -> io::Result<Self> {
         let Inspection {
             replay,
             contents,
@@ -92,6 +99,7 @@ impl Disk {
         let disk = Self {
             folder: folder.to_owned(),
             mvcc,
+            limits,
             checkpoints: Mutex::new(Checkpoints::new(&replay, trust)),
             log: Mutex::new(Log::resume(folder, &replay)?),
             contents,

@@ -3,7 +3,7 @@
 use std::{io, path::Path};
 
 use super::{
-    block::END,
+    block::{Changes, END},
     checksums::Checksums,
     contents::{Blocks, Contents},
     files,
@@ -56,15 +56,38 @@ impl Inspection {
             Some(marker) => marker,
             None => Scan::marker(folder)?.map_or_else(Marker::random, Ok)?,
         };
-        let mut replay = Replay::read(folder, marker)?;
+        let all = Self::with_log_from(0, folder, marker, is_thorough)?;
+        if let Some(start) = all.replay.last_leap {
+            let mut later = Self::with_log_from(start, folder, marker, true)?;
+            if later.is_whole {
+                let finding = format!("the log files before revision {start} do not belong");
+                later.findings.push(finding);
+                return Ok(later);
+            }
+        }
+        Ok(all)
+    }
+
+    fn with_log_from(
+        from: Revision,
+        folder: &Path,
+        marker: Marker,
+        is_thorough: bool,
+    ) -> io::Result<Self> {
+        let mut replay = Replay::read(folder, marker, from)?;
         let mut findings = std::mem::take(&mut replay.damage);
         let mut is_whole = findings.is_empty();
         let logged = replay.first_start..=replay.totals.revision;
-        let trust = match Checksums::load(folder, marker)? {
+        let checksums = Checksums::load(folder, marker)?;
+        let in_blocks = checksums.as_ref().map_or(0, |it| it.revision);
+        let trust = match checksums {
             None => Trust::Interrupted,
             Some(checksums) => match checksums.differences(folder)? {
                 none if none.is_empty() && logged.contains(&checksums.revision) => {
-                    Trust::Unchanged(checksums)
+                    match checksums.has_same_length(folder) {
+                        true => Trust::Unchanged(checksums),
+                        false => Trust::Interrupted,
+                    }
                 }
                 differences => {
                     findings.extend(differences);
@@ -74,7 +97,7 @@ impl Inspection {
         };
         let closed = Blocks::closed();
         let contents = Contents::new(closed, std::mem::take(&mut replay.changes), replay.bytes);
-        if is_thorough || !matches!(trust, Trust::Unchanged(_)) {
+        if is_thorough || !is_whole || !matches!(trust, Trust::Unchanged(_)) {
             let scan = Scan::of(folder, marker)?;
             let gaps = scan.gaps(b"", END);
             let blocks = Blocks::Scanned(scan);
@@ -92,6 +115,9 @@ impl Inspection {
                 is_whole = false;
             }
             *contents.blocks.write() = blocks;
+            if !is_whole {
+                drop_outdated_changes(&contents, &replay, in_blocks)?;
+            }
         }
         findings.truncate(MOST_FINDINGS);
         Ok(Self {
@@ -132,6 +158,26 @@ impl Inspection {
             self.findings.join("; ")
         )
     }
+}
+
+/// A log file may be from an older copy, and must not undo in a salvage what the blocks have gained since.
+/// They are known to hold every commit up to `in_blocks`.
+fn drop_outdated_changes(
+    contents: &Contents,
+    replay: &Replay,
+    in_blocks: Revision,
+) -> io::Result<()> {
+    let changes = std::mem::take(&mut contents.pending.lock().newest);
+    let mut kept = Changes::new();
+    for (key, change) in changes {
+        let revision = (change.as_ref()).map_or_else(|| replay.deleted_at[&key], |it| it.revision);
+        let held = contents.get(&key.0)?.map_or(0, |it| it.revision);
+        if revision > in_blocks.max(held) {
+            kept.insert(key, change);
+        }
+    }
+    contents.pending.lock().newest = kept;
+    Ok(())
 }
 
 fn describe_gap(from: &[u8], to: &[u8]) -> String {

@@ -10,6 +10,7 @@
 //! was told of, from a log that was cut short or put back from an older copy.
 
 use std::{
+    collections::BTreeMap,
     fs::{self, File},
     io,
     os::unix::fs::FileExt,
@@ -70,6 +71,7 @@ impl Log {
         };
         log.file.sync_data()?;
         log.repair()?;
+        remove(folder, |start| start < replay.first_start)?;
         Ok(log)
     }
 
@@ -189,6 +191,10 @@ pub(super) struct Replay {
     pub highest: Revision,
     /// Why it may lack acknowledged commits.
     pub damage: Vec<String>,
+    /// The start of the last file that does not follow on from the one before it.
+    pub last_leap: Option<Revision>,
+    /// The commit that last deleted each key.
+    pub deleted_at: BTreeMap<Key, Revision>,
 }
 
 impl Replay {
@@ -203,8 +209,10 @@ impl Replay {
         Ok(None)
     }
 
-    pub fn read(folder: &Path, marker: Marker) -> io::Result<Self> {
-        let starts = starts(folder)?;
+    /// Leaves out the files that start before `from`.
+    pub fn read(folder: &Path, marker: Marker, from: Revision) -> io::Result<Self> {
+        let mut starts = starts(folder)?;
+        starts.retain(|start| *start >= from);
         let first_start = starts.first().copied().unwrap_or(0);
         let mut replay = Self {
             marker,
@@ -216,6 +224,8 @@ impl Replay {
             bytes: 0,
             highest: starts.last().copied().unwrap_or(0),
             damage: Vec::new(),
+            last_leap: None,
+            deleted_at: BTreeMap::new(),
         };
         if starts.is_empty() {
             replay.damage.push("it has no log file".to_owned());
@@ -247,6 +257,9 @@ impl Replay {
     fn read_file(&mut self, start: Revision, bytes: &[u8]) -> io::Result<()> {
         let name = name(start);
         (self.last_start, self.last_length) = (start, 0);
+        if start != self.totals.revision {
+            self.last_leap = Some(start);
+        }
         for (place, body) in self.marker.find_all(bytes) {
             let mut reader = Reader(body);
             let (before, reached) = (reader.u64()?, self.totals.revision);
@@ -272,6 +285,9 @@ impl Replay {
                     revision,
                 });
                 self.bytes += pending_bytes(&key, value);
+                if entry.is_none() {
+                    (self.deleted_at).insert(Key(key.clone()), self.totals.revision);
+                }
                 self.changes.insert(Key(key), entry);
             }
             self.last_length = place.end as u64;

@@ -15,6 +15,7 @@ mod log;
 mod pool;
 mod scan;
 mod space;
+mod tail;
 mod totals;
 mod tree;
 #[cfg(target_os = "linux")]
@@ -46,6 +47,7 @@ use crate::{
     group::{Group, GroupOutcome},
     lease::{Lease, Validity},
     mvcc::Mvcc,
+    options::SledLimits,
 };
 
 const READER_THREADS: usize = 3;
@@ -60,10 +62,10 @@ pub(crate) struct SledBackend {
 }
 
 impl SledBackend {
-    pub async fn open(folder: PathBuf, mvcc: Arc<Mvcc>) -> Result<Self> {
+    pub async fn open(folder: PathBuf, mvcc: Arc<Mvcc>, limits: SledLimits) -> Result<Self> {
         let cannot_start = |error: io::Error| Error::Open(error.to_string());
         let writer = Pool::new("sled-writer", 1).map_err(cannot_start)?;
-        let disk = writer.run(move || Disk::start(folder, mvcc)).await;
+        let disk = writer.run(move || Disk::start(folder, mvcc, limits)).await;
         let disk = Arc::new(disk.map_err(|error| Error::Open(error.to_string()))??);
         let ((checkpoint_due, due), weak) = (mpsc::sync_channel(1), Arc::downgrade(&disk));
         let thread = std::thread::Builder::new().name("sled-checkpoint".to_owned());
@@ -164,7 +166,9 @@ impl Backend for SledBackend {
     }
 
     async fn checkpoint(&self) -> Result<()> {
-        let checkpoint = |disk: &Disk| disk.checkpoint(0).map_err(classify);
+        let checkpoint = |disk: &Disk| {
+            (disk.checkpoint(0).and_then(|()| disk.reopen_if_due())).map_err(classify)
+        };
         self.run(&self.writer, Error::Unavailable, checkpoint).await
     }
 

@@ -17,6 +17,7 @@ use super::{
     block::{Block, END, Part},
     files::{self, DB, SEGMENT_BYTES},
     frame::{Marker, Reader, incomplete},
+    tail::Tail,
 };
 
 pub(super) struct Scan {
@@ -52,12 +53,20 @@ impl Scan {
     }
 
     pub fn of(folder: &Path, marker: Marker) -> io::Result<Self> {
+        Self::without(folder, marker, None)
+    }
+
+    /// Leaves out what lies in `tail`.
+    pub fn without(folder: &Path, marker: Marker, tail: Option<&Tail>) -> io::Result<Self> {
         let blobs = files::blobs(folder)?.into_iter().map(|it| folder.join(it));
         let paths = Vec::from_iter([folder.join(DB)].into_iter().chain(blobs));
         let mut parts = Vec::new();
         for (path, file) in paths.iter().zip(0..) {
             let mut find = |offset: u64, bytes: &[u8]| {
                 for (at, body) in marker.find_all(bytes) {
+                    if tail.is_some_and(|tail| tail.holds(path, offset + at.start as u64)) {
+                        continue;
+                    }
                     parts.extend(Part::read(body).ok().map(|(part, _)| Place {
                         part,
                         file,
@@ -102,6 +111,15 @@ impl Scan {
     pub fn live_bytes(&self) -> u64 {
         let parts = self.ranges.values().flat_map(|(_, it)| self.parts_of(*it));
         parts.map(|place| u64::from(place.length)).sum()
+    }
+
+    /// The ranges whose blocks were found in `tail`.
+    pub fn ranges_in(&self, tail: &Tail) -> Vec<(&[u8], &[u8])> {
+        let is_in_tail = |it: &Place| tail.holds(&self.paths[it.file as usize], it.offset);
+        (self.ranges.iter())
+            .filter(|(_, (_, first))| self.parts_of(*first).iter().any(is_in_tail))
+            .map(|(end, (start, _))| (&**start, &**end))
+            .collect()
     }
 
     /// The ranges between two keys that no block covers.

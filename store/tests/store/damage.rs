@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
-    os::unix::fs::FileExt,
+    os::unix::fs::{FileExt, MetadataExt},
     path::{Path, PathBuf},
 };
 
@@ -12,6 +12,9 @@ use sutler_store::{Error, Inspection, Store, backup};
 
 use crate::support::*;
 
+/// sled's unit of space in `db`.
+const SEGMENT_BYTES: usize = 512 << 10;
+
 type Files = BTreeMap<PathBuf, Vec<u8>>;
 type Tear<'a> = &'a dyn Fn(&mut Vec<u8>);
 type Model = BTreeMap<String, String>;
@@ -19,6 +22,8 @@ type Model = BTreeMap<String, String>;
 /// A store's files as a kill would leave them after each round of writes, and what it held at the end.
 struct History {
     copies: Vec<Files>,
+    /// The log before the first checkpoint.
+    first_log: Files,
     model: Model,
 }
 
@@ -28,9 +33,14 @@ impl History {
         let (setup, mut random) = (Setup::sled(), Rng::with_seed(seed));
         let (mut store, mut model, mut copies) = (setup.open().await, Model::new(), Vec::new());
         let (rounds, writes) = [(3, 4), (6, 120), (5, 30), (9, 200)][seed as usize % 4];
+        let mut first_log = Files::new();
         for round in 1..=rounds {
             for _ in 0..3 {
                 write_at_random(&store, &mut model, &mut random, writes, 0.2).await;
+            }
+            if round == 1 {
+                first_log = files(&setup.folder());
+                first_log.retain(|name, _| is_log(name));
             }
             if !seed.is_multiple_of(4) && (round < rounds || seed % 4 == 1) {
                 store.checkpoint().await.unwrap();
@@ -42,7 +52,11 @@ impl History {
             copies.push(files(&setup.folder()));
         }
         store.close().await;
-        Self { copies, model }
+        Self {
+            copies,
+            first_log,
+            model,
+        }
     }
 
     fn last(&self) -> Files {
@@ -108,9 +122,22 @@ async fn everything(store: &Store) -> Model {
     list(&store.snapshot().await.unwrap(), "", 1000).await
 }
 
+async fn salvaged(files: &Files) -> Model {
+    let (damaged, restored) = (lay_out(files), Setup::sled());
+    let file = damaged.folder().with_extension("backup");
+    let left = Inspection::thorough(&damaged.folder()).unwrap();
+    backup::salvage(&left, 2, "", &mut fs::File::create(&file).unwrap()).unwrap();
+    backup::load_into_sled(&file, &restored.folder())
+        .await
+        .unwrap();
+    everything(&restored.open().await).await
+}
+
 /// Whether it was refused. If not, it is whole and can be used.
 async fn is_refused(files: &Files, model: &Model, case: &str) -> bool {
-    let setup = lay_out(files);
+    let mut setup = lay_out(files);
+    // As for a large store. One that is known to be altered is still made anew.
+    setup.options.sled.rebuild_below_bytes = 0;
     let is_whole = Inspection::thorough(&setup.folder()).unwrap().is_whole;
     match Store::open(setup.options.clone()).await {
         Ok(store) => {
@@ -162,7 +189,7 @@ async fn a_damaged_store_is_whole_or_refused_untouched() {
             let mut files = history.last();
             let harm = history.damage(&mut files, &mut random);
             // As after a kill during a checkpoint or a start.
-            if case % 5 == 0 {
+            if case % 2 == 0 {
                 files.remove(Path::new("checksums"));
             }
             let case = format!("store {seed}, case {case}: {harm}");
@@ -258,14 +285,7 @@ async fn one_flipped_bit_costs_a_salvage_only_the_block_that_it_is_in() {
     copies.into_iter().for_each(|at| db[at] ^= 1);
     assert!(is_refused(&files, &model, "flipped").await);
 
-    let (damaged, restored) = (lay_out(&files), Setup::sled());
-    let file = damaged.folder().with_extension("backup");
-    let left = Inspection::thorough(&damaged.folder()).unwrap();
-    backup::salvage(&left, 2, "", &mut fs::File::create(&file).unwrap()).unwrap();
-    backup::load_into_sled(&file, &restored.folder())
-        .await
-        .unwrap();
-    let saved = everything(&restored.open().await).await;
+    let saved = salvaged(&files).await;
     model.retain(|key, _| !key.starts_with("i/"));
     assert!(
         saved
@@ -273,4 +293,135 @@ async fn one_flipped_bit_costs_a_salvage_only_the_block_that_it_is_in() {
             .all(|(key, value)| model.get(key) == Some(value))
     );
     assert!((1..=32).contains(&(model.len() - saved.len())));
+}
+
+#[tokio::test]
+async fn sled_recovers_in_place_only_if_that_loses_nothing() {
+    let history = History::write(1).await;
+    let mut interrupted = history.last();
+    interrupted.remove(Path::new("checksums"));
+    let mut setup = lay_out(&interrupted);
+    setup.options.sled.rebuild_below_bytes = 0;
+    let inode = || setup.folder().metadata().unwrap().ino();
+    let before = inode();
+    assert!(everything(&setup.open().await).await == history.model);
+    assert_eq!(inode(), before, "a sound store was copied");
+
+    // A segment's header and its first message's, which hold no block.
+    let segments = (0..interrupted[Path::new("db")].len()).step_by(SEGMENT_BYTES);
+    for at in segments.flat_map(|start| [start + 5, start + 21]) {
+        let mut files = interrupted.clone();
+        files.get_mut(Path::new("db")).unwrap()[at] ^= 1;
+        assert!(!is_refused(&files, &history.model, &format!("byte {at}")).await);
+    }
+}
+
+#[tokio::test]
+async fn a_free_segment_that_sled_gives_back_late_is_not_damage() {
+    let history = History::write(2).await;
+    let (mut setup, db) = (lay_out(&history.last()), Path::new("db"));
+    setup.options.sled.rebuild_below_bytes = 0;
+    let resize = |segments: usize| {
+        let file = fs::File::options()
+            .write(true)
+            .open(setup.folder().join(db));
+        (file.unwrap().set_len((segments * SEGMENT_BYTES) as u64)).unwrap();
+    };
+    let assert_is_sound = || {
+        let found = Inspection::thorough(&setup.folder()).unwrap();
+        assert!(
+            found.is_whole && found.findings.is_empty(),
+            "{:?}",
+            found.findings
+        );
+    };
+    // Has the checksums record one free segment at the end.
+    let segments = files(&setup.folder())[db].len().div_ceil(SEGMENT_BYTES);
+    fs::remove_file(setup.folder().join("checksums")).unwrap();
+    resize(segments + 1);
+    setup.open().await.close().await;
+    assert_eq!(
+        files(&setup.folder())[db].len(),
+        (segments + 1) * SEGMENT_BYTES
+    );
+
+    // The first is as after a power cut that undid a shortening.
+    for length in [segments + 2, segments] {
+        resize(length);
+        assert_is_sound();
+        assert!(!is_refused(&files(&setup.folder()), &history.model, "free").await);
+    }
+    resize(1);
+    assert!(is_refused(&files(&setup.folder()), &history.model, "not free").await);
+}
+
+#[tokio::test]
+async fn damage_under_a_running_store_is_not_hidden_by_a_reopening_or_a_stop() {
+    let (history, mut random) = (History::write(1).await, Rng::with_seed(1));
+    for case in 0..12 {
+        let (mut setup, mut model) = (lay_out(&history.last()), history.model.clone());
+        let is_reopened = case % 2 == 0;
+        setup.options.sled.rebuild_below_bytes = 0;
+        setup.options.sled.reopen_after_bytes = is_reopened.then_some(1);
+        let store = setup.open().await;
+        write_at_random(&store, &mut model, &mut random, 200, 0.2).await;
+        store.checkpoint().await.unwrap();
+        write_at_random(&store, &mut model, &mut random, 2, 0.0).await;
+
+        let db = fs::File::options()
+            .write(true)
+            .open(setup.folder().join("db"));
+        let db = db.unwrap();
+        let at = random.u64(..db.metadata().unwrap().len());
+        match case % 3 {
+            0 => db.set_len(at - at % SEGMENT_BYTES as u64).unwrap(),
+            1 => db.set_len(at).unwrap(),
+            _ => db.write_all_at(&[0xAA; 8], at).unwrap(),
+        }
+        let case = format!("case {case}, at {at}");
+        if is_reopened {
+            // It fails if it meets the damage.
+            let _ = store.checkpoint().await;
+            let snapshot = store.snapshot().await.unwrap();
+            for key in model.keys().chain(history.model.keys()) {
+                if let Ok(entry) = snapshot.get(key).await {
+                    assert!(
+                        entry.as_ref().map(text).as_ref() == model.get(key),
+                        "{case}: {key}"
+                    );
+                }
+            }
+        }
+        store.close().await;
+        is_refused(&files(&setup.folder()), &model, &case).await;
+    }
+}
+
+#[tokio::test]
+async fn a_log_file_from_an_older_copy_undoes_nothing() {
+    let history = History::write(1).await;
+    let (name, old) = history.first_log.iter().next().unwrap();
+    let mut files = history.last();
+    assert!(files.insert(name.clone(), old.clone()).is_none());
+    let mut model = history.model.clone();
+    model.retain(|key, _| !key.starts_with("i/"));
+
+    let mut interrupted = files.clone();
+    interrupted.remove(Path::new("checksums"));
+    for files in [&files, &interrupted] {
+        assert!(!is_refused(files, &history.model, "beside the log").await);
+        assert!(salvaged(files).await == model);
+    }
+    for files in [&mut files, &mut interrupted] {
+        files.retain(|it, _| !is_log(it) || it == name);
+        assert!(is_refused(files, &history.model, "in place of the log").await);
+    }
+    assert!(salvaged(&files).await == model);
+    // Without the checkpoint's revision, only what was deleted since can come back.
+    let saved = salvaged(&interrupted).await;
+    assert!(
+        model
+            .iter()
+            .all(|(key, value)| saved.get(key) == Some(value))
+    );
 }

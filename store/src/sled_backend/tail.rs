@@ -1,0 +1,131 @@
+//! Finds out what sled would drop as it recovers, without letting it.
+//!
+//! sled's log is a row of segments. Each starts with a checksum (4 bytes), its position in the log (8) and how far
+//! the log was durable at the time (8). Each message in it is a checksum (4), a kind (1), three numbers of varying
+//! length (its length, its segment's number and its page) and a body. All are little-endian.
+
+use std::{collections::BTreeMap, fs, io, path::Path};
+
+use super::{
+    files::{self, DB, SEGMENT_BYTES},
+    scan::each_segment,
+};
+
+const HEADER_BYTES: usize = 20;
+/// No message starts in the last bytes of a segment.
+const UNUSED_BYTES: usize = 32;
+const END_OF_SEGMENT: u8 = 2;
+/// Its body is the position that the log must reach for the batch to count.
+const START_OF_BATCH: u8 = 3;
+
+/// The end of sled's log, which a crash may have torn.
+pub(super) struct Tail {
+    /// The position of each segment in use, by its offset in `db`.
+    positions: BTreeMap<u64, u64>,
+    /// The first position that sled will drop.
+    start: u64,
+}
+
+impl Tail {
+    /// `None` if there is a fault before the tail, after which there is no telling what sled would erase.
+    pub fn of(folder: &Path) -> io::Result<Option<Self>> {
+        let (mut positions, mut batches) = (BTreeMap::new(), Vec::new());
+        let (mut start, mut durable, mut has_bad_header) = (u64::MAX, 0, false);
+        each_segment(&folder.join(DB), |offset, bytes| match header(bytes) {
+            Some((position, was_durable)) => {
+                positions.insert(offset, position);
+                durable = durable.max(was_durable);
+                start = start.min(first_fault(bytes, position, &mut batches).unwrap_or(u64::MAX));
+            }
+            None => has_bad_header |= bytes.iter().any(|byte| *byte != 0),
+        })?;
+        let mut missing = durable - durable % SEGMENT_BYTES;
+        while positions.values().any(|position| *position == missing) {
+            missing += SEGMENT_BYTES;
+        }
+        start = start.min(missing);
+        for name in files::blobs(folder)? {
+            let path = folder.join(name);
+            if !has_checksum(&fs::read(&path)?, 0) {
+                start = start.min(position_of_blob(&path).unwrap_or(0));
+            }
+        }
+        if has_bad_header || start < durable {
+            return Ok(None);
+        }
+        let torn = batches.iter().filter(|(_, end)| *end >= start);
+        let start = torn.map(|(from, _)| *from).fold(start, u64::min);
+        Ok(Some(Self { positions, start }))
+    }
+
+    /// Whether sled will drop what lies there, in `db` or a blob.
+    pub fn holds(&self, file: &Path, offset: u64) -> bool {
+        let within = offset % SEGMENT_BYTES;
+        let position = match file.ends_with(DB) {
+            true => (self.positions.get(&(offset - within))).map(|it| it + within),
+            false => position_of_blob(file),
+        };
+        position.is_none_or(|position| position >= self.start)
+    }
+}
+
+fn position_of_blob(path: &Path) -> Option<u64> {
+    path.file_name()?.to_str()?.parse().ok()
+}
+
+fn has_checksum(bytes: &[u8], mask: u32) -> bool {
+    (bytes.split_first_chunk())
+        .is_some_and(|(stored, rest)| u32::from_le_bytes(*stored) ^ mask == crc32fast::hash(rest))
+}
+
+/// A segment's position, and how far the log was durable.
+fn header(segment: &[u8]) -> Option<(u64, u64)> {
+    let header = (segment.get(..HEADER_BYTES)).filter(|it| has_checksum(it, u32::MAX))?;
+    let number = |at: usize| {
+        let stored = i64::from_le_bytes(*header[at..].first_chunk()?);
+        // Before anything is durable, sled writes -1.
+        Some(u64::try_from(stored ^ i64::MAX).unwrap_or(0))
+    };
+    number(4).zip(number(12))
+}
+
+/// Where the messages end, unless they fill the segment. Adds the start and end of each batch.
+fn first_fault(segment: &[u8], position: u64, batches: &mut Vec<(u64, u64)>) -> Option<u64> {
+    let mut at = HEADER_BYTES;
+    while at + UNUSED_BYTES < SEGMENT_BYTES as usize {
+        let here = position + at as u64;
+        let Some((kind, body, length)) = message(&segment[at..], position / SEGMENT_BYTES) else {
+            return Some(here);
+        };
+        match (kind, body.first_chunk()) {
+            (END_OF_SEGMENT, _) => break,
+            (START_OF_BATCH, Some(end)) => batches.push((here, u64::from_le_bytes(*end))),
+            _ => {}
+        }
+        at += length;
+    }
+    None
+}
+
+/// Its kind, its body and its whole length, if it is sound and not left from an earlier use of the segment.
+fn message(bytes: &[u8], segment_number: u64) -> Option<(u8, &[u8], usize)> {
+    let (stored, fields) = bytes.split_first_chunk()?;
+    let (kind, mut rest) = fields.split_first()?;
+    let (length, segment, _page) = (varint(&mut rest)?, varint(&mut rest)?, varint(&mut rest)?);
+    let body = rest.get(..usize::try_from(length).ok()?)?;
+    let mut hasher = crc32fast::Hasher::new();
+    hasher.update(body);
+    hasher.update(&fields[..fields.len() - rest.len()]);
+    let is_sound = !hasher.finalize() == u32::from_le_bytes(*stored) && segment == segment_number;
+    is_sound.then_some((*kind, body, bytes.len() - rest.len() + body.len()))
+}
+
+fn varint(bytes: &mut &[u8]) -> Option<u64> {
+    let mut next = || bytes.split_off_first().copied().map(u64::from);
+    Some(match next()? {
+        first @ 0..=240 => first,
+        first @ 241..=248 => 240 + 256 * (first - 241) + next()?,
+        249 => 2288 + 256 * next()? + next()?,
+        first => (0..first - 247).try_fold(0, |sum, it| Some(sum | next()? << (8 * it)))?,
+    })
+}
