@@ -12,9 +12,11 @@ ARG PROFILE=release
 WORKDIR /src
 COPY . .
 # `cargo rustc` gives these flags to the last link alone, so no --target is needed on any architecture.
-# Packed relocations save 1.5 MB. An older glibc cannot start with them, which the last line would show.
-RUN cargo rustc --locked --profile "$PROFILE" --package sutler --bin sutler -- \
-      -C target-feature=+crt-static -C strip=symbols -C link-arg=-Wl,-z,pack-relative-relocs \
+# Packed relocations save 2.5 MB. An older glibc cannot start with them, which the last line would show.
+# Folding identical functions saves 1.3 MB, where Rust links with lld.
+RUN if [ "$(uname -m)" = x86_64 ]; then fold=-Clink-arg=-Wl,--icf=all; fi \
+ && cargo rustc --locked --profile "$PROFILE" --package sutler --bin sutler -- \
+      -C target-feature=+crt-static -C strip=symbols -C link-arg=-Wl,-z,pack-relative-relocs $fold \
  && if [ "$PROFILE" = dev ]; then folder=debug; else folder=$PROFILE; fi \
  && mkdir -p /out/data \
  && cp "target/$folder/sutler" /out/sutler \
