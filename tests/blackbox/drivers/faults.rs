@@ -137,7 +137,10 @@ impl<F: Fixture> Sweep<F> {
 }
 
 /// Kills Sutler as it begins the call that `write` causes, and copies its data: started, both send that call.
-async fn fork_at_call<F: Fixture>(setup: &mut Setup<F>, write: Request) -> ServerBuilder {
+async fn fork_at_call<F: Fixture>(
+    setup: &mut Setup<F>,
+    write: impl IntoFuture<Output = Reply>,
+) -> ServerBuilder {
     let mut commands = setup.proxy.hold_commands();
     let reply = write.await;
     assert!(reply.status < 300, "{reply}");
@@ -184,7 +187,14 @@ pub async fn sent_twice_at_once<F: Fixture>(mut setup: Setup<F>) {
 pub async fn late_bind_keeps_the_password<F: Fixture>(mut setup: Setup<F>) {
     setup.provision("db").await;
     let spec = json!({"spec": {"instanceRef": {"name": "db"}}});
-    let write = setup.sutler.put(&path::binding("app"), spec);
+    let (api, binding) = (Api::clone(&setup.sutler), path::binding("app"));
+    // The first command may be of a fetch of the new instance. Both copies must have the bind, with its id.
+    let write = async {
+        let reply = api.put(&binding, spec).await;
+        let is_binding = |it: &Value| it["status"]["currentOperation"].is_object();
+        api.until(&binding, is_binding).await;
+        reply
+    };
     let twin = fork_at_call(&mut setup, write).await;
     setup.sutler.restart().await;
     let credentials = setup.credentials("app").await;
