@@ -10,9 +10,9 @@ use super::{
     client::optional,
     context::Context,
     delete::{DeleteFlags, Deletion},
+    dry_run::DryRunOrWait,
     parameters::ParameterFlags,
     patch,
-    wait::WaitFlags,
     write::WriteFlags,
 };
 
@@ -108,26 +108,26 @@ pub struct Rotate {
     #[arg(long)]
     now: bool,
     #[command(flatten)]
-    wait: WaitFlags,
+    flags: DryRunOrWait,
 }
 
 impl Rotate {
     pub async fn run(self, context: &Context) -> Result<()> {
         let target = context.target::<ServiceBinding>(&self.binding)?;
-        let client = context.client()?;
-        let (done, object) = if self.now {
+        let (client, query) = (context.client()?, self.flags.dry_run.query());
+        let (words, object) = if self.now {
             let path = target.subpath("revoke");
             (
-                "revocation requested",
-                client.post(&path, &[], &json!({})).await?,
+                ["revocation requested", "would be revoked"],
+                client.post(&path, &query, &json!({})).await?,
             )
         } else {
             (
-                "rotation requested",
-                patch::increment(client, &target, "rotationRequests").await?,
+                ["rotation requested", "would be rotated"],
+                patch::increment(client, &target, &query, "rotationRequests").await?,
             )
         };
-        self.wait.finish(context, &target, done, object).await
+        self.flags.finish(context, &target, words, object).await
     }
 }
 

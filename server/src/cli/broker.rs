@@ -5,12 +5,12 @@ use serde_json::{Value, json};
 use sutler_api::{Broker, Duration, Kind, SYSTEM_NAMESPACE, Secret};
 
 use super::{
-    apply::dry_run_query,
     broker_address::Address,
     broker_check::{Check, Checker},
     client::{Query, optional, status_code},
     context::Context,
     delete::{self, DeleteFlags, Deletion},
+    dry_run::{DryRunOrWait, dry_run_query},
     output::{self, items},
     patch,
     target::Target,
@@ -61,7 +61,7 @@ pub struct Add {
     #[arg(long)]
     update: bool,
     #[command(flatten)]
-    wait: WaitFlags,
+    flags: DryRunOrWait,
 }
 
 impl Command {
@@ -71,7 +71,8 @@ impl Command {
             Self::Add(add) => add.run(context).await,
             Self::Sync { name, wait } => {
                 let target = context.target::<Broker>(&name)?;
-                let object = patch::increment(context.client()?, &target, "relistRequests").await?;
+                let object =
+                    patch::increment(context.client()?, &target, &[], "relistRequests").await?;
                 wait.finish(context, &target, "catalog fetch requested", object)
                     .await
             }
@@ -138,10 +139,11 @@ impl Add {
             }
             made_secret = self.write_secret(context, values).await?;
         }
-        let (done, written) = (
-            if exists { "configured" } else { "created" },
-            write(&[]).await,
-        );
+        let words = match exists {
+            true => ["configured", "would be configured"],
+            false => ["created", "would be created"],
+        };
+        let written = write(&self.flags.dry_run.query()).await;
         if made_secret
             && written
                 .as_ref()
@@ -152,8 +154,8 @@ impl Add {
                 output::warn(format!("{secret} is left in {SYSTEM_NAMESPACE}: {error:#}"));
             }
         }
-        self.wait.finish(context, &target, done, written?).await?;
-        if self.wait.wait {
+        self.flags.finish(context, &target, words, written?).await?;
+        if self.flags.wait.wait {
             let broker = client.get(&target.path()).await?;
             items(&broker["status"]["warnings"])
                 .iter()
@@ -187,10 +189,11 @@ impl Add {
         Ok(spec)
     }
 
-    /// Tells whether the Secret is new.
+    /// Tells whether it made the Secret.
     async fn write_secret(&self, context: &Context, values: &Value) -> Result<bool> {
         let (secret, client) = (secret_of(&self.name)?, context.client()?);
-        let edit = patch::edit(client, &secret, &[], |held| {
+        let query = self.flags.dry_run.query();
+        let edit = patch::edit(client, &secret, &query, |held| {
             if !is_made_for(held, &self.name) {
                 bail!(
                     "{secret} in {SYSTEM_NAMESPACE} was not made by this command, so it is left alone; pass --secret {} to use it",
@@ -206,7 +209,7 @@ impl Add {
         let mut object = secret.blank();
         object["metadata"]["annotations"] = json!({MADE_FOR: self.name});
         object["values"] = values.clone();
-        client.post(&secret.collection(), &[], &object).await?;
-        Ok(true)
+        client.post(&secret.collection(), &query, &object).await?;
+        Ok(self.flags.dry_run.choose(true, false))
     }
 }

@@ -27,9 +27,11 @@ const PAGE_SIZE: &str = "500";
 
 pub type Query<'a> = [(&'a str, String)];
 
+#[derive(Clone)]
 pub struct Client {
     http: reqwest::Client,
     pub connection: Connection,
+    shows_warnings: bool,
 }
 
 /// The server's answer to a request that it did not carry out.
@@ -126,7 +128,19 @@ impl Client {
             builder = builder.tls_certs_only([]);
         }
         let http = builder.build().context("cannot set up TLS")?;
-        Ok(Self { http, connection })
+        Ok(Self {
+            http,
+            connection,
+            shows_warnings: true,
+        })
+    }
+
+    /// The same client, which shows the server's warnings or keeps them back.
+    pub fn showing_warnings(&self, shows_warnings: bool) -> Self {
+        Self {
+            shows_warnings,
+            ..self.clone()
+        }
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
@@ -166,7 +180,8 @@ impl Client {
             static SAID_PAUSED: Once = Once::new();
             match warning_text(&String::from_utf8_lossy(warning.as_bytes())) {
                 words if words == PAUSED_WARNING => SAID_PAUSED.call_once(|| output::warn(words)),
-                words => output::warn(words),
+                words if self.shows_warnings => output::warn(words),
+                _ => {}
             }
         }
         let code = response.status();

@@ -38,12 +38,14 @@ pub struct ConnectionFlags {
     data_dir: Option<PathBuf>,
 }
 
+#[derive(Clone)]
 pub struct Connection {
     pub server: Url,
     pub bearer: Bearer,
     pub trusted_pem: Option<String>,
 }
 
+#[derive(Clone)]
 pub enum Bearer {
     Nobody,
     Token(String),

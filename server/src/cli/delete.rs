@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 use sutler_api::{Blueprint, Broker, CauseReason, KINDS, Secret, selector::Selector};
 
 use super::{
-    apply::dry_run_query,
     client::{Query, has_cause, optional},
     context::Context,
+    dry_run::dry_run_query,
     manifest,
     output::{self, items, text},
     target::{Target, check_namespace, kinds_named},
@@ -234,8 +234,9 @@ impl<'a> Deletion<'a> {
                     format!("; its data would be kept for {grace}")
                 }
                 Some(Value::String(grace)) => format!(
-                    "; its data is kept for {grace}, and `sutler undelete {} -n {}` brings it back",
-                    target.key.name, target.key.namespace
+                    "; its data is kept for {grace}, and `sutler undelete {}{}` brings it back",
+                    target.key.name,
+                    target.namespace_flag()
                 ),
                 _ => String::new(),
             };

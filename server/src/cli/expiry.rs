@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use sutler_api::{Duration, ServiceBinding, ServiceInstance, Stack, Timestamp};
 
-use super::{context::Context, output::text, patch, target::Target};
+use super::{context::Context, dry_run::DryRunFlag, output::text, patch, target::Target};
 use crate::support::clock;
 
 #[derive(clap::Args)]
@@ -55,6 +55,8 @@ pub struct Expire {
     /// Remove the expiry
     #[arg(long, conflicts_with = "ttl", required_unless_present = "ttl")]
     never: bool,
+    #[command(flatten)]
+    dry_run: DryRunFlag,
 }
 
 impl Expire {
@@ -64,9 +66,9 @@ impl Expire {
             targets.iter().all(can_expire),
             "only instances, bindings and Stacks expire"
         );
-        let mut objects = Vec::new();
+        let (mut objects, query) = (Vec::new(), self.dry_run.query());
         for target in &targets {
-            let edit = patch::edit(context.client()?, target, &[], |object| {
+            let edit = patch::edit(context.client()?, target, &query, |object| {
                 if let Some(spec) = object["spec"].as_object_mut() {
                     spec.remove("expiresAt");
                 }
@@ -74,9 +76,16 @@ impl Expire {
                 Ok(())
             });
             let object = edit.await?.after;
+            let time = text(&object["spec"]["expiresAt"]);
             context.say(match self.never {
-                true => format!("{target} does not expire"),
-                false => format!("{target} expires at {}", text(&object["spec"]["expiresAt"])),
+                true => format!(
+                    "{target} {} not expire",
+                    self.dry_run.choose("does", "would")
+                ),
+                false => format!(
+                    "{target} {} at {time}",
+                    self.dry_run.choose("expires", "would expire")
+                ),
             })?;
             objects.push(object);
         }

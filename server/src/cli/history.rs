@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 use super::{
     client::optional,
     context::Context,
+    dry_run::DryRunOrWait,
     output::{self, items, text},
     target::Target,
-    wait::WaitFlags,
 };
 use crate::support::{difference::differences, document::to_yaml};
 
@@ -31,7 +31,7 @@ pub struct Rollback {
     #[arg(long = "to", visible_alias = "generation")]
     generation: Option<u64>,
     #[command(flatten)]
-    wait: WaitFlags,
+    flags: DryRunOrWait,
 }
 
 fn with_revisions(words: &[String], context: &Context) -> Result<Target> {
@@ -98,11 +98,12 @@ impl Rollback {
         let object = client
             .post(
                 &target.subpath("rollback"),
-                &[],
+                &self.flags.dry_run.query(),
                 &json!({"generation": generation}),
             )
             .await?;
-        let mut done = format!("has the spec of generation {generation} again");
+        let has = self.flags.dry_run.choose("has", "would have");
+        let mut done = format!("{has} the spec of generation {generation} again");
         let kept = ["maintenanceVersion", "managementPolicies"].into_iter();
         let kept = kept.filter(|field| {
             saved
@@ -110,6 +111,9 @@ impl Rollback {
                 .is_some_and(|it| it["spec"][field] != object["spec"][field])
         });
         done.extend(kept.map(|field| format!(", except for {field}")));
-        self.wait.finish(context, &target, &done, object).await
+        self.flags
+            .wait
+            .finish(context, &target, &done, object)
+            .await
     }
 }

@@ -9,13 +9,13 @@ use sutler_api::{
 use super::{
     context::Context,
     delete::{DeleteFlags, Deletion},
+    dry_run::DryRunOrWait,
     follow::ObjectState,
     output::items,
     parameters::{self, ParameterFlags},
     patch::{self, Edited},
     snapshot::SourceFlags,
     target::Target,
-    wait::WaitFlags,
     write::WriteFlags,
 };
 
@@ -158,7 +158,7 @@ pub struct Retry {
     #[arg(required = true, num_args = 1..=2, value_name = "OBJECT")]
     object: Vec<String>,
     #[command(flatten)]
-    wait: WaitFlags,
+    flags: DryRunOrWait,
 }
 
 impl Retry {
@@ -182,10 +182,10 @@ impl Retry {
                 "retry takes an instance, a binding or a Snapshot; for other kinds there are `sutler broker sync`, `sutler plan trigger`, `sutler schedule trigger` and `sutler rollout resume`"
             );
         };
-        let object = patch::increment(client, &target, counter).await?;
-        self.wait
-            .finish(context, &target, "retry requested", object)
-            .await
+        let object =
+            patch::increment(client, &target, &self.flags.dry_run.query(), counter).await?;
+        let words = ["retry requested", "would be retried"];
+        self.flags.finish(context, &target, words, object).await
     }
 }
 

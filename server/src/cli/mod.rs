@@ -23,6 +23,7 @@ mod credentials;
 mod cure;
 mod delete;
 mod describe;
+mod dry_run;
 mod exit;
 mod expiry;
 mod follow;

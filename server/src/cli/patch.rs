@@ -59,8 +59,13 @@ pub async fn edit(
 }
 
 /// Increments one of a spec's `…Requests` counters.
-pub async fn increment(client: &Client, target: &Target, counter: &str) -> Result<Value> {
-    let edited = edit(client, target, &[], |object| {
+pub async fn increment(
+    client: &Client,
+    target: &Target,
+    query: &Query<'_>,
+    counter: &str,
+) -> Result<Value> {
+    let edited = edit(client, target, query, |object| {
         let count = object["spec"][counter].as_u64().unwrap_or_default();
         object["spec"][counter] = count.saturating_add(1).into();
         Ok(())

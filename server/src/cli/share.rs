@@ -6,6 +6,7 @@ use sutler_api::{JsonObject, SchemaUse, ServiceInstance, ServiceInstanceSpec};
 
 use super::{
     context::Context,
+    dry_run::DryRunFlag,
     output::{self, items},
     parameters::ParameterFlags,
     patch,
@@ -19,6 +20,8 @@ pub struct Parties {
     /// Namespaces, or patterns such as 'bi-*'
     #[arg(required = true, value_name = "NAMESPACE")]
     namespaces: Vec<String>,
+    #[command(flatten)]
+    dry_run: DryRunFlag,
 }
 
 #[derive(clap::Args)]
@@ -43,7 +46,8 @@ impl Share {
         let forced = self.forced.values(client, &spec, SchemaUse::Bind).await?;
         let instance = self.parties.edit(context, &target, Some(&forced)).await?;
         let namespaces = self.parties.namespaces.join(", ");
-        context.say(format!("{target} is shared with {namespaces}"))?;
+        let is = self.parties.dry_run.choose("is", "would be");
+        context.say(format!("{target} {is} shared with {namespaces}"))?;
         context.show_to_scripts(&instance)
     }
 }
@@ -53,11 +57,12 @@ impl Parties {
         let target = context.target::<ServiceInstance>(&self.instance)?;
         let instance = self.edit(context, &target, None).await?;
         let spec: ServiceInstanceSpec = serde_json::from_value(instance["spec"].clone())?;
+        let is = self.dry_run.choose("is", "would be");
         for namespace in &self.namespaces {
             match spec.share_for(namespace) {
-                None => context.say(format!("{target} is no longer shared with {namespace}"))?,
+                None => context.say(format!("{target} {is} no longer shared with {namespace}"))?,
                 Some(share) => output::warn(format!(
-                    "{target} is still shared with {namespace}, by one of {}",
+                    "{target} {is} still shared with {namespace}, by one of {}",
                     share.namespaces.join(", ")
                 )),
             }
@@ -72,7 +77,8 @@ impl Parties {
         target: &Target,
         forced: Option<&JsonObject>,
     ) -> Result<Value> {
-        let edit = patch::edit(context.client()?, target, &[], |object| {
+        let query = self.dry_run.query();
+        let edit = patch::edit(context.client()?, target, &query, |object| {
             let mut shares = items(&object["spec"]["sharedWith"]).to_vec();
             for namespace in &self.namespaces {
                 let mut was_listed = false;

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use sutler_api::{ServiceInstance, Snapshot, Timestamp, names::MAX_NAME_LENGTH};
 
 use super::{
-    client::status_code, context::Context, labels::LabelFlags, output::text, saved_file::SavedFile,
-    target::Target, wait::WaitFlags,
+    client::status_code, context::Context, dry_run::DryRunOrWait, labels::LabelFlags, output::text,
+    saved_file::SavedFile, target::Target,
 };
 
 /// Room for `-20260131-235959` and a count.
@@ -29,7 +29,7 @@ pub struct TakeSnapshot {
     #[command(flatten)]
     labels: LabelFlags,
     #[command(flatten)]
-    wait: WaitFlags,
+    flags: DryRunOrWait,
 }
 
 impl TakeSnapshot {
@@ -44,8 +44,8 @@ impl TakeSnapshot {
             let spec = json!({"instanceRef": {"name": instance}, "verify": self.verify});
             let mut object = target.with_spec(spec);
             self.labels.set_on(&mut object)?;
-            let client = context.client()?;
-            match client.post(&target.collection(), &[], &object).await {
+            let (client, query) = (context.client()?, self.flags.dry_run.query());
+            match client.post(&target.collection(), &query, &object).await {
                 Err(error)
                     if status_code(&error) == Some(409)
                         && self.name.is_none()
@@ -55,10 +55,8 @@ impl TakeSnapshot {
                     name = format!("{dated}-{count}");
                 }
                 created => {
-                    return self
-                        .wait
-                        .finish(context, &target, "created", created?)
-                        .await;
+                    let words = ["created", "would be created"];
+                    return self.flags.finish(context, &target, words, created?).await;
                 }
             }
         }

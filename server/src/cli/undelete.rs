@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 use sutler_api::{DeletedInstance, ServiceInstance};
 
-use super::{context::Context, expiry::TtlFlag, output::text, wait::WaitFlags};
+use super::{context::Context, dry_run::DryRunOrWait, expiry::TtlFlag, output::text};
 
 #[derive(clap::Args)]
 pub struct Undelete {
@@ -16,7 +16,7 @@ pub struct Undelete {
     #[command(flatten)]
     ttl: TtlFlag,
     #[command(flatten)]
-    wait: WaitFlags,
+    flags: DryRunOrWait,
 }
 
 impl Undelete {
@@ -30,9 +30,16 @@ impl Undelete {
         let mut asked = json!({"spec": {"name": self.new_name}});
         self.ttl.set_on(&mut asked);
         let path = format!("{}/undelete", deleted.path());
-        let instance = context.client()?.post(&path, &[], &asked["spec"]).await?;
+        let query = self.flags.dry_run.query();
+        let instance = context
+            .client()?
+            .post(&path, &query, &asked["spec"])
+            .await?;
         let target = context.target::<ServiceInstance>(&text(&instance["metadata"]["name"]))?;
-        let done = "undeleted; bind to it again for credentials";
-        self.wait.finish(context, &target, done, instance).await
+        let words = [
+            "undeleted; bind to it again for credentials",
+            "would be undeleted",
+        ];
+        self.flags.finish(context, &target, words, instance).await
     }
 }

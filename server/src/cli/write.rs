@@ -4,8 +4,9 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::{
-    apply::{Report, dry_run_query},
+    apply::Report,
     context::Context,
+    dry_run::dry_run_query,
     expiry::TtlFlag,
     labels::LabelFlags,
     patch::{self, Edited},

@@ -84,6 +84,7 @@ async fn expiry_and_shares_are_set_and_taken_back() {
         .fails(&["only instances"])
         .await;
 
+    (cli(&server, "share db bi --dry-run").prints(&["would be shared with bi"])).await;
     cli(&server, "share db * --param role=auditor")
         .exits(0)
         .await;
@@ -99,6 +100,7 @@ async fn expiry_and_shares_are_set_and_taken_back() {
         &cli(&server, "unshare db analytics").exits(0).await.err,
         &["analytics/db", "still shared"],
     );
+    (cli(&server, "unshare db * --dry-run").prints(&["would be no longer shared"])).await;
     cli(&server, "unshare db *")
         .prints(&["no longer shared"])
         .await;

@@ -18,6 +18,17 @@ async fn a_dry_run_tells_what_would_happen_and_changes_nothing() {
             "bind orders --name other",
             "servicebinding/other would be created",
         ),
+        ("retry orders", "serviceinstance/orders would be retried"),
+        ("rotate app", "servicebinding/app would be rotated"),
+        ("rotate app --now", "servicebinding/app would be revoked"),
+        (
+            "rollback orders --to 1",
+            "would have the spec of generation 1",
+        ),
+        (
+            "expire orders --ttl 1h",
+            "serviceinstance/orders would expire at",
+        ),
         ("unbind app", "servicebinding/app would be deleted"),
         (
             "deprovision orders --cascade",
@@ -37,6 +48,32 @@ async fn a_dry_run_tells_what_would_happen_and_changes_nothing() {
         assert_eq!(metadata["generation"], 1);
         assert!(metadata["deletionTimestamp"].is_null());
     }
+    let add = cli(
+        &server,
+        "broker add other --url http://127.0.0.1:1 --username me --password hunter22 --dry-run",
+    );
+    add.prints(&["broker/other would be created"]).await;
+    server.get("brokers/other").await.expect(404);
+    server
+        .get("namespaces/sutler-system/secrets/other")
+        .await
+        .expect(404);
+    cli(&server, "rotate app --dry-run --wait").exits(2).await;
+
+    let both = "kind: ServiceInstance\nmetadata: {name: new}\nspec: {class: kv, plan: small}\n---\n\
+                kind: ServiceBinding\nmetadata: {name: new}\nspec: {instanceRef: {name: new}}\n";
+    let warnings = async |files: String| {
+        let printed = cli(&server, "apply -f - --dry-run")
+            .input(files)
+            .exits(0)
+            .await;
+        printed.err.matches("does not exist").count()
+    };
+    assert_eq!(warnings(both.to_owned()).await, 0);
+    assert_eq!(
+        warnings(both.replace("Ref: {name: new}", "Ref: {name: absent}")).await,
+        1
+    );
     assert_eq!(broker.writes(), writes);
 }
 

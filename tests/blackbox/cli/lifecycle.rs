@@ -265,6 +265,7 @@ async fn a_deletion_says_when_the_data_is_kept_and_undelete_brings_it_back() {
     cli(&server, "undelete order")
         .fails(&["sutler get deleted"])
         .await;
+    (cli(&server, "undelete orders --dry-run").prints(&["orders would be undeleted"])).await;
     (cli(&server, "undelete instance/orders --as old --ttl 1h --wait"))
         .prints(&["old undeleted", "is ready"])
         .await;

@@ -113,6 +113,7 @@ async fn a_snapshot_that_has_no_status_yet_gives_its_class_and_plan_to_a_restore
     let mut server = Server::start().await;
     server.snapshot_without_server(NAMESPACE, "old").await;
     server.restart_with(|it| it.switch("--paused")).await;
+    (cli(&server, "snapshot old-db --name new --dry-run").prints(&["would be created"])).await;
     cli(&server, "snapshot old-db --name new").exits(0).await;
     let restored = cli(&server, "provision restored --from-snapshot new")
         .json()

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use anyhow::Result;
 use serde_json::{Value, json};
 use sutler_api::{
-    API_PREFIX, BatchPreview, Broker, ServiceBinding, ServiceInstance, Stack, Status,
+    API_PREFIX, BatchPreview, BatchPreviewItem, Broker, ServiceBinding, ServiceInstance, Stack,
 };
 
 use super::{
@@ -17,15 +17,18 @@ use super::{
 use crate::cli::{
     client::{Client, optional, status_code},
     context::Context,
+    dry_run::dry_run_query,
     input,
     manifest::Manifest,
+    output,
     patch::Edited,
     target::Target,
 };
 
 pub(super) async fn run(context: &Context, manifests: &[Manifest]) -> Result<Vec<Report>> {
-    let client = context.client()?;
     let together = together(context, manifests).await?;
+    // Tried alone, an object would be warned of the lack of those before it.
+    let client = &context.client()?.showing_warnings(together.is_none());
     let (mut reports, mut faults) = (Vec::new(), Vec::new());
     // Those whose effect on later ones no dry run can show, such as a Broker's catalog.
     let mut unforeseeable = HashSet::new();
@@ -43,9 +46,11 @@ pub(super) async fn run(context: &Context, manifests: &[Manifest]) -> Result<Vec
                 None => return Err(error.context(format!("{target} ({place})"))),
             },
         };
-        let refusal = match (&alone, together.as_ref().and_then(|all| all.get(position))) {
+        let in_turn = together.as_ref().and_then(|all| all.get(position));
+        let refusal = match (&alone, in_turn) {
             (Ok(report), _) if report.action == Action::Unchanged => None,
-            (Ok(_) | Err((403 | 409 | 422, _)), Some(refusal)) => {
+            (Ok(_) | Err((403 | 409 | 422, _)), Some(BatchPreviewItem { refusal, warnings })) => {
+                warnings.iter().for_each(output::warn);
                 refusal.as_ref().map(|it| (it.code, it.message.clone()))
             }
             (alone, _) => alone.as_ref().err().cloned(),
@@ -89,11 +94,11 @@ pub(super) async fn run(context: &Context, manifests: &[Manifest]) -> Result<Vec
     Ok(reports)
 }
 
-/// The refusal of each object when all are put in order. `None` if they cannot be tried together.
+/// What becomes of each object when all are put in order. `None` if they cannot be tried together.
 async fn together(
     context: &Context,
     manifests: &[Manifest],
-) -> Result<Option<Vec<Option<Status>>>> {
+) -> Result<Option<Vec<BatchPreviewItem>>> {
     if manifests.len() < 2 {
         return Ok(None);
     }
@@ -119,7 +124,7 @@ async fn together(
     {
         Ok(reply) => {
             let BatchPreview { items } = serde_json::from_value(reply)?;
-            Ok(Some(items.into_iter().map(|it| it.refusal).collect()))
+            Ok(Some(items))
         }
         // Too much for one request, or a server of an earlier release.
         Err(error) if matches!(status_code(&error), Some(400 | 404 | 413)) => {
@@ -136,10 +141,6 @@ async fn dry_run_one(client: &Client, manifest: &Manifest) -> Result<Report> {
     let edited = write(client, manifest, &dry_run_query(true)).await?;
     let wanted = desired(manifest, &edited.before);
     Report::with_preview(client, &manifest.target, &edited, &wanted).await
-}
-
-pub fn dry_run_query(is_dry_run: bool) -> Vec<(&'static str, String)> {
-    Vec::from_iter(is_dry_run.then(|| ("dryRun", "All".to_owned())))
 }
 
 impl Report {

@@ -22,7 +22,6 @@ use super::{
     patch::{self, Edited},
     wait::{WaitFlags, until_ready},
 };
-pub use dry_run::dry_run_query;
 use merge::merge_into;
 use report::Action;
 pub use report::Report;
