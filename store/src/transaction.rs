@@ -201,6 +201,11 @@ impl Transaction {
         self.pending.lock().lease = Some(lease.clone());
     }
 
+    /// About how many bytes it would write.
+    pub fn weight(&self) -> usize {
+        self.pending.lock().weight()
+    }
+
     /// Returns once the writes are durable. Once polled, it goes ahead even if it is dropped.
     /// With nothing to write it checks only what was presumed. It leaves the transaction empty.
     pub async fn commit(&self) -> Result<Committed> {

@@ -2,13 +2,11 @@
 
 import argparse
 import json
-import os
 import re
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
 from statistics import median
 
 from client import HEADERS, seconds_of
@@ -31,11 +29,6 @@ RULES = [
 
 # Prepares a server, and gives the work to time with how many units it has.
 Scene = Callable[[Sutler, ExitStack, int], tuple[Callable[[], object], int]]
-
-
-def cpu_seconds(sutler: Sutler) -> float:
-    fields = Path(f"/proc/{sutler.running[0].pid}/stat").read_text().split()
-    return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
 
 
 def plain(sutler: Sutler, _: ExitStack, __: int) -> tuple[Callable[[], object], int]:
@@ -139,9 +132,9 @@ def measure(scene: Scene, size: int, broker: InstantBroker) -> tuple[float, floa
         sutler.start()
         sutler.furnish(broker)
         work, units = scene(sutler, stack, size)
-        before = cpu_seconds(sutler)
+        before = sutler.cpu_seconds()
         seconds = seconds_of(work)
-        return 1e6 * seconds / units, 1e6 * (cpu_seconds(sutler) - before) / units, sutler.memory_mib("VmHWM")
+        return 1e6 * seconds / units, 1e6 * (sutler.cpu_seconds() - before) / units, sutler.memory_mib("VmHWM")
 
 
 def main() -> None:

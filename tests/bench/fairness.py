@@ -189,7 +189,7 @@ def p99_ms(other: Tenant, seconds: float) -> list[float]:
     return [sorted(column)[len(column) * 99 // 100] for column in latencies_ms(other, seconds)]
 
 
-def measure(name: str, broker: InstantBroker, seconds: float, niceness: int) -> bool:
+def measure(name: str, broker: InstantBroker, seconds: float) -> bool:
     with Sutler() as sutler:
         sutler.start()
         sutler.furnish(broker)
@@ -200,8 +200,8 @@ def measure(name: str, broker: InstantBroker, seconds: float, niceness: int) -> 
 
         def run_load() -> None:
             os.setpgrp()
-            # A real client would not take the server's processors from it.
-            os.nice(niceness)
+            # A real client would not take the processors from the server, or from the other tenant's client.
+            os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
             LOADS[name](greedy)
             is_under_way.set()
             time.sleep(seconds + 60)
@@ -215,7 +215,9 @@ def measure(name: str, broker: InstantBroker, seconds: float, niceness: int) -> 
                 if not load.is_alive():
                     raise RuntimeError(f"the load {name} failed")
             onset += latencies_ms(other, WARM_UP_SECONDS)
+            spent = sutler.cpu_seconds()
             loaded = p99_ms(other, seconds)
+            cores = (sutler.cpu_seconds() - spent) / seconds
             for path in ("/healthz", f"{API}/accounts"):
                 sutler.client.send("GET", path)
         finally:
@@ -227,23 +229,23 @@ def measure(name: str, broker: InstantBroker, seconds: float, niceness: int) -> 
     pairs = list(zip(quiet, loaded, strict=True))
     holds = peak < MOST_MIB and all(after <= MOST_TIMES_SLOWER * before for before, after in pairs)
     cells = " | ".join(f"{before:.1f}, {after:.1f}" for before, after in pairs)
-    print(f"| {name} | {cells} | {worst:.0f} | {peak:.0f} | {'yes' if holds else 'no'} |", flush=True)
+    verdict = "yes" if holds else "no"
+    print(f"| {name} | {cells} | {worst:.0f} | {cores:.1f} | {peak:.0f} | {verdict} |", flush=True)
     return holds
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=6, help="of each measurement, quiet and loaded")
-    parser.add_argument("--nice", type=int, default=19, help="of the greedy tenant's clients")
     parser.add_argument("--loads", nargs="+", choices=LOADS, default=list(LOADS))
     arguments = parser.parse_args()
 
     make_certificate()
     print("Each pair is the other tenant's p99 in ms, quiet and then under the load.\n")
-    print("| Load | Read | Write | Order until ready | Worst at its onset | Peak, MiB | Within bounds |")
-    print("|---" * 7 + "|")
+    print("| Load | Read | Write | Order | Worst at its onset | Cores used | Peak, MiB | Within bounds |")
+    print("|---" * 8 + "|")
     with InstantBroker() as broker:
-        results = [measure(name, broker, arguments.seconds, arguments.nice) for name in arguments.loads]
+        results = [measure(name, broker, arguments.seconds) for name in arguments.loads]
     sys.exit(0 if all(results) else 1)
 
 

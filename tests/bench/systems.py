@@ -183,6 +183,10 @@ class Sutler(System):
         spec = {"url": f"http://127.0.0.1:{broker.port}", "relistInterval": "0s"}
         self.client.send("PUT", "/apis/sutler/v1/brokers/instant?wait=60", {"spec": spec})
 
+    def cpu_seconds(self) -> float:
+        fields = Path(f"/proc/{self.running[0].pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
     def metric(self, series: str) -> float:
         """The sum of the series that match a regular expression."""
         text = self.client.send("GET", "/metrics").decode()

@@ -8,7 +8,6 @@ import subprocess
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 from statistics import median
 
 from client import Work
@@ -65,11 +64,6 @@ def make_own_token(sutler: Sutler) -> str:
     return str(json.loads(sutler.client.send("POST", f"{API}/accounts/bench/tokens", {}))["token"])
 
 
-def processor_seconds(sutler: Sutler) -> float:
-    fields = Path(f"/proc/{sutler.running[0].pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=7)
@@ -89,10 +83,10 @@ def main() -> None:
         costs: dict[str, list[float]] = {name: [] for name in tokens}
         for name in list(tokens) * arguments.rounds:
             work = Work("GET", f"{sutler.path('serviceinstances')}/kept-@N@", token=tokens[name])
-            answered, spent = sutler.metric("http_requests_total"), processor_seconds(sutler)
+            answered, spent = sutler.metric("http_requests_total"), sutler.cpu_seconds()
             time.sleep(ALONE_AFTER_SECONDS)
             rates[name].append(sutler.client.rate(work, 0, INSTANCES, arguments.seconds).per_second)
-            spent = processor_seconds(sutler) - spent
+            spent = sutler.cpu_seconds() - spent
             costs[name].append(spent / (sutler.metric("http_requests_total") - answered))
 
     own = median(costs["An Account's token"])

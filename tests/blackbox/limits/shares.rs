@@ -1,6 +1,8 @@
 //! Each account's share of connections, held requests, unread replies, requests and a broker's queue.
 
-use futures_util::future::select_all;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+use futures_util::future::{join_all, select_all};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpSocket, TcpStream},
@@ -200,4 +202,48 @@ async fn accounts_take_turns_at_a_busy_broker_however_many_namespaces_one_uses()
     let calls = broker.received(Kind::Provision, 3).await;
     let is_others = |call: &Call| call.body["context"]["namespace"] == "other";
     assert!(calls[..3].iter().any(is_others));
+}
+
+#[tokio::test]
+async fn the_passes_of_an_account_that_is_short_of_time_take_turns_and_all_come_to_an_end() {
+    let (server, broker) = Server::builder().start_with_broker().await;
+    let acme = path::broker("acme");
+    (server.edit(&acme, json!({"maxConcurrentRequests": 1000}))).await;
+    server.ready(&acme).await;
+    let (greedy, other) = two_tenants(&server).await;
+    let gate = Gate::new();
+    broker.once(Kind::Provision, Script::normal().held(&gate));
+    let order = async |n: usize| {
+        let order = greedy.put(&instance_in("shop", n), on_small(json!({})));
+        order.await.expect(201);
+    };
+    order(0).await;
+    broker.received(Kind::Provision, 1).await;
+
+    // The broker has room for all, so only the account's own line can park one.
+    let ordered = AtomicUsize::new(1);
+    let has_parked = AtomicBool::new(false);
+    let orders = join_all((0..16).map(async |_| {
+        while !has_parked.load(Relaxed) {
+            order(ordered.fetch_add(1, Relaxed)).await;
+            let metrics = server.get("/metrics").await.text;
+            let is_parked =
+                |line: &str| line.starts_with("sutler_queue_parked") && !line.ends_with(" 0");
+            has_parked.fetch_or(metrics.lines().any(is_parked), Relaxed);
+        }
+    }));
+    tokio::time::timeout(PATIENCE, orders)
+        .await
+        .expect("some are parked");
+    let others = other.put(
+        &format!("{}?wait=60", instance_in("other", "db")),
+        on_small(json!({})),
+    );
+    others.await.expect(201);
+    // The call that hangs holds up none of them.
+    for n in 1..ordered.into_inner() {
+        server.ready(&instance_in("shop", n)).await;
+    }
+    gate.open();
+    server.ready(&instance_in("shop", 0)).await;
 }

@@ -67,7 +67,7 @@ impl Gauges {
         );
         add(
             "queue_parked",
-            "Objects that wait for a broker to have room for a call",
+            "Objects that wait for a broker to have room for a call, or for their account's turn",
             |it, _| it.parked(),
         );
         add("objects", "Objects of each reconciled kind", |it, _| {

@@ -3,7 +3,6 @@
 mod failure;
 mod gate;
 mod gauges;
-mod large;
 mod leader;
 mod object_counts;
 mod organization;
@@ -16,6 +15,7 @@ mod settings;
 mod slots;
 mod summary;
 mod trigger;
+mod turns;
 
 use std::sync::Arc;
 

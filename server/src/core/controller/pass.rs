@@ -12,10 +12,10 @@ use uuid::Uuid;
 
 use super::{
     Gate,
-    large::PassWork,
     settings::Settings,
     slots::{Slot, Slots, Waiter},
     trigger::Trigger,
+    turns::PassWork,
 };
 use crate::{
     core::{admission::Rules, objects::Authors, registry::Registry},
@@ -84,9 +84,10 @@ pub struct Pass {
 
 impl Pass {
     pub fn new(waiter: Waiter, leader: Arc<LeaderContext>, worker: OwnedSemaphorePermit) -> Self {
+        let payer = leader.registry.last_writers().of(waiter.key.namespace());
         Self {
             key: ObjectKey::from(&waiter.key),
-            work: Arc::new(PassWork::new(leader.slots.clone(), waiter.clone())),
+            work: Arc::new(PassWork::new(leader.slots.clone(), waiter.clone(), payer)),
             account: Mutex::default(),
             waiter,
             leader,

@@ -300,7 +300,13 @@ impl Runtime {
     }
 
     async fn run_pass(self: Arc<Self>, pass: Pass, waiter: Waiter) {
-        let reconciling = work::run(pass.work.clone(), (self.controller.reconcile)(&pass));
+        let reconciling = work::run(pass.work.clone(), async {
+            let turn = (self.leader.shutdown).run_until_cancelled(pass.work.wait_for_turn());
+            match turn.await.is_none() || pass.work.is_parked() {
+                true => Ok(Requeue::OnChange),
+                false => (self.controller.reconcile)(&pass).await,
+            }
+        });
         let attempt = AssertUnwindSafe(reconciling).catch_unwind().await;
         if pass.work.is_parked() {
             self.leader.slots.pass_ended(&waiter);

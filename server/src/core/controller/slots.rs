@@ -1,4 +1,4 @@
-//! Each broker's limit on calls in flight.
+//! Each broker's limit on calls in flight. The lines of `turns` are kept here too, under names that no Broker has.
 //!
 //! A key that finds no slot is parked: it holds no worker, and no request that could go stale. A
 //! freed slot is kept for the next parked key until the end of that key's next pass, so a key
@@ -42,6 +42,7 @@ struct BrokerSlots {
     limit: usize,
     in_flight: usize,
     reserved: HashSet<Waiter>,
+    /// May still hold a key that has withdrawn; `is_parked` says.
     parked: FairQueue<Waiter>,
     is_parked: HashSet<Waiter>,
 }
@@ -55,9 +56,16 @@ impl BrokerSlots {
         while self.has_room()
             && let Some(waiter) = self.parked.pop()
         {
-            self.is_parked.remove(&waiter);
-            waiter.queue.wake_first(waiter.key.clone());
-            self.reserved.insert(waiter);
+            if self.is_parked.remove(&waiter) {
+                waiter.queue.wake_first(waiter.key.clone());
+                self.reserved.insert(waiter);
+            }
+        }
+    }
+
+    fn hand_on(&mut self, waiter: &Waiter) {
+        if self.reserved.remove(waiter) {
+            self.reserve_for_parked();
         }
     }
 
@@ -104,18 +112,29 @@ impl Slots {
     /// Hands on any slot that was kept for a pass that did not take it.
     pub fn pass_ended(&self, waiter: &Waiter) {
         self.0.lock().retain(|_, broker_slots| {
-            if broker_slots.reserved.remove(waiter) {
-                broker_slots.reserve_for_parked();
-            }
+            broker_slots.hand_on(waiter);
             !broker_slots.is_unused()
         });
+    }
+
+    /// Whether any of the `chosen` brokers keeps a slot for `waiter`.
+    pub fn is_kept(&self, waiter: &Waiter, chosen: impl Fn(&str) -> bool) -> bool {
+        (self.0.lock().iter()).any(|(name, it)| chosen(name) && it.reserved.contains(waiter))
+    }
+
+    /// Gives up `waiter`'s place at the `chosen` brokers at once, so that nobody there waits for its pass to end.
+    pub fn withdraw(&self, waiter: &Waiter, chosen: impl Fn(&str) -> bool) {
+        for (_, broker_slots) in self.0.lock().iter_mut().filter(|(name, _)| chosen(name)) {
+            broker_slots.is_parked.remove(waiter);
+            broker_slots.hand_on(waiter);
+        }
     }
 
     pub fn parked(&self) -> usize {
         self.0
             .lock()
             .values()
-            .map(|broker_slots| broker_slots.parked.len())
+            .map(|broker_slots| broker_slots.is_parked.len())
             .sum()
     }
 }
@@ -176,6 +195,18 @@ mod tests {
         assert!(is_next(&fickle));
         slots.pass_ended(&fickle);
         assert!(is_next(&patient));
+    }
+
+    #[tokio::test]
+    async fn a_key_that_has_withdrawn_is_passed_over() {
+        let (slots, [holder, gone, patient]) = (Slots::default(), waiters());
+        let slot = slots.take("acme", 1, "", &holder).unwrap();
+        assert!(slots.take("acme", 1, "", &gone).is_none());
+        assert!(slots.take("acme", 1, "", &patient).is_none());
+        slots.withdraw(&gone, |broker| broker == "acme");
+        drop(slot);
+        assert!(is_next(&patient) && !is_next(&gone));
+        assert!(slots.is_kept(&patient, |_| true));
     }
 
     #[tokio::test]

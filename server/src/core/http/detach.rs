@@ -53,7 +53,8 @@ pub fn respond(
                 1
             })
         {
-            tokio::time::sleep(PAUSE_IN_A_FLOOD).await;
+            // Or all its connections would come back at the same moment, and queue up before other callers.
+            tokio::time::sleep(PAUSE_IN_A_FLOOD.mul_f32(1.0 + fastrand::f32())).await;
         }
         Ok(response)
     }

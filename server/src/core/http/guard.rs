@@ -66,7 +66,9 @@ pub(super) async fn answer<Reply: Future<Output = Result<Response>>>(
     let waits = (params.value::<u64>(&WAIT)).is_some_and(|seconds| seconds > 0);
     let _held = waits.then(|| share.held_place()).transpose()?;
 
-    let request_work = RequestWork::new(share);
+    let written =
+        (route.is_write()).then(|| (app.registry.last_writers().clone(), key.namespace.clone()));
+    let request_work = RequestWork::new(share, written);
     let answering = async {
         let reading = read_body(app, route, &key, &parts.headers, body, &request_work);
         let (body, body_limit) = request_work.start(reading).await?;

@@ -18,7 +18,7 @@ use crate::{
         audit::AuditLog,
         feature::Features,
         objects::{Codec, Index, Journal, Txn},
-        share,
+        share::{self, LastWriters},
     },
     support::{
         clock::Clock,
@@ -37,6 +37,7 @@ pub struct Registry {
     clock: Clock,
     key_locks: Arc<KeyLocks>,
     watch_index: Arc<WatchIndex>,
+    last_writers: Arc<LastWriters>,
     lease: Option<Lease>,
     audit_log: Option<AuditLog>,
 }
@@ -55,6 +56,7 @@ impl Registry {
             clock,
             key_locks: Arc::default(),
             watch_index: Arc::default(),
+            last_writers: Arc::default(),
             lease: None,
             audit_log: None,
         }
@@ -86,6 +88,10 @@ impl Registry {
 
     pub(super) fn watch_index(&self) -> &WatchIndex {
         &self.watch_index
+    }
+
+    pub fn last_writers(&self) -> &Arc<LastWriters> {
+        &self.last_writers
     }
 
     pub fn features(&self) -> &'static Features {
@@ -230,6 +236,7 @@ impl Registry {
         if let Some(lease) = &self.lease {
             txn.raw().fence(lease);
         }
+        share::work::charge_write(txn.raw().weight());
         Ok(txn.raw().commit().await?)
     }
 }

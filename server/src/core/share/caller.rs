@@ -33,6 +33,8 @@ const BYTES_PER_HELD_PLACE: usize = 32 << 10;
 const LARGE_AT_ONCE: usize = 2;
 /// While another caller is active, one may use one part in this many of the processors.
 const CPU_PARTS: u32 = 8;
+/// Writing this much costs a caller its processor time of a second.
+const WRITTEN_BYTES_PER_SECOND: usize = 4 << 20;
 /// A caller may use its processor time of this long at once.
 const CPU_BURST: Duration = Duration::from_secs(1);
 const LONGEST_DEBT: Duration = Duration::from_secs(5);
@@ -290,8 +292,22 @@ impl Share {
         (recent.iter().flatten()).any(|(name, at)| *name != self.name && at.elapsed() < ACTIVE)
     }
 
-    /// Time that nobody else wanted leaves no debt.
-    pub(super) fn charge(&self, busy: Duration) {
+    pub(super) fn charge_step(&self, busy: Duration) {
+        if busy >= LONG_STEP && !self.is_admin {
+            self.usage.lock().has_long_steps_until = Instant::now() + ACTIVE;
+        }
+        self.charge(busy * CPU_PARTS / self.common.processors);
+    }
+
+    /// All commits go through one writer, however many processors there are.
+    pub(super) fn charge_write(&self, bytes: usize) {
+        self.charge(Duration::from_secs_f64(
+            bytes as f64 / WRITTEN_BYTES_PER_SECOND as f64,
+        ));
+    }
+
+    /// `cost` is how long its share takes to earn this back. What nobody else wanted leaves no debt.
+    fn charge(&self, cost: Duration) {
         if self.is_admin {
             return;
         }
@@ -300,22 +316,23 @@ impl Share {
             false => Duration::ZERO,
         };
         let (now, mut usage) = (Instant::now(), self.usage.lock());
-        let paid_at = usage.cpu_paid_at.max(now) + busy * CPU_PARTS / self.common.processors;
-        usage.cpu_paid_at = paid_at.min(now + CPU_BURST + debt);
-        if busy >= LONG_STEP {
-            usage.has_long_steps_until = now + ACTIVE;
-        }
+        usage.cpu_paid_at = (usage.cpu_paid_at.max(now) + cost).min(now + CPU_BURST + debt);
     }
 
     fn cpu_owed(&self) -> Duration {
         (self.usage.lock().cpu_paid_at).saturating_duration_since(Instant::now())
     }
 
-    /// A caller that has used half of its burst, while others are active, runs one request at a time.
-    /// So does one with long steps. An admin is never charged, and so is neither.
-    pub(super) async fn cpu_turn(&self) -> Option<OwnedMutexGuard<()>> {
+    /// Whether it has used half of its burst, while others are active.
+    pub fn is_short_of_time(&self) -> bool {
+        self.cpu_owed() >= CPU_BURST / 2 && self.has_rivals()
+    }
+
+    /// A caller that is short of time runs one request at a time. So does one with long steps. An admin is never
+    /// charged, and so is neither.
+    pub async fn cpu_turn(&self) -> Option<OwnedMutexGuard<()>> {
         let has_long_steps = self.usage.lock().has_long_steps_until > Instant::now();
-        if !has_long_steps && (self.cpu_owed() < CPU_BURST / 2 || !self.has_rivals()) {
+        if !has_long_steps && !self.is_short_of_time() {
             return None;
         }
         let alone = self.alone.clone().lock_owned().await;

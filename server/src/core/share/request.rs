@@ -18,6 +18,7 @@ use tokio::{
 use super::{
     caller::{Share, too_many},
     work::{self, LARGE, Work},
+    writers::LastWriters,
 };
 use crate::support::error::Result;
 
@@ -28,6 +29,8 @@ const LONGEST_WAIT_FOR_ROOM: Duration = Duration::from_secs(30);
 
 pub struct RequestWork {
     pub share: Arc<Share>,
+    /// For a write: the namespace, and where to note its caller once it has committed.
+    written: Option<(Arc<LastWriters>, String)>,
     turn: Mutex<Turn>,
     /// Kept from before the body is read until the first turn ends.
     body_room: Mutex<Option<OwnedSemaphorePermit>>,
@@ -44,9 +47,10 @@ struct Turn {
 }
 
 impl RequestWork {
-    pub fn new(share: Arc<Share>) -> Arc<Self> {
+    pub fn new(share: Arc<Share>, written: Option<(Arc<LastWriters>, String)>) -> Arc<Self> {
         Arc::new(Self {
             share,
+            written,
             turn: Mutex::default(),
             body_room: Mutex::default(),
             most_bytes: AtomicUsize::new(0),
@@ -132,10 +136,13 @@ impl Work for RequestWork {
 
     fn note_commit(&self) {
         self.has_committed.store(true, Relaxed);
+        if let Some((last_writers, namespace)) = &self.written {
+            last_writers.note(namespace, &self.share);
+        }
     }
 
-    fn charge(&self, busy: Duration) {
-        self.share.charge(busy);
+    fn payer(&self) -> Option<&Share> {
+        Some(&self.share)
     }
 
     fn pause(&self) {

@@ -2,7 +2,7 @@
 //!
 //! Only whoever reads an object learns that it is large. Outside any request or pass, nothing here waits.
 
-use std::{future::poll_fn, pin::pin, sync::Arc, time::Duration};
+use std::{future::poll_fn, pin::pin, sync::Arc};
 
 use async_trait::async_trait;
 use tokio::{
@@ -11,6 +11,7 @@ use tokio::{
     time::Instant,
 };
 
+use super::Share;
 use crate::support::error::Result;
 
 /// Work makes several copies of what it parses, so little of it at once may have parsed this many bytes.
@@ -38,7 +39,8 @@ pub trait Work: Send + Sync {
 
     fn note_commit(&self) {}
 
-    fn charge(&self, _busy: Duration) {}
+    /// Who pays for its time and its writes.
+    fn payer(&self) -> Option<&Share>;
 
     fn pause(&self) {}
 
@@ -53,7 +55,9 @@ pub async fn run<T>(work: Arc<dyn Work>, future: impl Future<Output = T>) -> T {
         let mut step = || {
             let started = Instant::now();
             let outcome = future.as_mut().poll(context);
-            work.charge(started.elapsed());
+            if let Some(payer) = work.payer() {
+                payer.charge_step(started.elapsed());
+            }
             outcome
         };
         // The runtime hands this thread's other tasks, and its sockets, to another thread meanwhile.
@@ -79,6 +83,10 @@ pub fn note_commit() {
     CURRENT
         .try_with(|work| work.note_commit())
         .unwrap_or_default();
+}
+
+pub fn charge_write(bytes: usize) {
+    let _ = CURRENT.try_with(|work| work.payer().map(|payer| payer.charge_write(bytes)));
 }
 
 pub fn may_be_refused() -> bool {

@@ -1,24 +1,36 @@
-//! Passes over large objects. They take turns, since each holds several copies of its object.
+//! The passes that take turns: those over large objects, since each holds several copies of its object, and those
+//! of an account that is short of processor time.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
 use super::slots::{Slot, Slots, Waiter};
 use crate::{
-    core::share::work::{LARGE, Work},
+    core::share::{
+        Share,
+        work::{LARGE, Work},
+    },
     support::error::Result,
 };
 
 /// No Broker can have this name, nor one that ends with it.
 const PEER: &str = " large objects";
+/// Before an account's name, it names the line of its passes. No Broker's name starts so.
+const PAID_BY: &str = " paid by ";
 const PASSES_AT_ONCE: u32 = 1;
 const CALLS_AT_ONCE: u32 = 2;
 
 pub(super) struct PassWork {
     slots: Slots,
     waiter: Waiter,
+    payer: Option<Arc<Share>>,
+    /// Its turn among its payer's passes, until it leaves its worker.
+    turn: Mutex<Option<Slot>>,
     place: Mutex<Place>,
     is_large: AtomicBool,
     is_parked: AtomicBool,
@@ -32,14 +44,39 @@ enum Place {
 }
 
 impl PassWork {
-    pub fn new(slots: Slots, waiter: Waiter) -> Self {
+    pub fn new(slots: Slots, waiter: Waiter, payer: Option<Arc<Share>>) -> Self {
         Self {
             slots,
             waiter,
+            payer,
+            turn: Mutex::default(),
             place: Mutex::new(Place::Working { _slot: None }),
             is_large: AtomicBool::new(false),
             is_parked: AtomicBool::new(false),
         }
+    }
+
+    /// Waits until its payer can afford the pass, or parks it behind another that waits. Only the start is put off,
+    /// since a pass that has begun may have a call to make in time.
+    pub async fn wait_for_turn(&self) {
+        let is_line = |peer: &str| peer.starts_with(PAID_BY);
+        // A pass for which a broker keeps a slot goes at once. To wait would idle that slot, and to park would lose it.
+        let payer = (self.payer.as_ref()).filter(|payer| {
+            payer.is_short_of_time()
+                && !(self.slots).is_kept(&self.waiter, |peer| !is_line(peer) && peer != PEER)
+        });
+        let Some(payer) = payer else {
+            return self.slots.withdraw(&self.waiter, is_line);
+        };
+        let line = format!("{PAID_BY}{}", payer.name);
+        self.slots.withdraw(&self.waiter, |peer| {
+            peer == PEER || is_line(peer) && peer != line
+        });
+        let Some(turn) = self.slots.take(&line, PASSES_AT_ONCE, "", &self.waiter) else {
+            return self.is_parked.store(true, Relaxed);
+        };
+        *self.turn.lock() = Some(turn);
+        payer.cpu_turn().await;
     }
 
     /// Whether the pass was stopped for want of room. Its key is woken when there is some.
@@ -62,6 +99,7 @@ impl PassWork {
     }
 
     pub fn leave_worker(&self) {
+        self.turn.lock().take();
         let mut place = self.place.lock();
         if matches!(*place, Place::Working { .. }) {
             *place = Place::Calling { slot: None };
@@ -94,7 +132,12 @@ impl Work for PassWork {
         self.is_large.load(Relaxed)
     }
 
+    fn payer(&self) -> Option<&Share> {
+        self.payer.as_deref()
+    }
+
     fn pause(&self) {
+        self.turn.lock().take();
         *self.place.lock() = Place::Calling { slot: None };
     }
 }
