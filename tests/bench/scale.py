@@ -118,6 +118,16 @@ def stall(sutler: Sutler, broker: InstantBroker, count: int) -> None:
     wait_until("the instances to stall", lambda: sutler.metric(stalled) >= count, pause=0.5)
 
 
+def kill_during_a_checkpoint(sutler: Sutler, stem: str) -> None:
+    """That is the worst time, and under steady writes the usual one."""
+    create_rate(sutler, stem)
+    work, made = sutler.create(f"{stem}-more", paused=True, namespace="team-@S@", spread=NAMESPACES), 0
+    while not (sutler.directory / "store-2" / "progress").exists():
+        sutler.client.each(work, made, 500)
+        made += 500
+    sutler.kill()
+
+
 def at_size(sutler: Sutler, broker: InstantBroker, instances: int) -> None:
     for have, want in ((0, instances // 10), (instances // 10, instances)):
         grow(sutler, have, want)
@@ -136,15 +146,13 @@ def at_size(sutler: Sutler, broker: InstantBroker, instances: int) -> None:
         show(f"Creates a second with {NAMESPACES:,} watchers", create_rate(sutler, "watched"))
     calls, restarts = broker.calls(), []
     for number in range(ROUNDS):
-        create_rate(sutler, f"restart{number}")
-        sutler.kill()
+        kill_during_a_checkpoint(sutler, f"restart{number}")
         restarts.append(seconds_of(sutler.start))
-    # sled reads all that it wrote since it last started, so the first restart has the most to do.
-    show("First restart after kill -9, s", restarts[0])
-    show("Restart after kill -9, s", median(restarts))
+    show("Restart after kill -9 during a checkpoint, the slowest, s", max(restarts))
+    show("Restart after kill -9 during a checkpoint, the median, s", median(restarts))
     sutler.kill()
     (sutler.directory / "store-2" / "checksums").unlink(missing_ok=True)
-    show("Restart after kill -9 during a checkpoint, s", seconds_of(sutler.start))
+    show("Restart that must read every record, s", seconds_of(sutler.start))
     show("A month's usage at once after that, ms", report_seconds(sutler, "format=json") * 1000)
     sutler.wait_until_ready("ServiceBinding", 2 * instances, pause=0.5)
     sutler.catch_up()

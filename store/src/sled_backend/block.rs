@@ -10,7 +10,10 @@ use std::{borrow::Borrow, collections::BTreeMap, io, sync::Arc};
 
 use bytes::{BufMut, Bytes};
 
-use super::frame::{Marker, Reader, incomplete, put_field};
+use super::{
+    dictionary::DICTIONARY,
+    frame::{Marker, Reader, incomplete, put_field},
+};
 use crate::entry::Entry;
 
 /// Where the last block ends. UTF-8 never holds this byte.
@@ -84,8 +87,8 @@ impl Block {
         let mut reader = Reader(payload);
         let (start, end) = Self::bounds(&mut reader)?;
         let length = reader.u32()? as usize;
-        let plain = lz4_flex::block::decompress(reader.0, length).map_err(|_| incomplete())?;
-        let plain = Bytes::from(plain);
+        let plain = lz4_flex::block::decompress_with_dict(reader.0, length, DICTIONARY);
+        let plain = Bytes::from(plain.map_err(|_| incomplete())?);
         let (mut block, mut reader) = (Self::empty(start, end), Reader(&plain));
         while !reader.0.is_empty() {
             block.entries.push(Entry {
@@ -109,7 +112,7 @@ impl Block {
         put_field(&mut payload, &self.start);
         put_field(&mut payload, &self.end);
         payload.put_u32(plain.len() as u32);
-        payload.put_slice(&lz4_flex::block::compress(&plain));
+        payload.put_slice(&lz4_flex::block::compress_with_dict(&plain, DICTIONARY));
         let count = payload.len().div_ceil(PART_BYTES) as u32;
         let part = |(piece, number): (&[u8], u32)| {
             marker.frame(16 + piece.len(), |body| {

@@ -1,7 +1,7 @@
 //! The file `checksums`: a CRC-32 of each part of sled's files, as they were when sled last fell idle.
 //!
 //! Files that still match can be handed to sled unread. The file is removed before sled writes, so a start that
-//! finds none knows that sled was interrupted. It is only a shortcut: without it the store is judged by its totals.
+//! finds none knows that sled was interrupted. It is only a shortcut: without it or `progress`, the store is judged by its totals.
 
 use std::{
     collections::BTreeMap,
@@ -17,7 +17,7 @@ use super::{
     files::{self, DB, SEGMENT_BYTES},
     frame::{Marker, Reader, put_field},
     log::read_if_there,
-    tail,
+    progress, tail,
 };
 use crate::{durable, entry::Revision};
 
@@ -37,6 +37,8 @@ pub(super) struct Checksums {
     /// Whether `db` lost its end while sled was idle. Only the totals can tell if sled did that or damage, so
     /// no checksums are saved until it has been opened again.
     pub was_shortened: bool,
+    /// The sled keys of a batch that a kill may have come just after. sled must pass them before it is read.
+    pub interrupted_batch: Vec<Vec<u8>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -45,6 +47,12 @@ struct Segment {
     position: u64,
     checksum: u32,
 }
+
+/// Stands for a segment that sled may have written to. It is read at the next recording.
+const UNREAD: Segment = Segment {
+    position: u64::MAX,
+    checksum: 0,
+};
 
 impl Checksums {
     /// Of files that have not been read yet.
@@ -58,9 +66,15 @@ impl Checksums {
 
     pub fn load(folder: &Path, marker: Marker) -> io::Result<Option<Self>> {
         let bytes = read_if_there(&folder.join(FILE))?;
-        let Some(mut reader) = marker.open(&bytes).map(Reader) else {
+        let Some(body) = marker.open(&bytes) else {
             return Ok(None);
         };
+        let mut loaded = Self::read(&mut Reader(body))?;
+        loaded.open = loaded.newest_segment();
+        Ok(Some(loaded))
+    }
+
+    pub fn read(reader: &mut Reader) -> io::Result<Self> {
         let mut loaded = Self {
             revision: reader.u64()?,
             last_serial: reader.u64()?,
@@ -73,8 +87,34 @@ impl Checksums {
         while !reader.0.is_empty() {
             (loaded.others).insert(reader.text()?.to_owned(), reader.u32()?);
         }
-        loaded.open = loaded.newest_segment();
-        Ok(Some(loaded))
+        Ok(loaded)
+    }
+
+    /// Covers only those of `segments`, by index and position, that sled had finished when they were recorded.
+    pub fn of_finished(&self, segments: &[(usize, u64)]) -> Self {
+        let mut finished = vec![UNREAD; self.segments.len()];
+        for &(index, position) in segments.iter().filter(|it| self.open != Some(it.0)) {
+            if let Some(known) = (self.segments.get(index)).filter(|it| it.position == position + 1)
+            {
+                finished[index] = *known;
+            }
+        }
+        Self {
+            segments: finished,
+            others: self.others.clone(),
+            ..Self::starting_at(self.revision, self.last_serial)
+        }
+    }
+
+    /// Makes them those of a `db` of `count` segments. The open one is among those that they do not cover, and since
+    /// all of those are read again, any can stand for it.
+    pub fn resize(&mut self, count: usize) {
+        self.segments.resize(count, UNREAD);
+        self.open = self.newest_segment();
+    }
+
+    pub fn covers(&self, index: usize) -> bool {
+        self.segments[index] != UNREAD
     }
 
     /// How the files differ from what was recorded, other than by whole segments at the end. It reads all of them.
@@ -117,7 +157,7 @@ impl Checksums {
     fn first_changed_segment(&self, db: &File, count: usize) -> io::Result<Option<usize>> {
         let check = |indexes: std::ops::Range<usize>| {
             let mut buffer = Vec::new();
-            for index in indexes {
+            for index in indexes.filter(|index| self.covers(*index)) {
                 if read_segment(db, index, &mut buffer)? != self.segments[index] {
                     return Ok(Some(index));
                 }
@@ -138,6 +178,7 @@ impl Checksums {
         self.was_shortened |= self.is_outdated(folder);
         // Damage to the open segment would otherwise be taken for sled's own writing, and recorded as right.
         if let Some(index) = self.open
+            && self.covers(index)
             && folder.join(FILE).exists()
             && read_segment(&File::open(folder.join(DB))?, index, &mut Vec::new())?
                 != self.segments[index]
@@ -207,21 +248,28 @@ impl Checksums {
     }
 
     pub fn save(&self, folder: &Path, marker: Marker) -> io::Result<()> {
-        let frame = marker.frame(0, |body| {
-            body.put_u64(self.revision);
-            body.put_u64(self.last_serial);
-            body.put_u32(self.segments.len() as u32);
-            for segment in &self.segments {
-                body.put_u64(segment.position);
-                body.put_u32(segment.checksum);
-            }
-            for (name, checksum) in &self.others {
-                put_field(body, name.as_bytes());
-                body.put_u32(*checksum);
-            }
-        });
-        // If a power cut tears it, the next start takes the long way.
-        fs::write(folder.join(FILE), frame)
+        // If a power cut tears it, the next start may have to read every record.
+        fs::write(
+            folder.join(FILE),
+            marker.frame(0, |body| self.write_to(body)),
+        )?;
+        // It is passed over while there are checksums, so a failure does no harm.
+        let _ = fs::remove_file(folder.join(progress::FILE));
+        Ok(())
+    }
+
+    pub fn write_to(&self, body: &mut Vec<u8>) {
+        body.put_u64(self.revision);
+        body.put_u64(self.last_serial);
+        body.put_u32(self.segments.len() as u32);
+        for segment in &self.segments {
+            body.put_u64(segment.position);
+            body.put_u32(segment.checksum);
+        }
+        for (name, checksum) in &self.others {
+            put_field(body, name.as_bytes());
+            body.put_u32(*checksum);
+        }
     }
 
     fn newest_segment(&self) -> Option<usize> {
@@ -254,14 +302,10 @@ fn checksums_of_others(
 }
 
 fn read_segment(db: &File, index: usize, buffer: &mut Vec<u8>) -> io::Result<Segment> {
-    buffer.resize(SEGMENT_BYTES as usize, 0);
-    let (offset, mut length) = (index as u64 * SEGMENT_BYTES, 0);
-    while let read @ 1.. = db.read_at(&mut buffer[length..], offset + length as u64)? {
-        length += read;
-    }
+    let bytes = files::read_segment(db, index, buffer)?;
     Ok(Segment {
-        position: position(&buffer[..length]),
-        checksum: crc32fast::hash(&buffer[..length]),
+        position: position(bytes),
+        checksum: crc32fast::hash(bytes),
     })
 }
 

@@ -8,6 +8,7 @@ use std::{
     collections::HashSet,
     fs::{self, File, TryLockError},
     io,
+    os::unix::fs::FileExt,
     panic::{AssertUnwindSafe, catch_unwind},
     path::{Path, PathBuf},
     time::{Duration, Instant},
@@ -78,6 +79,20 @@ impl Database {
         *synced = present;
         File::open(self.folder.join(DB))?.sync_data()
     }
+}
+
+/// The last segment may be short.
+pub(super) fn read_segment<'a>(
+    db: &File,
+    index: usize,
+    buffer: &'a mut Vec<u8>,
+) -> io::Result<&'a [u8]> {
+    buffer.resize(SEGMENT_BYTES as usize, 0);
+    let (offset, mut length) = (index as u64 * SEGMENT_BYTES, 0);
+    while let read @ 1.. = db.read_at(&mut buffer[length..], offset + length as u64)? {
+        length += read;
+    }
+    Ok(&buffer[..length])
 }
 
 /// A missing folder holds nothing.

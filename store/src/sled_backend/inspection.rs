@@ -10,6 +10,7 @@ use super::{
     frame::Marker,
     loader,
     log::Replay,
+    progress,
     scan::Scan,
 };
 use crate::entry::{Entry, Revision};
@@ -19,9 +20,9 @@ const MOST_FINDINGS: usize = 8;
 
 /// How far sled's files can be trusted.
 pub(super) enum Trust {
-    /// They are as sled left them.
+    /// They are as sled left them. If it was interrupted, it will lose nothing but a part of that checkpoint.
     Unchanged(Checksums),
-    /// sled was interrupted while it wrote.
+    /// sled was interrupted while it wrote, and only the totals can tell what it has kept.
     Interrupted,
     /// Something else has changed them.
     Altered,
@@ -81,7 +82,9 @@ impl Inspection {
         let checksums = Checksums::load(folder, marker)?;
         let in_blocks = checksums.as_ref().map_or(0, |it| it.revision);
         let trust = match checksums {
-            None => Trust::Interrupted,
+            None => (progress::checksums_if_recoverable(folder, marker)?)
+                .filter(|checksums| logged.contains(&checksums.revision))
+                .map_or(Trust::Interrupted, Trust::Unchanged),
             Some(checksums) => match checksums.differences(folder)? {
                 none if none.is_empty() && logged.contains(&checksums.revision) => {
                     match checksums.has_same_length(folder) {

@@ -76,7 +76,7 @@ impl Loader {
             if self.uncleaned_bytes >= CLEAN_AFTER_BYTES {
                 self.uncleaned_bytes = 0;
                 let has_room = || space::require_any(&self.folder, LEAST_TO_LOAD).is_ok();
-                self.tree.clean(0, has_room)?;
+                self.tree.clean(0, has_room, || ())?;
             }
             Ok(())
         })

@@ -7,7 +7,7 @@
 use std::{
     collections::{BTreeMap, btree_map},
     fs::File,
-    io::{self, Read},
+    io,
     ops::Bound,
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
@@ -181,11 +181,12 @@ pub(super) fn each_segment(path: &Path, mut visit: impl FnMut(u64, &[u8])) -> io
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
         file => file?,
     };
-    let mut bytes = Vec::with_capacity(SEGMENT_BYTES as usize);
-    for offset in (0..file.metadata()?.len()).step_by(SEGMENT_BYTES as usize) {
-        bytes.clear();
-        (&file).take(SEGMENT_BYTES).read_to_end(&mut bytes)?;
-        visit(offset, &bytes);
+    let mut buffer = Vec::new();
+    for index in 0..file.metadata()?.len().div_ceil(SEGMENT_BYTES) {
+        visit(
+            index * SEGMENT_BYTES,
+            files::read_segment(&file, index as usize, &mut buffer)?,
+        );
     }
     Ok(())
 }

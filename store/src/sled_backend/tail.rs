@@ -4,7 +4,13 @@
 //! the log was durable at the time (8). Each message in it is a checksum (4), a kind (1), three numbers of varying
 //! length (its length, its segment's number and its page) and a body. All are little-endian.
 
-use std::{collections::BTreeMap, fs, io, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs::{self, File},
+    io,
+    os::unix::fs::FileExt,
+    path::Path,
+};
 
 use super::{
     files::{self, DB, SEGMENT_BYTES},
@@ -12,11 +18,13 @@ use super::{
 };
 
 pub(super) const HEADER_BYTES: usize = 20;
-/// No message starts in the last bytes of a segment.
+/// No message starts with fewer bytes left in its segment.
 const UNUSED_BYTES: usize = 32;
 const END_OF_SEGMENT: u8 = 2;
 /// Its body is the position that the log must reach for the batch to count.
 const START_OF_BATCH: u8 = 3;
+/// The kinds whose body only names a file.
+const IN_A_BLOB: [u8; 3] = [7, 9, 11];
 
 /// The end of sled's log, which a crash may have torn.
 pub(super) struct Tail {
@@ -26,36 +34,91 @@ pub(super) struct Tail {
     start: u64,
 }
 
+/// What the messages of some segments say of sled's log.
+#[derive(Default)]
+pub(super) struct Messages {
+    /// The position of each segment, by its offset in `db`.
+    positions: BTreeMap<u64, u64>,
+    /// The start and the end of each batch.
+    batches: Vec<(u64, u64)>,
+    faults: Vec<u64>,
+    durable: u64,
+    has_bad_header: bool,
+    has_blobs: bool,
+}
+
+impl Messages {
+    pub fn add(&mut self, offset: u64, segment: &[u8]) {
+        let Some((position, was_durable)) = header(segment) else {
+            self.has_bad_header |= segment.iter().any(|byte| *byte != 0);
+            return;
+        };
+        self.positions.insert(offset, position);
+        self.durable = self.durable.max(was_durable);
+        let mut at = HEADER_BYTES;
+        while at + UNUSED_BYTES <= SEGMENT_BYTES as usize {
+            let here = position + at as u64;
+            let Some((kind, body, length)) = message(&segment[at..], position / SEGMENT_BYTES)
+            else {
+                return self.faults.push(here);
+            };
+            match (kind, body.first_chunk()) {
+                (END_OF_SEGMENT, _) => break,
+                (START_OF_BATCH, Some(end)) => self.batches.push((here, u64::from_le_bytes(*end))),
+                _ => self.has_blobs |= IN_A_BLOB.contains(&kind),
+            }
+            at += length;
+        }
+    }
+
+    /// The first message that is unsound, or the first segment after `position` that is missing.
+    fn first_fault(&self, position: u64) -> u64 {
+        let present = BTreeSet::from_iter(self.positions.values());
+        let mut missing = position - position % SEGMENT_BYTES;
+        while present.contains(&missing) {
+            missing += SEGMENT_BYTES;
+        }
+        self.faults.iter().copied().fold(missing, u64::min)
+    }
+
+    /// sled also drops the whole of a batch that `fault` tears.
+    fn dropped_from(&self, fault: u64) -> u64 {
+        let torn = self.batches.iter().filter(|(_, end)| *end >= fault);
+        torn.map(|(from, _)| *from).fold(fault, u64::min)
+    }
+
+    /// Whether sled will keep all up to `position`, and all that it took for durable since. Blobs are not judged.
+    pub fn survive_recovery_up_to(&self, position: u64) -> bool {
+        let dropped = self.dropped_from(self.first_fault(position));
+        dropped > position.max(self.durable) && !self.has_blobs && !self.has_bad_header
+    }
+
+    pub fn batches_after(&self, position: u64) -> usize {
+        (self.batches.iter().filter(|(start, _)| *start > position)).count()
+    }
+}
+
 impl Tail {
     /// `None` if there is a fault before the tail, after which there is no telling what sled would erase.
     pub fn of(folder: &Path) -> io::Result<Option<Self>> {
-        let (mut positions, mut batches) = (BTreeMap::new(), Vec::new());
-        let (mut start, mut durable, mut has_bad_header) = (u64::MAX, 0, false);
-        each_segment(&folder.join(DB), |offset, bytes| match header(bytes) {
-            Some((position, was_durable)) => {
-                positions.insert(offset, position);
-                durable = durable.max(was_durable);
-                start = start.min(first_fault(bytes, position, &mut batches).unwrap_or(u64::MAX));
-            }
-            None => has_bad_header |= bytes.iter().any(|byte| *byte != 0),
+        let mut messages = Messages::default();
+        each_segment(&folder.join(DB), |offset, bytes| {
+            messages.add(offset, bytes)
         })?;
-        let mut missing = durable - durable % SEGMENT_BYTES;
-        while positions.values().any(|position| *position == missing) {
-            missing += SEGMENT_BYTES;
-        }
-        start = start.min(missing);
+        let mut fault = messages.first_fault(messages.durable);
         for name in files::blobs(folder)? {
             let path = folder.join(name);
             if !has_checksum(&fs::read(&path)?, 0) {
-                start = start.min(position_of_blob(&path).unwrap_or(0));
+                fault = fault.min(position_of_blob(&path).unwrap_or(0));
             }
         }
-        if has_bad_header || start < durable {
+        if messages.has_bad_header || fault < messages.durable {
             return Ok(None);
         }
-        let torn = batches.iter().filter(|(_, end)| *end >= start);
-        let start = torn.map(|(from, _)| *from).fold(start, u64::min);
-        Ok(Some(Self { positions, start }))
+        Ok(Some(Self {
+            start: messages.dropped_from(fault),
+            positions: messages.positions,
+        }))
     }
 
     /// Whether sled will drop what lies there, in `db` or a blob.
@@ -89,22 +152,15 @@ pub(super) fn header(segment: &[u8]) -> Option<(u64, u64)> {
     number(4).zip(number(12))
 }
 
-/// Where the messages end, unless they fill the segment. Adds the start and end of each batch.
-fn first_fault(segment: &[u8], position: u64, batches: &mut Vec<(u64, u64)>) -> Option<u64> {
-    let mut at = HEADER_BYTES;
-    while at + UNUSED_BYTES < SEGMENT_BYTES as usize {
-        let here = position + at as u64;
-        let Some((kind, body, length)) = message(&segment[at..], position / SEGMENT_BYTES) else {
-            return Some(here);
-        };
-        match (kind, body.first_chunk()) {
-            (END_OF_SEGMENT, _) => break,
-            (START_OF_BATCH, Some(end)) => batches.push((here, u64::from_le_bytes(*end))),
-            _ => {}
-        }
-        at += length;
-    }
-    None
+/// The position of each segment of `db`. `None` for one that has no sound header.
+pub(super) fn positions(db: &File) -> io::Result<Vec<Option<u64>>> {
+    let position = |offset| {
+        let mut bytes = [0; HEADER_BYTES];
+        let length = db.read_at(&mut bytes, offset)?;
+        Ok(header(&bytes[..length]).map(|(position, _)| position))
+    };
+    let offsets = (0..db.metadata()?.len()).step_by(SEGMENT_BYTES as usize);
+    offsets.map(position).collect()
 }
 
 /// Its kind, its body and its whole length, if it is sound and not left from an earlier use of the segment.

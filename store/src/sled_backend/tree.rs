@@ -16,8 +16,9 @@ use std::{
 
 use super::{
     block::{self, Block, END, Key, Part},
-    files::Database,
+    files::{Database, SEGMENT_BYTES},
     frame::{Marker, damaged},
+    progress::Progress,
     space,
 };
 use crate::entry::Entry;
@@ -29,14 +30,17 @@ const CHANGES_PER_REWRITE: u8 = 10;
 /// How many nodes the cleaner is let move before it is asked whether it had any.
 const CLEANING_ROUND: usize = 48;
 /// What a round writes when there is nothing to move, and then some.
-const IDLE_ROUND_BYTES: u64 = CLEANING_ROUND as u64 * 1024;
+const IDLE_ROUND_BYTES: u64 = CLEANING_ROUND as u64 * 512;
+/// sled moves a whole node to free the one block of it that lies in a half-empty segment. Where writes are
+/// scattered, cleaning therefore takes several times the bytes that were written.
+const MOST_CLEANED_PER_BYTE: u64 = 8;
 /// How many times less sled writes between two flushes on a disk that is nearly full.
 const TIGHT_DIVISOR: usize = 8;
 const ROUNDS_PER_EVICTION: usize = 12;
 
 pub(super) struct Tree {
     pub database: Database,
-    marker: Marker,
+    pub marker: Marker,
     cleaning_rounds: AtomicUsize,
     opened_at: u64,
     cleaned_at: AtomicU64,
@@ -100,6 +104,26 @@ impl Tree {
     /// How far sled's log has come. It only rises.
     fn position(&self) -> u64 {
         (self.database.tree.context.pagecache.log.stable_offset()).unsigned_abs()
+    }
+
+    pub fn progress(&self, next: &Rewrite) -> Progress {
+        let in_use = self
+            .database
+            .tree
+            .context
+            .pagecache
+            .log
+            .iter_from(0)
+            .segments;
+        let reached = self.position();
+        let segments = (in_use.into_iter())
+            .map(|(position, offset)| ((offset / SEGMENT_BYTES) as usize, position.unsigned_abs()))
+            .filter(|(_, position)| *position <= reached);
+        Progress {
+            reached,
+            segments: segments.collect(),
+            next_batch: next.keys.clone(),
+        }
     }
 
     /// What the next start of sled would have to read.
@@ -212,13 +236,22 @@ impl Tree {
     pub fn apply(&self, rewrite: Rewrite) -> io::Result<()> {
         let tree = &self.database.tree;
         tree.apply_batch(rewrite.batch).map_err(from_sled)?;
-        // sled splits or merges a node when it next passes it. That must not be left to a read, which may not write.
-        let mut keys = rewrite.keys.iter().chain(&rewrite.keys);
-        keys.try_for_each(|key| tree.get(key).map(drop).map_err(from_sled))?;
-        if space::is_tight(&self.database.folder) {
-            tree.flush().map_err(from_sled)?;
+        self.rebalance(&rewrite.keys)?;
+        match space::is_tight(&self.database.folder) {
+            true => self.flush(),
+            false => Ok(()),
         }
-        Ok(())
+    }
+
+    /// sled splits or merges a node when it next passes it. That must not be left to a read, which may not write.
+    pub fn rebalance(&self, written_keys: &[Vec<u8>]) -> io::Result<()> {
+        let tree = &self.database.tree;
+        let mut keys = written_keys.iter().chain(written_keys);
+        keys.try_for_each(|key| tree.get(key).map(drop).map_err(from_sled))
+    }
+
+    pub fn flush(&self) -> io::Result<()> {
+        self.database.tree.flush().map(drop).map_err(from_sled)
     }
 
     /// Lets sled move what still lives in its half-empty segments, so that it can use them again.
@@ -226,16 +259,22 @@ impl Tree {
     /// Its own cleaner would write and sync at any time, so that is off. But sled also moves one node each time
     /// that it rewrites another, which changes to a tiny tree bring about cheaply.
     ///
-    /// It moves no more than has been written since the last time, and `extra_bytes`. That suffices, and sled would not
+    /// It moves no more than a multiple of what has been written since the last time, and `extra_bytes`. sled would not
     /// always stop: while it counts as many free segments as full ones, it moves even those that it has just filled.
-    pub fn clean(&self, extra_bytes: u64, goes_on: impl Fn() -> bool) -> io::Result<()> {
+    pub fn clean(
+        &self,
+        extra_bytes: u64,
+        goes_on: impl Fn() -> bool,
+        before_round: impl Fn(),
+    ) -> io::Result<()> {
         let sled = &self.database.tree;
         let pump = sled.open_tree("cleaner").map_err(from_sled)?;
         let written = || (sled.flush()).map(|_| self.position());
         let mut before = written().map_err(from_sled)?;
-        let limit =
-            before + before.saturating_sub(self.cleaned_at.load(Ordering::Relaxed)) + extra_bytes;
+        let uncleaned = before.saturating_sub(self.cleaned_at.load(Ordering::Relaxed));
+        let limit = before + MOST_CLEANED_PER_BYTE * uncleaned + extra_bytes;
         while before < limit {
+            before_round();
             let flush_every = self.step(CLEANING_ROUND);
             for moved in (0..CLEANING_ROUND).take_while(|_| goes_on()) {
                 if moved % flush_every == flush_every - 1 && moved + 1 < CLEANING_ROUND {

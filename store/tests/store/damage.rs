@@ -20,6 +20,7 @@ type Tear<'a> = &'a dyn Fn(&mut Vec<u8>);
 type Model = BTreeMap<String, String>;
 
 /// A store's files as a kill would leave them after each round of writes, and what it held at the end.
+#[derive(Clone)]
 struct History {
     copies: Vec<Files>,
     /// The log before the first checkpoint.
@@ -61,6 +62,22 @@ impl History {
 
     fn last(&self) -> Files {
         self.copies.last().unwrap().clone()
+    }
+
+    /// Goes on to a checkpoint that writes all its changes and then fails, as if it were killed there.
+    async fn interrupted(mut self, seed: u64) -> Self {
+        let (setup, mut random) = (lay_out(&self.last()), Rng::with_seed(seed));
+        let store = setup.open().await;
+        write_at_random(&store, &mut self.model, &mut random, 300, 0.2).await;
+        // It opens, and cannot be synced.
+        let blob = Path::new("blobs/2");
+        std::os::unix::fs::symlink("/dev/null", setup.folder().join(blob)).unwrap();
+        store.checkpoint().await.unwrap_err();
+        let mut left = files(&setup.folder());
+        left.remove(blob);
+        assert!(!left.contains_key(Path::new("checksums")));
+        self.copies.push(left);
+        self
     }
 
     /// Harms one file, and says how.
@@ -183,13 +200,15 @@ async fn a_damaged_store_is_whole_or_refused_untouched() {
     let (stores, cases) = if is_full { (20, 50) } else { (4, 20) };
     let mut refused = 0;
     for seed in 0..stores {
-        let (history, mut random) = (History::write(seed).await, Rng::with_seed(seed));
-        assert!(!is_refused(&history.last(), &history.model, "no damage").await);
+        let (idle, mut random) = (History::write(seed).await, Rng::with_seed(seed));
+        let interrupted = idle.clone().interrupted(seed).await;
+        assert!(!is_refused(&idle.last(), &idle.model, "no damage").await);
         for case in 0..cases {
+            let history = if case % 3 == 1 { &interrupted } else { &idle };
             let mut files = history.last();
             let harm = history.damage(&mut files, &mut random);
-            // As after a kill during a checkpoint or a start.
-            if case % 2 == 0 {
+            // As after a kill during a start.
+            if case % 3 == 0 {
                 files.remove(Path::new("checksums"));
             }
             let case = format!("store {seed}, case {case}: {harm}");
@@ -314,6 +333,46 @@ async fn sled_recovers_in_place_only_if_that_loses_nothing() {
         files.get_mut(Path::new("db")).unwrap()[at] ^= 1;
         assert!(!is_refused(&files, &history.model, &format!("byte {at}")).await);
     }
+}
+
+#[tokio::test]
+async fn a_start_after_an_interrupted_checkpoint_takes_its_shortcut_only_if_no_segment_is_lost() {
+    let history = History::write(3).await.interrupted(3).await;
+    // The long way would make so small a store anew.
+    let setup = lay_out(&history.last());
+    let inode = || setup.folder().metadata().unwrap().ino();
+    let before = inode();
+    assert!(everything(&setup.open().await).await == history.model);
+    assert_eq!(inode(), before, "every record was read");
+
+    let mut files = history.last();
+    files.insert("checksums".into(), Vec::new());
+    assert!(!is_refused(&files, &history.model, "killed while saving checksums").await);
+
+    let (db, mut refused) = (Path::new("db"), 0);
+    let earlier = &history.copies[history.copies.len() - 2][db];
+    for start in (0..history.last()[db].len()).step_by(SEGMENT_BYTES) {
+        let harms: [Tear; 4] = [
+            &|db| db.truncate(start + 1000),
+            &|db| db.truncate(start),
+            &|db| {
+                db.iter_mut()
+                    .skip(start)
+                    .take(SEGMENT_BYTES)
+                    .for_each(|it| *it = 0)
+            },
+            &|db| {
+                let pairs = db.iter_mut().zip(earlier).skip(start).take(SEGMENT_BYTES);
+                pairs.for_each(|(byte, earlier)| *byte = *earlier);
+            },
+        ];
+        for (number, harm) in harms.into_iter().enumerate() {
+            let (mut files, case) = (history.last(), format!("harm {number} at {start}"));
+            harm(files.get_mut(db).unwrap());
+            refused += usize::from(is_refused(&files, &history.model, &case).await);
+        }
+    }
+    assert!(refused > 0);
 }
 
 #[tokio::test]

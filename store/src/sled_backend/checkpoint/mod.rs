@@ -20,7 +20,7 @@ use super::{
     loader::CLEAN_AFTER_BYTES,
     log::{self, Replay},
     space,
-    tree::Tree,
+    tree::{Rewrite, Tree},
 };
 use crate::{crash, entry::Revision};
 
@@ -134,15 +134,20 @@ impl Disk {
                 if has_room.is_err() {
                     return Ok(());
                 }
-                let rewrite =
-                    self.with_tree(|it| it.prepare(&mut changes, &mut checksums.last_serial))?;
+                let rewrite = self.with_tree(|tree| {
+                    let rewrite = tree.prepare(&mut changes, &mut checksums.last_serial)?;
+                    self.save_progress(tree, &rewrite, checksums);
+                    Ok(rewrite)
+                })?;
                 uncleaned_bytes += rewrite.bytes;
                 // Cached blocks stay good, so commits that need no others do not wait for this.
                 tree_of(&self.contents.blocks.write())?.apply(rewrite)?;
+                // So that `progress` need name only the next batch.
+                self.with_tree(Tree::flush)?;
                 crash::point("checkpoint");
                 if uncleaned_bytes >= CLEAN_AFTER_BYTES || changes.peek().is_none() {
                     uncleaned_bytes = 0;
-                    self.clean(0)?;
+                    self.clean(0, checksums)?;
                 }
             }
             checksums.revision = revision;
@@ -158,10 +163,24 @@ impl Disk {
         log::remove(&self.folder, |start| start < revision)
     }
 
-    fn clean(&self, extra_bytes: u64) -> io::Result<()> {
+    fn clean(&self, extra_bytes: u64, checksums: &Checksums) -> io::Result<()> {
         let has_room = || space::Space::of(&self.folder).is_ok_and(|it| it.free >= LEAST_TO_WRITE);
         let goes_on = || !self.is_closing.load(Ordering::Relaxed) && has_room();
-        self.with_tree(|tree| tree.clean(extra_bytes, goes_on))
+        self.with_tree(|tree| {
+            tree.clean(extra_bytes, goes_on, || {
+                self.save_progress(tree, &Rewrite::default(), checksums)
+            })
+        })
+    }
+
+    fn save_progress(&self, tree: &Tree, next: &Rewrite, checksums: &Checksums) {
+        if !checksums.was_shortened
+            && let Err(error) = tree
+                .progress(next)
+                .save(&self.folder, tree.marker, checksums)
+        {
+            tracing::debug!(%error, "a start after a kill during this checkpoint would be slow");
+        }
     }
 
     fn with_tree<T>(&self, work: impl FnOnce(&Tree) -> io::Result<T>) -> io::Result<T> {
@@ -180,6 +199,8 @@ impl Disk {
         checksums.withdraw(&self.folder)?;
         self.may_hold_free_space.store(true, Ordering::Relaxed);
         let write_and_record = || {
+            let no_batch = Rewrite::default();
+            self.save_progress(tree_of(&self.contents.blocks.read())?, &no_batch, checksums);
             write(checksums)?;
             self.with_tree(|tree| tree.database.sync())?;
             crash::point("checkpoint");

@@ -169,6 +169,8 @@ impl Disk {
                 return Err(io::Error::other("sled's files must be counted first"));
             }
             let tree = Tree::open(&self.folder, state.marker)?;
+            let keys = std::mem::take(&mut checksums.interrupted_batch);
+            catch_panic(|| tree.rebalance(&keys).and_then(|()| tree.database.sync()))?;
             checksums.record_opening(&self.folder, state.marker)?;
             *blocks = Blocks::Sled(tree);
             Ok(())

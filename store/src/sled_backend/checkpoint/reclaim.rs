@@ -76,7 +76,9 @@ impl Disk {
         space::require_any(&self.folder, LEAST_TO_WRITE)?;
         self.open_sled(&mut state)?;
         // Deletions write little and leave much to clean.
-        self.write_sled(&mut state, |_| self.clean(EXTRA_CLEANING_BYTES))?;
+        self.write_sled(&mut state, |checksums| {
+            self.clean(EXTRA_CLEANING_BYTES, checksums)
+        })?;
         // sled marks its free segments only as it starts.
         self.reopen_sled(&mut state)?;
         (self.contents).change_blocks(|_| space::release_free_segments(&self.folder))?;
