@@ -124,7 +124,7 @@ async fn a_patch_of_any_field_is_stored_or_refused_with_a_cause() {
 }
 
 #[tokio::test]
-async fn any_query_gives_a_list_in_order_from_the_namespace_asked_for_or_a_400() {
+async fn any_query_gives_a_list_in_order_from_the_namespace_asked_for_or_is_refused() {
     let (server, secrets) = (Server::start().await, path::collection("secrets"));
     for namespace in ["a", "shop", "shop-2", "z"] {
         for name in ["a", "b", "c"] {
@@ -135,6 +135,8 @@ async fn any_query_gives_a_list_in_order_from_the_namespace_asked_for_or_a_400()
     let page = server.get(&secrets).query("limit", 1).await.expect(200);
     let token = page["metadata"]["continue"].as_str().unwrap();
     let token = BASE64_URL_SAFE_NO_PAD.decode(token).unwrap();
+    let leading_number = |text: &str| text.split(' ').next()?.parse::<u64>().ok();
+    let newest = leading_number(page["metadata"]["resourceVersion"].as_str().unwrap());
     let names = [
         "limit",
         "labelSelector",
@@ -167,10 +169,17 @@ async fn any_query_gives_a_list_in_order_from_the_namespace_asked_for_or_a_400()
         let value: String = (0..random.usize(..4))
             .map(|_| pick(&mut random, &words))
             .collect();
-        let resumed = format!("continue={}", BASE64_URL_SAFE_NO_PAD.encode(damaged));
+        let resumed = format!("continue={}", BASE64_URL_SAFE_NO_PAD.encode(&damaged));
 
-        for (field, query) in [("continue", resumed), (name, format!("{name}={value}"))] {
+        for (field, query, text) in [
+            ("continue", resumed, String::from_utf8_lossy(&damaged)),
+            (name, format!("{name}={value}"), value.into()),
+        ] {
             let reply = server.get(&format!("{secrets}?{query}")).await;
+            if reply.status == 410 {
+                assert!(leading_number(&text) > newest, "{reply}");
+                continue;
+            }
             if reply.status != 200 {
                 reply.refused(400, &[field]);
                 continue;
