@@ -3,8 +3,8 @@
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use sutler_api::{
-    Account, Condition, EventType, ObjectKey, Reason, Rollout, RolloutReason, ServiceBinding,
-    ServiceInstance, Stack,
+    Account, Condition, EventType, Reason, Rollout, RolloutReason, ServiceBinding, ServiceInstance,
+    Stack,
 };
 
 use super::{
@@ -48,7 +48,7 @@ impl Controller for RolloutController {
     async fn reconcile(&self, pass: &Pass) -> Result<Requeue> {
         let (rejected, server) = (Mutex::new(None), Actor::server());
         loop {
-            let work = |writer| advance(writer, pass.key(), &rejected);
+            let work = |writer| advance(writer, pass, &rejected);
             match pass.registry().transact(&server, work).await {
                 Err(Error::Refused(refusal)) if Rejected::caused(&rejected, &refusal) => {}
                 outcome => return outcome,
@@ -59,17 +59,18 @@ impl Controller for RolloutController {
 
 async fn advance(
     writer: Writer,
-    key: &ObjectKey,
+    pass: &Pass,
     rejected: &Mutex<Option<Rejected>>,
 ) -> Result<Requeue> {
-    let Some(stored) = writer.get::<Rollout>(key).await? else {
+    let Some(stored) = writer.get::<Rollout>(pass.key()).await? else {
         return Ok(Requeue::OnChange);
     };
     let mut rollout = stored.object.clone();
     if rollout.metadata.is_deleting() {
         return remove(&writer, rollout).await;
     }
-    let (record, awaited) = Step::run(&writer, &stored, rejected).await?;
+    let last_writers = pass.registry().last_writers();
+    let (record, awaited) = Step::run(&writer, last_writers, &stored, rejected).await?;
     let summary = report::summary(&rollout, &record, awaited.as_deref());
     tell_of_change(&writer, &rollout, &summary).await?;
     report::mirror_counts(&mut rollout, &record);

@@ -14,7 +14,7 @@ use super::{
     write::{Rejection, write},
 };
 use crate::{
-    core::{admission::Writer, objects::Stored},
+    core::{admission::Writer, objects::Stored, share::LastWriters},
     support::error::{Error, Refusal, Refused, Result},
 };
 
@@ -44,6 +44,7 @@ impl Rejected {
 pub struct Step<'a> {
     server: &'a Writer,
     author: Writer,
+    last_writers: &'a LastWriters,
     rollout: &'a Rollout,
     kind: RolloutKind,
     rows: Rows,
@@ -59,6 +60,7 @@ impl<'a> Step<'a> {
     /// Gives the new record, and the target that it waits for. A refusal leaves its cause in `rejected`.
     pub async fn run(
         server: &'a Writer,
+        last_writers: &'a LastWriters,
         stored: &'a Stored<Rollout>,
         rejected: &'a Mutex<Option<Rejected>>,
     ) -> Result<(RolloutRecord, Option<String>)> {
@@ -67,6 +69,7 @@ impl<'a> Step<'a> {
         let mut step = Self {
             server,
             author: server.on_behalf_of(&stored.record.author).await?,
+            last_writers,
             rollout,
             kind: kind.ok_or_else(|| Error::internal("the Rollout has no kind of target"))?,
             rows: Rows::of(server, rollout),
@@ -256,6 +259,8 @@ impl<'a> Step<'a> {
                 return Err(error);
             }
         };
+        // Or the namespace's own account would pay for the work, and be slowed along with it.
+        self.last_writers.note_admin(&seen.metadata.namespace);
         self.writes_left = (self.writes_left).saturating_sub(seen.bytes.div_ceil(BYTES_PER_WRITE));
         let state = if spec.is_undo() {
             row.undo = Some(written);

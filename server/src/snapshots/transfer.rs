@@ -157,6 +157,7 @@ pub async fn while_wanted<K: Persist, T>(
             }
         }
     };
+    pass.stop_charging();
     let deadline = pass.settings().operation_deadline;
     tokio::select! {
         ended = pass.gate().guard(work) => ended.map(Some),

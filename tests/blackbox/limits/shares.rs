@@ -9,6 +9,7 @@ use tokio::{
 };
 
 use super::*;
+use crate::rollouts;
 
 async fn connect(api: &Api) -> TcpStream {
     let socket = TcpSocket::new_v4().unwrap();
@@ -204,12 +205,23 @@ async fn accounts_take_turns_at_a_busy_broker_however_many_namespaces_one_uses()
     assert!(calls[..3].iter().any(is_others));
 }
 
-#[tokio::test]
-async fn the_passes_of_an_account_that_is_short_of_time_take_turns_and_all_come_to_an_end() {
+/// The broker has room for all, so only an account's own line can park a pass.
+async fn with_roomy_broker() -> (Server, Broker) {
     let (server, broker) = Server::builder().start_with_broker().await;
     let acme = path::broker("acme");
     (server.edit(&acme, json!({"maxConcurrentRequests": 1000}))).await;
     server.ready(&acme).await;
+    (server, broker)
+}
+
+async fn is_any_parked(server: &Server) -> bool {
+    let metrics = server.get("/metrics").await.text;
+    (metrics.lines()).any(|line| line.starts_with("sutler_queue_parked") && !line.ends_with(" 0"))
+}
+
+#[tokio::test]
+async fn the_passes_of_an_account_that_is_short_of_time_take_turns_and_all_come_to_an_end() {
+    let (server, broker) = with_roomy_broker().await;
     let (greedy, other) = two_tenants(&server).await;
     let gate = Gate::new();
     broker.once(Kind::Provision, Script::normal().held(&gate));
@@ -220,16 +232,12 @@ async fn the_passes_of_an_account_that_is_short_of_time_take_turns_and_all_come_
     order(0).await;
     broker.received(Kind::Provision, 1).await;
 
-    // The broker has room for all, so only the account's own line can park one.
     let ordered = AtomicUsize::new(1);
     let has_parked = AtomicBool::new(false);
     let orders = join_all((0..16).map(async |_| {
         while !has_parked.load(Relaxed) {
             order(ordered.fetch_add(1, Relaxed)).await;
-            let metrics = server.get("/metrics").await.text;
-            let is_parked =
-                |line: &str| line.starts_with("sutler_queue_parked") && !line.ends_with(" 0");
-            has_parked.fetch_or(metrics.lines().any(is_parked), Relaxed);
+            has_parked.fetch_or(is_any_parked(&server).await, Relaxed);
         }
     }));
     tokio::time::timeout(PATIENCE, orders)
@@ -246,4 +254,28 @@ async fn the_passes_of_an_account_that_is_short_of_time_take_turns_and_all_come_
     }
     gate.open();
     server.ready(&instance_in("shop", 0)).await;
+}
+
+#[tokio::test]
+async fn a_rollout_is_not_charged_to_the_account_that_last_wrote_beside_its_targets() {
+    let (server, _broker) = with_roomy_broker().await;
+    let (owner, _) = two_tenants(&server).await;
+    let instances: Vec<_> = (0..100).map(|n| instance_in("shop", n)).collect();
+    for instance in &instances {
+        server.put(instance, on_small(json!({}))).await.expect(201);
+    }
+    for instance in &instances {
+        server.ready(instance).await;
+    }
+    let secret = owner.put(&path::secret("note"), json!({"values": {"a": 1}}));
+    secret.await.expect(201);
+
+    let all_at_once = rollouts::resize(json!({"maxInFlight": 50}));
+    server.create(rollouts::FLEET, all_at_once).await;
+    eventually("the Rollout is done", async || {
+        assert!(!is_any_parked(&server).await);
+        let rollout = server.get(rollouts::FLEET).await.expect(200);
+        (rollout["status"]["done"] == instances.len()).then_some(())
+    })
+    .await;
 }

@@ -137,6 +137,12 @@ impl Pass {
         self.account.lock().push_str(" in the background");
     }
 
+    /// Call it before long work that has a limit of its own. A pass that has begun is never slowed, so a charge
+    /// for that work would only hold up its account's requests for as long as it lasts.
+    pub fn stop_charging(&self) {
+        self.work.stop_charging();
+    }
+
     /// One of the `limit` slots for calls to `peer`. From here on the pass counts against that peer and not
     /// against the workers, so a peer that hangs can use up only its own.
     ///

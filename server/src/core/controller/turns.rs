@@ -29,6 +29,7 @@ pub(super) struct PassWork {
     slots: Slots,
     waiter: Waiter,
     payer: Option<Arc<Share>>,
+    is_charged: AtomicBool,
     /// Its turn among its payer's passes, until it leaves its worker.
     turn: Mutex<Option<Slot>>,
     place: Mutex<Place>,
@@ -49,6 +50,7 @@ impl PassWork {
             slots,
             waiter,
             payer,
+            is_charged: AtomicBool::new(true),
             turn: Mutex::default(),
             place: Mutex::new(Place::Working { _slot: None }),
             is_large: AtomicBool::new(false),
@@ -77,6 +79,10 @@ impl PassWork {
         };
         *self.turn.lock() = Some(turn);
         payer.cpu_turn().await;
+    }
+
+    pub fn stop_charging(&self) {
+        self.is_charged.store(false, Relaxed);
     }
 
     /// Whether the pass was stopped for want of room. Its key is woken when there is some.
@@ -133,7 +139,7 @@ impl Work for PassWork {
     }
 
     fn payer(&self) -> Option<&Share> {
-        self.payer.as_deref()
+        (self.payer.as_deref()).filter(|_| self.is_charged.load(Relaxed))
     }
 
     fn pause(&self) {

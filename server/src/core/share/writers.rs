@@ -20,10 +20,14 @@ impl Default for LastWriters {
 impl LastWriters {
     pub fn note(&self, namespace: &str, share: &Arc<Share>) {
         if share.is_admin || namespace.is_empty() {
-            self.0.remove(namespace);
+            self.note_admin(namespace);
         } else {
             self.0.insert(namespace.to_owned(), share.clone());
         }
+    }
+
+    pub fn note_admin(&self, namespace: &str) {
+        self.0.remove(namespace);
     }
 
     pub fn of(&self, namespace: &str) -> Option<Arc<Share>> {
