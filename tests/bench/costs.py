@@ -134,7 +134,11 @@ def measure(scene: Scene, size: int, broker: InstantBroker) -> tuple[float, floa
         work, units = scene(sutler, stack, size)
         before = sutler.cpu_seconds()
         seconds = seconds_of(work)
-        return 1e6 * seconds / units, 1e6 * (sutler.cpu_seconds() - before) / units, sutler.memory_mib("VmHWM")
+        return (
+            1e6 * seconds / units,
+            1e6 * (sutler.cpu_seconds() - before) / units,
+            sutler.memory_mib("VmHWM"),
+        )
 
 
 def main() -> None:
