@@ -48,14 +48,11 @@ async fn a_schedule_dumps_a_few_databases_at_a_time_while_orders_go_through() {
     let setup = Setup::start().await;
     let (sutler, mut locks) = (&setup.sutler, HashMap::new());
     for number in 0..total {
-        let name = format!("db-{number:03}");
-        let database = setup.provision(&name).await;
+        let database = setup.provision(&format!("db-{number:03}")).await;
         if number < HELD {
-            let session = setup
-                .client(&setup.bind(&name, &name, "writer").await)
-                .await;
-            session.ok("CREATE TABLE notes AS SELECT 1 AS id").await;
-            session.ok("BEGIN; LOCK TABLE notes").await;
+            // pg_dump gives up on a locked table after a minute, but waits for a catalog for ever.
+            let session = setup.server.superuser(&database).await.unwrap();
+            session.ok("BEGIN; LOCK TABLE pg_ts_template").await;
             locks.insert(database, session);
         }
     }
@@ -78,11 +75,18 @@ async fn a_schedule_dumps_a_few_databases_at_a_time_while_orders_go_through() {
 
     let superuser = setup.server.superuser("postgres").await.unwrap();
     let stuck = format!("{BUSY_DATABASES} AND wait_event_type = 'Lock'");
+    // Each gain is waited for by itself, since a busy machine can take minutes over all 500.
+    let mut in_line = 0;
+    while in_line < total {
+        in_line = eventually("more Snapshots are in line", async || {
+            let all = sutler.get(&snapshots).await.items();
+            let is_in_line = |it: &&Value| it["status"]["observedGeneration"] == 1;
+            Some(all.iter().filter(is_in_line).count()).filter(|now| *now > in_line)
+        })
+        .await;
+    }
     eventually("every turn is taken by a dump that waits", async || {
-        let all = sutler.get(&snapshots).await.items();
-        let is_in_line = |it: &&Value| it["status"]["observedGeneration"] == 1;
-        let are_all_there = all.iter().filter(is_in_line).count() == total;
-        (are_all_there && superuser.ok(&stuck).await.len() >= MOST_DUMPS).then_some(())
+        (superuser.ok(&stuck).await.len() >= MOST_DUMPS).then_some(())
     })
     .await;
     setup.provision("late").await;
