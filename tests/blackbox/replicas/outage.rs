@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{beside, small};
 use crate::support::{Gate, Kind, Process, Script, Server, eventually, external_id, path};
@@ -48,7 +48,13 @@ async fn replicas_answer_503_while_the_database_is_away_and_then_carry_on_unrest
     let (first, broker) = Server::builder().start_with_broker().await;
     let second = beside(&first).start().await;
     let viewer = second.account("ci", "viewer", &["shop"]).await;
-    let mut watch = second.watch(&path::collection("secrets")).await;
+    let secrets = path::collection("secrets");
+    let watch_after = async |last: &Value| {
+        let version = last["metadata"]["resourceVersion"].as_str().unwrap();
+        (second.watch(&format!("{secrets}?resourceVersion={version}"))).await
+    };
+    let mut last_seen = second.get(&secrets).await.expect(200);
+    let mut watch = watch_after(&last_seen).await;
 
     for (round, mode) in ["fast", "immediate"].into_iter().enumerate() {
         let (instance, reply) = (path::instance(mode), Gate::new());
@@ -73,7 +79,15 @@ async fn replicas_answer_503_while_the_database_is_away_and_then_carry_on_unrest
         until_ready(&first).await;
         until_ready(&second).await;
         first.put(&path::secret(mode), json!({})).await.expect(201);
-        assert_eq!(watch.next().await["object"]["metadata"]["name"], mode);
+        let mut event = watch.next().await;
+        // A watch that happened to read the database during the outage has ended, and is resumed.
+        if event["type"] == "ERROR" {
+            assert_eq!(event["object"]["code"], 503, "{event}");
+            watch = watch_after(&last_seen).await;
+            event = watch.next().await;
+        }
+        assert_eq!(event["object"]["metadata"]["name"], mode, "{event}");
+        last_seen = event["object"].take();
         let (id, held) = (
             external_id(&second.ready(&instance).await),
             broker.instance_ids(),
