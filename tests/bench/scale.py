@@ -151,7 +151,8 @@ def at_size(sutler: Sutler, broker: InstantBroker, instances: int) -> None:
     show("Restart after kill -9 during a checkpoint, the slowest, s", max(restarts))
     show("Restart after kill -9 during a checkpoint, the median, s", median(restarts))
     sutler.kill()
-    (sutler.directory / "store-2" / "checksums").unlink(missing_ok=True)
+    for shortcut in ("checksums", "progress"):
+        (sutler.directory / "store-2" / shortcut).unlink(missing_ok=True)
     show("Restart that must read every record, s", seconds_of(sutler.start))
     show("A month's usage at once after that, ms", report_seconds(sutler, "format=json") * 1000)
     sutler.wait_until_ready("ServiceBinding", 2 * instances, pause=0.5)
