@@ -29,6 +29,7 @@ macro_rules! on_every_backend {
 mod backups;
 mod concurrency;
 mod damage;
+mod history;
 mod indexes;
 mod proxy;
 mod reads;
