@@ -50,9 +50,12 @@ async fn a_schedule_dumps_a_few_databases_at_a_time_while_orders_go_through() {
     for number in 0..total {
         let database = setup.provision(&format!("db-{number:03}")).await;
         if number < HELD {
-            // pg_dump gives up on a locked table after a minute, but waits for a catalog for ever.
+            // pg_dump gives up on a locked table after a minute, but waits for a catalog for ever. The server keeps no
+            // cache of this one, so a new connection, which may have to fill those caches, does not wait too.
             let session = setup.server.superuser(&database).await.unwrap();
-            session.ok("BEGIN; LOCK TABLE pg_ts_template").await;
+            session
+                .ok("BEGIN; LOCK TABLE pg_largeobject_metadata")
+                .await;
             locks.insert(database, session);
         }
     }
