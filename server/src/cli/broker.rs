@@ -210,6 +210,6 @@ impl Add {
         object["metadata"]["annotations"] = json!({MADE_FOR: self.name});
         object["values"] = values.clone();
         client.post(&secret.collection(), &query, &object).await?;
-        Ok(self.flags.dry_run.choose(true, false))
+        Ok(!self.flags.dry_run.is_on())
     }
 }

@@ -17,6 +17,10 @@ pub struct DryRunFlag {
 }
 
 impl DryRunFlag {
+    pub fn is_on(&self) -> bool {
+        self.dry_run
+    }
+
     pub fn query(&self) -> Vec<(&'static str, String)> {
         dry_run_query(self.dry_run)
     }
