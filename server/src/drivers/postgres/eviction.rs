@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{
     error::Result,
     instance::Instance,
-    sql::{PgRole, as_member_of, ident, idents, literal, oids_of, plpgsql},
+    sql::{PgRole, as_member_of, ident, idents, literal, names_of, oids_of, plpgsql},
 };
 use crate::drivers::driver::Failure;
 
@@ -14,12 +14,8 @@ const MOST_ROUNDS: usize = 500;
 
 /// A session that passed its login before the lock-out is not listed until it has started. Meanwhile it holds this
 /// lock on its database, and one that takes the lock later finds that it may no longer connect.
-const AWAIT_STARTING_SESSIONS: &str = "
-    DECLARE starting text[] := ARRAY(SELECT virtualtransaction FROM pg_locks
-        WHERE classid = 'pg_database'::regclass AND mode = 'RowExclusiveLock' AND granted);
-    BEGIN WHILE EXISTS (SELECT FROM pg_locks WHERE virtualtransaction = ANY (starting)) LOOP
-        PERFORM pg_sleep(0.002);
-    END LOOP; END";
+const STARTING_SESSIONS: &str = "SELECT pid FROM pg_locks
+    WHERE classid = 'pg_database'::regclass AND mode = 'RowExclusiveLock' AND granted";
 
 impl Instance<'_> {
     /// Afterwards `roles` have no session and can start none. Their prepared transactions are rolled back, since
@@ -27,8 +23,7 @@ impl Instance<'_> {
     pub async fn evict(&self, roles: &[PgRole]) -> Result<()> {
         let oids = oids_of(roles);
         self.lock_out(&oids).await?;
-        let starting = plpgsql(AWAIT_STARTING_SESSIONS);
-        self.admin.execute(&starting).await?;
+        self.terminate_starting(roles).await?;
         for _ in 0..MOST_ROUNDS {
             if !self.terminate(&format!("usesysid = ANY ({oids})")).await? {
                 let owned =
@@ -50,6 +45,32 @@ impl Instance<'_> {
         let groups = [&*self.marks.writers, &self.marks.readers];
         let commands: Vec<String> = self.admin.column(&query, &groups).await?;
         self.force(&self.admin, &commands.concat()).await
+    }
+
+    /// Nothing shows whose a starting session is, and waiting for all of them would let any tenant hold this up.
+    /// So each login signals each one, which the server allows only if the session is its own.
+    async fn terminate_starting(&self, roles: &[PgRole]) -> Result<()> {
+        // These have no sessions, and may have the rights of an adopted database's users.
+        let groups = [&self.marks.owner, &self.marks.writers, &self.marks.readers];
+        let mut logins = roles.to_vec();
+        logins.retain(|role| !groups.contains(&&role.name));
+        if logins.is_empty() || !self.admin.finds(STARTING_SESSIONS, &[]).await? {
+            return Ok(());
+        }
+        let signal = plpgsql(&format!(
+            "DECLARE starting int[] := ARRAY({STARTING_SESSIONS}); login name; backend int;
+             BEGIN FOR login IN SELECT rolname FROM pg_roles WHERE oid = ANY ({}) LOOP
+                 EXECUTE format('SET LOCAL ROLE %I', login);
+                 FOREACH backend IN ARRAY starting LOOP BEGIN
+                     PERFORM pg_terminate_backend(backend);
+                 EXCEPTION WHEN insufficient_privilege THEN
+                     IF NOT has_function_privilege('pg_terminate_backend'::regproc, 'EXECUTE') THEN RAISE; END IF;
+                 END; END LOOP;
+             END LOOP; SET LOCAL ROLE NONE; END",
+            oids_of(&logins)
+        ));
+        let commands = as_member_of(&names_of(&logins), &signal);
+        self.admin.execute(&commands).await
     }
 
     /// Signals the sessions that meet `condition`, which must all be tenants'. Tells whether there were any.
