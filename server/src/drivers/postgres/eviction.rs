@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use sutler_store::libpq::tokio_postgres::error::SqlState;
+
 use super::{
     error::Result,
     instance::Instance,
@@ -12,10 +14,10 @@ use crate::drivers::driver::Failure;
 const PAUSE: Duration = Duration::from_millis(10);
 const MOST_ROUNDS: usize = 500;
 
-/// A session that passed its login before the lock-out is not listed until it has started. Meanwhile it holds this
-/// lock on its database, and one that takes the lock later finds that it may no longer connect.
-const STARTING_SESSIONS: &str = "SELECT pid FROM pg_locks
-    WHERE classid = 'pg_database'::regclass AND mode = 'RowExclusiveLock' AND granted";
+/// A session that passed its login before the lock-out is not listed with a database until it has started.
+/// It is in a transaction from before its password is checked until then.
+const STARTING_SESSIONS: &str = "SELECT pid FROM pg_locks WHERE locktype = 'virtualxid'
+    AND pid NOT IN (SELECT pid FROM pg_stat_activity WHERE datid IS NOT NULL)";
 
 impl Instance<'_> {
     /// Afterwards `roles` have no session and can start none. Their prepared transactions are rolled back, since
@@ -23,9 +25,11 @@ impl Instance<'_> {
     pub async fn evict(&self, roles: &[PgRole]) -> Result<()> {
         let oids = oids_of(roles);
         self.lock_out(&oids).await?;
-        self.terminate_starting(roles).await?;
+        // The listed sessions end even if this fails.
+        let starting = self.terminate_starting(roles).await;
         for _ in 0..MOST_ROUNDS {
             if !self.terminate(&format!("usesysid = ANY ({oids})")).await? {
+                starting?;
                 let owned =
                     format!("owner IN (SELECT rolname FROM pg_roles WHERE oid = ANY ({oids}))");
                 return self.roll_back_prepared(&owned).await;
@@ -48,7 +52,7 @@ impl Instance<'_> {
     }
 
     /// Nothing shows whose a starting session is, and waiting for all of them would let any tenant hold this up.
-    /// So each login signals each one, which the server allows only if the session is its own.
+    /// So each login signals each one, which the server allows only if it has the rights of the session's role.
     async fn terminate_starting(&self, roles: &[PgRole]) -> Result<()> {
         // These have no sessions, and may have the rights of an adopted database's users.
         let groups = [&self.marks.owner, &self.marks.writers, &self.marks.readers];
@@ -70,7 +74,10 @@ impl Instance<'_> {
             oids_of(&logins)
         ));
         let commands = as_member_of(&names_of(&logins), &signal);
-        self.admin.execute(&commands).await
+        self.admin.execute(&commands).await.map_err(|error| {
+            let cure = "a login must be able to end its own sessions; in the database of the Broker's URL, have a superuser run GRANT EXECUTE ON FUNCTION pg_terminate_backend TO PUBLIC";
+            error.with_cure(&SqlState::INSUFFICIENT_PRIVILEGE, cure)
+        })
     }
 
     /// Signals the sessions that meet `condition`, which must all be tenants'. Tells whether there were any.

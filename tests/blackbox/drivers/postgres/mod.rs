@@ -8,6 +8,7 @@ mod schedules;
 mod settings;
 mod snapshot_faults;
 mod snapshots;
+mod starting_sessions;
 mod tenants;
 
 pub use cluster::Cluster;

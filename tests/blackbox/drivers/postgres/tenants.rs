@@ -1,7 +1,6 @@
 //! A tenant tries what a writer can. It gains nothing, and unbind and deprovision still finish.
 
 use serde_json::{Value, json};
-use tokio_postgres::Config;
 
 use super::{Setup, cluster::Session};
 use crate::{
@@ -310,34 +309,6 @@ async fn locks_that_a_neighbour_holds_do_not_keep_an_instance_from_going() {
         .await;
     other.ok("COMMIT").await;
     assert_all_can_go(&setup).await;
-}
-
-#[tokio::test]
-#[ignore = "needs PostgreSQL"]
-async fn a_session_that_is_slow_to_start_holds_no_unbind_up_and_ends_with_its_login() {
-    let (setup, _, leaving, open) = tenant().await;
-    let staying = setup.bind("staying", "db", "writer").await;
-    let [own, other] = [&leaving, &staying].map(|credentials| {
-        let mut config: Config = text(&credentials["uri"]).parse().unwrap();
-        // Any login may ask for this. It then sleeps after its password is checked, and before it is listed.
-        config.options("-c post_auth_delay=2000");
-        tokio::spawn(async move { Session::open(&config).await?.run("SELECT 1").await })
-    });
-    let superuser = setup.server.superuser("postgres").await.unwrap();
-    let starting = "SELECT pid FROM pg_locks WHERE classid = 'pg_database'::regclass";
-    let until_starting = async |count: usize| {
-        let is_so = async || (superuser.ok(starting).await.len() == count).then_some(());
-        eventually(&format!("{count} sessions are starting"), is_so).await;
-    };
-    until_starting(2).await;
-
-    setup.sutler.remove(&path::binding("app")).await;
-    open.run("SELECT 1").await.unwrap_err();
-    until_starting(1).await;
-    assert!(!other.is_finished());
-    own.await.unwrap().unwrap_err();
-    assert_all_can_go(&setup).await;
-    other.await.unwrap().unwrap_err();
 }
 
 #[tokio::test]
