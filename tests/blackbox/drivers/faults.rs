@@ -260,7 +260,7 @@ pub async fn delays_no_other<F: Fixture>(mut setup: Setup<F>) {
     let create = async |(number, class)| order(&format!("stuck-{number}"), class).await.expect(201);
     futures_util::future::join_all(classes.enumerate().map(create)).await;
     order("more", "full").await.refused(422, &["full"]);
-    let _held = commands.recv().await;
+    let held = commands.recv().await;
 
     order("db", "healthy").await.expect(201);
     let client = setup.new_client("app", "db", "writer").await;
@@ -275,4 +275,6 @@ pub async fn delays_no_other<F: Fixture>(mut setup: Setup<F>) {
         .into_iter()
         .filter(|it| !is_true(it, "Ready"));
     assert_eq!(unready.count(), SLOW + DOWN);
+    // To drop them would let them go on to a server that the next test may be using.
+    std::mem::forget((commands, held));
 }

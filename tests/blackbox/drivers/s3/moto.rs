@@ -50,7 +50,7 @@ async fn set_policy(holder: &Keyholder, user: &str, policy: &str) {
     holder.iam("PutUserPolicy", &parameters).await.unwrap();
 }
 
-/// Gives its key's id and secret, in three calls.
+/// Gives its key's id and secret.
 async fn make_user(holder: &Keyholder, user: &str, policy: &str) -> [String; 2] {
     holder
         .iam("CreateUser", &[("UserName", user)])
@@ -134,11 +134,12 @@ impl Fixture for Moto {
                 .ok()
         };
         eventually("moto is up", async || control("reset", "").await).await;
-        // Every call after the three that make the first user is checked.
-        control("reset-auth", "3").await.unwrap();
+        // The number is how many calls go unchecked. A late one from the last test would upset any exact count.
+        control("reset-auth", "inf").await.unwrap();
         let everything = json!({"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "*", "Resource": "*"}]});
         let nobody = Keyholder::at(port, REGION, "nobody", "none");
         let [id, secret] = make_user(&nobody, "root", &everything.to_string()).await;
+        control("reset-auth", "0").await.unwrap();
         nobody.iam("ListUsers", &[]).await.unwrap_err();
         let root = Keyholder::at(port, REGION, &id, &secret);
         let [id, secret] = make_user(&root, "sutler", &admin_policy()).await;
