@@ -261,6 +261,9 @@ async fn a_deletion_says_when_the_data_is_kept_and_undelete_brings_it_back() {
             "`sutler undelete orders -n shop`",
         ])
         .await;
+    let deleted = path::deleted(&server.get("deletedinstances").await.names()[0]);
+    let is_recoverable = |it: &Value| reason(it, "Ready") == "Recoverable";
+    server.until(&deleted, is_recoverable).await;
     (cli(&server, "get deleted").prints(&["EXPIRES", "orders-", "Recoverable"])).await;
     cli(&server, "undelete order")
         .fails(&["sutler get deleted"])
