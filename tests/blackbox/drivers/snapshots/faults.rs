@@ -102,7 +102,7 @@ async fn disturb<F: Fixture>(setup: &mut Setup<F>, work: Work, victim: Victim, a
     let chosen = async {
         loop {
             let command = commands.recv().await;
-            if passed >= at && (victim != Victim::Program || !setup.programs().is_empty()) {
+            if passed >= at && (victim != Victim::Program || kill_a_program(setup)) {
                 return command;
             }
             passed += 1;
@@ -134,10 +134,14 @@ async fn disturb<F: Fixture>(setup: &mut Setup<F>, work: Work, victim: Victim, a
             drop((command, commands));
             setup.server.start_again().await;
         }
-        Victim::Program => {
-            let pid = Pid::from_raw(setup.programs()[0].cast_signed()).unwrap();
-            kill_process(pid, Signal::KILL).unwrap();
-        }
+        // It was killed as the command was chosen.
+        Victim::Program => {}
     }
     passed
+}
+
+/// False if none runs. One can end by itself at any moment, so the look and the kill are one step.
+fn kill_a_program<F: Fixture>(setup: &Setup<F>) -> bool {
+    let kill = |pid: &u32| kill_process(Pid::from_raw(pid.cast_signed()).unwrap(), Signal::KILL);
+    setup.programs().iter().any(|pid| kill(pid).is_ok())
 }
