@@ -5,6 +5,7 @@ use sutler_api::JsonObject;
 use uuid::Uuid;
 
 use super::{
+    config::Limits,
     error::{Result, retry_races},
     instance::Instance,
     marks::{Record, State},
@@ -90,6 +91,7 @@ impl Instance<'_> {
             // Only against accidents: what stops a reader is its lack of privileges.
             Role::Reader => "default_transaction_read_only = on".to_owned(),
         };
+        let limits = self.wanted_limits(record);
         // The GRANT is last because from version 16 each one makes the server walk the admin's memberships anew.
         let commands = format!(
             "CREATE ROLE {login} LOGIN PASSWORD {} CONNECTION LIMIT {};
@@ -97,9 +99,9 @@ impl Instance<'_> {
              ALTER ROLE {login} IN DATABASE {database} SET {session_default}; {}
              GRANT {} TO {login};",
             literal(&verifier),
-            self.connection_limit(record.limits),
+            self.connection_limit(limits),
             literal(&mark),
-            timeout_of_login(record, &login),
+            timeout_of_login(record, limits, &login),
             ident(self.marks.group_of(role)),
         );
         Ok(Some((commands, credentials)))
@@ -112,7 +114,7 @@ impl Instance<'_> {
         for login in self.marked_roles(&self.marks.of_logins()).await? {
             let login = ident(&login.name);
             commands += &format!("ALTER ROLE {login} CONNECTION LIMIT {connections}; ");
-            commands += &timeout_of_login(record, &login);
+            commands += &timeout_of_login(record, record.limits, &login);
         }
         Ok(commands)
     }
@@ -165,10 +167,10 @@ impl Instance<'_> {
 }
 
 /// An adopted database's own settings stay as they are, so there each login has the plan's timeout.
-fn timeout_of_login(record: &Record, login: &str) -> String {
+fn timeout_of_login(record: &Record, limits: Limits, login: &str) -> String {
     if !record.is_adopted() {
         return String::new();
     }
-    let (database, timeout) = (ident(&record.database), record.limits.timeout_clause());
+    let (database, timeout) = (ident(&record.database), limits.timeout_clause());
     format!("ALTER ROLE {login} IN DATABASE {database} {timeout};")
 }

@@ -129,14 +129,8 @@ impl Instance<'_> {
     /// The commands that set who may connect, and the plan's limits. The owner never connects, but writers act as it,
     /// and `pg_database_size` asks for that right.
     fn configure_database(&self, record: &Record) -> String {
-        let marks = &self.marks;
-        let [database, owner, writers, readers] = [
-            &record.database,
-            &marks.owner,
-            &marks.writers,
-            &marks.readers,
-        ]
-        .map(|it| ident(it));
+        let database = ident(&record.database);
+        let [owner, writers, readers] = self.marks.groups().map(ident);
         format!(
             "REVOKE ALL ON DATABASE {database} FROM PUBLIC;
              GRANT CONNECT ON DATABASE {database} TO {writers}, {readers};

@@ -86,8 +86,7 @@ impl Dumps for Postgres {
         let (stdin, stderr) = (child.stdin.take(), child.stderr.take());
 
         let [old, new] = [&origin.instance_id, &login.instance_id]
-            .map(|id| Marks::new(self.server_id, id))
-            .map(|marks| [marks.owner, marks.writers, marks.readers]);
+            .map(|id| Marks::new(self.server_id, id).groups().map(str::to_owned));
         let roles: Vec<_> = old.into_iter().zip(new).collect();
         let feeding = async {
             match stdin {

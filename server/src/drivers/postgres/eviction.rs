@@ -55,9 +55,9 @@ impl Instance<'_> {
     /// So each login signals each one, which the server allows only if it has the rights of the session's role.
     async fn terminate_starting(&self, roles: &[PgRole]) -> Result<()> {
         // These have no sessions, and may have the rights of an adopted database's users.
-        let groups = [&self.marks.owner, &self.marks.writers, &self.marks.readers];
+        let groups = self.marks.groups();
         let mut logins = roles.to_vec();
-        logins.retain(|role| !groups.contains(&&role.name));
+        logins.retain(|role| !groups.contains(&&*role.name));
         if logins.is_empty() || !self.admin.finds(STARTING_SESSIONS, &[]).await? {
             return Ok(());
         }

@@ -45,8 +45,7 @@ impl<'a> Instance<'a> {
     /// The commands that make and mark the instance's three roles.
     pub fn create_groups(&self, record: &Record) -> String {
         let marks = &self.marks;
-        let [owner, writers, readers] =
-            [&marks.owner, &marks.writers, &marks.readers].map(|name| ident(name));
+        let [owner, writers, readers] = marks.groups().map(ident);
         format!(
             "CREATE ROLE {owner} NOLOGIN; CREATE ROLE {readers} NOLOGIN; CREATE ROLE {writers} NOLOGIN NOINHERIT;
              COMMENT ON ROLE {writers} IS {}; COMMENT ON ROLE {readers} IS {}; {}

@@ -85,6 +85,11 @@ impl<'a> Marks<'a> {
         format!("{label}_{digest}")
     }
 
+    /// The instance's roles that cannot log in.
+    pub fn groups(&self) -> [&str; 3] {
+        [&self.owner, &self.writers, &self.readers]
+    }
+
     pub fn group_of(&self, role: Role) -> &str {
         match role {
             Role::Writer => &self.writers,

@@ -37,6 +37,7 @@ impl Instance<'_> {
                 applied.statement_timeout_ms != wanted.statement_timeout_ms,
             ),
         ];
+        drift.extend(self.drift_of_logins(&record).await?);
         match &record.state {
             State::Creating => {
                 let words = format!("the database {} is only half made", record.database);
@@ -98,6 +99,40 @@ impl Instance<'_> {
             ),
             ("access", !row.try_get::<_, bool>(3)?),
         ])
+    }
+
+    /// An update misses a login that is being made meanwhile, so the record does not speak for the logins.
+    async fn drift_of_logins(&self, record: &Record) -> Result<Vec<(&'static str, bool)>> {
+        let query = "
+            SELECT DISTINCT rolconnlimit,
+                (SELECT split_part(setting, '=', 2) FROM pg_db_role_setting, pg_database d, unnest(setconfig) setting
+                 WHERE setrole = r.oid AND setdatabase = d.oid AND datname = $1::name
+                 AND starts_with(setting, 'statement_timeout='))
+            FROM pg_auth_members JOIN pg_roles r ON r.oid = member
+            WHERE roleid IN (to_regrole($2), to_regrole($3)) AND starts_with(shobj_description(r.oid, 'pg_authid'), $4)";
+        let (marks, wanted) = (&self.marks, self.wanted_limits(record));
+        let names = [
+            &*record.database,
+            &marks.writers,
+            &marks.readers,
+            &marks.of_logins(),
+        ];
+        let timeout = wanted.statement_timeout_ms.map(|it| it.to_string());
+        let mut drift = Vec::new();
+        for row in self.admin.rows(query, &names).await? {
+            drift.push((
+                CONNECTIONS,
+                row.try_get::<_, i32>(0)? != self.connection_limit(wanted),
+            ));
+            // In a database of ours the plan's timeout is the database's, and a login's is its tenant's affair.
+            if record.is_adopted() {
+                drift.push((
+                    STATEMENT_TIMEOUT,
+                    row.try_get::<_, Option<String>>(1)? != timeout,
+                ));
+            }
+        }
+        Ok(drift)
     }
 
     /// Those of the ordered extensions that are there. `None` if the database takes no connection just now.

@@ -6,7 +6,7 @@ use super::Setup;
 use crate::{
     drivers::{
         fixture::{Client, Fixture},
-        setup::{assert_says, messages, name_at_server},
+        setup::{assert_says, messages, name_at_server, text},
     },
     support::*,
 };
@@ -125,7 +125,12 @@ async fn writers_never_act_as_an_owner_that_can_do_more() {
             .await;
         (shown == ["5s"]).then_some(())
     };
-    eventually("the timeout reaches the login", has_timeout).await;
+    eventually("the timeout reaches the login", &has_timeout).await;
+    // This is what a bind leaves that began before the update and ended after it.
+    let login = text(&credentials["username"]);
+    let outdate = format!("ALTER ROLE {login} IN DATABASE {QUOTED} RESET statement_timeout");
+    setup.server.administer(&outdate).await;
+    eventually("the login's timeout is back", has_timeout).await;
     assert_eq!(
         setup.server.sql(NAME, "SHOW statement_timeout").await,
         ["0"]

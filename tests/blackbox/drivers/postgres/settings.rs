@@ -11,7 +11,7 @@ use super::{
 use crate::{
     drivers::{
         fixture::{Fixture, Inventory},
-        setup::{BROKER, assert_says, messages, name_at_server, text},
+        setup::{BROKER, SMALL, assert_says, messages, name_at_server, text},
         tls::{assert_verified, write_certificate},
     },
     support::*,
@@ -141,6 +141,35 @@ async fn the_statement_timeout_holds_and_loosened_access_is_closed_again() {
 
     setup.offer(json!([{"name": "small"}])).await;
     eventually("the timeout is gone", async || timeout_is("0").await).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_login_has_the_limit_of_its_plan_whenever_it_was_made() {
+    let mut setup = Setup::start().await;
+    let database = setup.provision("db").await;
+    // This keeps the instance from its update until after the bind.
+    let (instance, allow) = (
+        path::instance("db"),
+        |it| json!({"managementPolicies": [it]}),
+    );
+    setup.sutler.edit(&instance, allow("Observe")).await;
+    setup.offer(Setup::plans(15)).await;
+    let credentials = setup.bind("app", "db", "writer").await;
+    let login = text(&credentials["username"]);
+    let limit = format!("SELECT rolconnlimit FROM pg_roles WHERE rolname = '{login}'");
+    assert_eq!(setup.server.sql("postgres", &limit).await, ["15"]);
+    assert_eq!(setup.server.setting(&database).await, SMALL);
+
+    setup.sutler.edit(&instance, allow("*")).await;
+    setup.observe_often().await;
+    let is_updated = async || (setup.server.setting(&database).await == 15).then_some(());
+    eventually("the database has the new limit", is_updated).await;
+    // This is what a bind leaves that began before an update and ended after it.
+    let outdate = format!("ALTER ROLE {login} CONNECTION LIMIT {SMALL}");
+    setup.server.administer(&outdate).await;
+    let is_back = async || (setup.server.sql("postgres", &limit).await == ["15"]).then_some(());
+    eventually("the login has the new limit", is_back).await;
 }
 
 #[tokio::test]
