@@ -34,9 +34,6 @@ pub(super) struct Checksums {
     others: BTreeMap<String, u32>,
     /// The segment that sled will append to, unless it was found to be damaged.
     open: Option<usize>,
-    /// Whether `db` lost its end while sled was idle. Only the totals can tell if sled did that or damage, so
-    /// no checksums are saved until it has been opened again.
-    pub was_shortened: bool,
     /// The sled keys of a batch that a kill may have come just after. sled must pass them before it is read.
     pub interrupted_batch: Vec<Vec<u8>>,
 }
@@ -113,6 +110,10 @@ impl Checksums {
         self.open = self.newest_segment();
     }
 
+    pub fn segment_count(&self) -> usize {
+        self.segments.len()
+    }
+
     pub fn covers(&self, index: usize) -> bool {
         self.segments[index] != UNREAD
     }
@@ -138,7 +139,7 @@ impl Checksums {
             return Ok(differences);
         };
         let length = db.metadata()?.len();
-        let count = length.div_ceil(SEGMENT_BYTES) as usize;
+        let count = files::segments_in(&db)?;
         // sled gives back whole segments, at a time of its own.
         if count < self.segments.len() && !length.is_multiple_of(SEGMENT_BYTES) {
             differences.push(format!(
@@ -173,9 +174,32 @@ impl Checksums {
         })
     }
 
+    /// Whether `db` has as many segments as were recorded.
+    pub fn has_same_length(&self, folder: &Path) -> io::Result<bool> {
+        Ok(files::segments_in(&File::open(folder.join(DB))?)? == self.segments.len())
+    }
+
+    /// Forgets the free segments that sled has given back since `record`, as it may do at any time. Tells whether
+    /// `db` still has the first `needed`. That is asked last, since sled frees a segment before it gives it back.
+    pub fn follow_shortening(
+        &mut self,
+        folder: &Path,
+        marker: Marker,
+        needed: impl FnOnce() -> usize,
+    ) -> io::Result<bool> {
+        let count = files::segments_in(&File::open(folder.join(DB))?)?;
+        if count >= self.segments.len() {
+            return Ok(true);
+        } else if count < needed() {
+            return Ok(false);
+        }
+        self.segments.truncate(count);
+        self.open = self.open.filter(|index| *index < count);
+        self.save(folder, marker).map(|()| true)
+    }
+
     /// To be called before sled writes.
     pub fn withdraw(&mut self, folder: &Path) -> io::Result<()> {
-        self.was_shortened |= self.is_outdated(folder);
         // Damage to the open segment would otherwise be taken for sled's own writing, and recorded as right.
         if let Some(index) = self.open
             && self.covers(index)
@@ -191,40 +215,28 @@ impl Checksums {
         }
     }
 
-    /// Whether sled has shortened its file since `record`, as it may do a moment after it has written.
-    pub fn is_outdated(&self, folder: &Path) -> bool {
-        segments_in(folder).is_some_and(|count| count < self.segments.len())
-    }
-
-    /// Whether `db` has as many segments as were recorded.
-    pub fn has_same_length(&self, folder: &Path) -> bool {
-        segments_in(folder) == Some(self.segments.len())
-    }
-
     /// Reads only what sled has written since the last time. sled must be idle and synced.
-    pub fn record(&mut self, folder: &Path, marker: Marker) -> io::Result<()> {
+    pub fn record(&mut self, folder: &Path) -> io::Result<()> {
         // Any other change of a header is damage, and the old checksum is kept to show it.
-        self.record_rewritten(folder, marker, |known, start| {
+        self.record_rewritten(folder, |known, start| {
             tail::header(start).is_some() && position(start) > known.position
         })
     }
 
-    /// The same after sled has opened, which is the only time that it zeroes free segments.
-    pub fn record_opening(&mut self, folder: &Path, marker: Marker) -> io::Result<()> {
-        self.record_rewritten(folder, marker, |known, start| {
-            position(start) != known.position
-        })
+    /// Records and saves them after sled has opened, which is the only time that it zeroes free segments.
+    pub fn save_after_opening(&mut self, folder: &Path, marker: Marker) -> io::Result<()> {
+        self.record_rewritten(folder, |known, start| position(start) != known.position)?;
+        self.save(folder, marker)
     }
 
     fn record_rewritten(
         &mut self,
         folder: &Path,
-        marker: Marker,
         is_rewritten: impl Fn(&Segment, &[u8]) -> bool,
     ) -> io::Result<()> {
         let (db, mut buffer) = (File::open(folder.join(DB))?, Vec::new());
         let mut segments = Vec::new();
-        for index in 0..db.metadata()?.len().div_ceil(SEGMENT_BYTES) as usize {
+        for index in 0..files::segments_in(&db)? {
             let mut header = [0; tail::HEADER_BYTES];
             let length = db.read_at(&mut header, index as u64 * SEGMENT_BYTES)?;
             segments.push(match self.segments.get(index) {
@@ -241,10 +253,7 @@ impl Checksums {
         self.segments = segments;
         self.open = (self.newest_segment()).filter(|it| !is_damaged || Some(*it) != newest);
         self.others = checksums_of_others(folder, &self.others)?;
-        match self.was_shortened {
-            true => Ok(()),
-            false => self.save(folder, marker),
-        }
+        Ok(())
     }
 
     pub fn save(&self, folder: &Path, marker: Marker) -> io::Result<()> {
@@ -275,11 +284,6 @@ impl Checksums {
     fn newest_segment(&self) -> Option<usize> {
         (0..self.segments.len()).max_by_key(|index| self.segments[*index].position)
     }
-}
-
-fn segments_in(folder: &Path) -> Option<usize> {
-    let db = folder.join(DB).metadata().ok()?;
-    Some(db.len().div_ceil(SEGMENT_BYTES) as usize)
 }
 
 /// sled never changes these files, so those that are `known` are not read again.

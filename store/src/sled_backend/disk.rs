@@ -224,15 +224,21 @@ impl Disk {
         self.is_closing.store(true, Ordering::Relaxed);
         let mut checkpoints = self.checkpoints.lock();
         self.log.lock().sync_head().map_err(classify)?;
-        let was_open = self.contents.change_blocks(|blocks| {
-            let closed = Blocks::closed();
-            files::catch_panic(|| Ok(matches!(std::mem::replace(blocks, closed), Blocks::Sled(_))))
+        let needed = self.segments_needed();
+        let closed = self.contents.change_blocks(|blocks| {
+            files::catch_panic(|| {
+                *blocks = Blocks::closed();
+                Ok(())
+            })
         });
-        files::await_release(&self.folder).map_err(classify)?;
-        if was_open.map_err(classify)? {
-            checkpoints.settle(&self.folder).map_err(classify)?;
-        }
-        Ok(())
+        files::await_release(&self.folder)
+            .and(closed)
+            .map_err(classify)?;
+        // A cut is for the next start to judge.
+        checkpoints
+            .is_cut(&self.folder, || needed)
+            .map(drop)
+            .map_err(classify)
     }
 }
 

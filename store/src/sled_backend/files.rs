@@ -95,6 +95,30 @@ pub(super) fn read_segment<'a>(
     Ok(&buffer[..length])
 }
 
+/// How many segments `db` has, without blank ones at its end. sled shortens it from several threads, so a late one
+/// may add those.
+pub(super) fn segments_in(db: &File) -> io::Result<usize> {
+    let (mut count, mut buffer) = (
+        db.metadata()?.len().div_ceil(SEGMENT_BYTES) as usize,
+        Vec::new(),
+    );
+    while count > 0 && is_blank(db, count - 1, &mut buffer)? {
+        count -= 1;
+    }
+    Ok(count)
+}
+
+pub(super) fn is_blank(db: &File, index: usize, buffer: &mut Vec<u8>) -> io::Result<bool> {
+    const ZEROS: [u8; 64] = [0; 64];
+    let are_zeros = |bytes: &[u8]| ZEROS.starts_with(bytes);
+    let mut start = ZEROS;
+    let length = db.read_at(&mut start, index as u64 * SEGMENT_BYTES)?;
+    Ok(are_zeros(&start[..length])
+        && read_segment(db, index, buffer)?
+            .chunks(ZEROS.len())
+            .all(are_zeros))
+}
+
 /// A missing folder holds nothing.
 pub(super) fn names_in(folder: &Path) -> io::Result<Vec<String>> {
     match fs::read_dir(folder) {

@@ -87,7 +87,7 @@ impl Inspection {
                 .map_or(Trust::Interrupted, Trust::Unchanged),
             Some(checksums) => match checksums.differences(folder)? {
                 none if none.is_empty() && logged.contains(&checksums.revision) => {
-                    match checksums.has_same_length(folder) {
+                    match checksums.has_same_length(folder)? {
                         true => Trust::Unchanged(checksums),
                         false => Trust::Interrupted,
                     }

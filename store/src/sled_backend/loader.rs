@@ -104,7 +104,8 @@ impl Loader {
         drop(self.tree);
         files::await_release(&self.folder)?;
         let mut checksums = Checksums::starting_at(self.totals.revision, self.last_serial);
-        checksums.record(&self.folder, self.marker)?;
+        checksums.record(&self.folder)?;
+        checksums.save(&self.folder, self.marker)?;
         Log::create(&self.folder, self.marker, self.totals)?;
         durable::sync_parent(&self.folder)
     }

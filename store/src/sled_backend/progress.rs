@@ -86,11 +86,11 @@ pub(super) fn checksums_if_recoverable(
         return Ok(None);
     }
     let mut checksums = Checksums::read(&mut reader)?.of_finished(&kept);
-    checksums.resize(found.len());
+    checksums.resize(files::segments_in(&db)?);
 
     // Free segments too, since sled reads them as it recovers, and may take a fault there for the end of its log.
     let (mut messages, mut buffer) = (Messages::default(), Vec::new());
-    for index in (0..found.len()).filter(|index| !checksums.covers(*index)) {
+    for index in (0..checksums.segment_count()).filter(|index| !checksums.covers(*index)) {
         let segment = files::read_segment(&db, index, &mut buffer)?;
         messages.add(index as u64 * SEGMENT_BYTES, segment);
     }

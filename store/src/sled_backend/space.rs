@@ -90,16 +90,11 @@ pub(super) fn needed_to_open(folder: &Path) -> u64 {
 /// Gives the file system the segments that sled has just zeroed as free. The file reads the same afterwards.
 #[cfg(target_os = "linux")]
 pub(super) fn release_free_segments(folder: &Path) -> io::Result<()> {
-    use std::os::unix::fs::FileExt;
-
     let db = (fs::File::options().read(true).write(true)).open(folder.join(DB))?;
-    let mut segment = vec![0; SEGMENT_BYTES as usize];
-    for offset in (0..db.metadata()?.len() / SEGMENT_BYTES).map(|it| it * SEGMENT_BYTES) {
-        let mut is_zero = |length: usize| {
-            db.read_exact_at(&mut segment[..length], offset)?;
-            io::Result::Ok(segment[..length].iter().all(|byte| *byte == 0))
-        };
-        if is_zero(64)? && is_zero(SEGMENT_BYTES as usize)? {
+    let mut buffer = Vec::new();
+    for index in 0..db.metadata()?.len() / SEGMENT_BYTES {
+        if super::files::is_blank(&db, index as usize, &mut buffer)? {
+            let offset = index * SEGMENT_BYTES;
             let flags = FallocateFlags::KEEP_SIZE | FallocateFlags::PUNCH_HOLE;
             if let Err(error) = rustix::fs::fallocate(&db, flags, offset, SEGMENT_BYTES) {
                 tracing::debug!(%error, "this file system cannot take a part of a file back");

@@ -106,22 +106,27 @@ impl Tree {
         (self.database.tree.context.pagecache.log.stable_offset()).unsigned_abs()
     }
 
-    pub fn progress(&self, next: &Rewrite) -> Progress {
-        let in_use = self
-            .database
-            .tree
-            .context
-            .pagecache
-            .log
-            .iter_from(0)
-            .segments;
-        let reached = self.position();
-        let segments = (in_use.into_iter())
+    /// The index in `db` and the position of each segment in use that starts no later than `reached`.
+    fn segments_up_to(&self, reached: u64) -> impl Iterator<Item = (usize, u64)> {
+        let log = &self.database.tree.context.pagecache.log;
+        (log.iter_from(0).segments.into_iter())
             .map(|(position, offset)| ((offset / SEGMENT_BYTES) as usize, position.unsigned_abs()))
-            .filter(|(_, position)| *position <= reached);
+            .filter(move |(_, position)| *position <= reached)
+    }
+
+    /// How many segments `db` must have to hold all that sled uses.
+    pub fn segments_needed(&self) -> usize {
+        let ends = self
+            .segments_up_to(self.position())
+            .map(|(index, _)| index + 1);
+        ends.max().unwrap_or(0)
+    }
+
+    pub fn progress(&self, next: &Rewrite) -> Progress {
+        let reached = self.position();
         Progress {
             reached,
-            segments: segments.collect(),
+            segments: self.segments_up_to(reached).collect(),
             next_batch: next.keys.clone(),
         }
     }

@@ -279,7 +279,7 @@ async fn a_free_segment_that_sled_gives_back_late_is_not_damage() {
             found.findings
         );
     };
-    // Has the checksums record one free segment at the end.
+    // Leaves one free segment at the end.
     let segments = files(&setup.folder())[db].len().div_ceil(SEGMENT_BYTES);
     fs::remove_file(setup.folder().join("checksums")).unwrap();
     resize(segments + 1);
@@ -297,6 +297,47 @@ async fn a_free_segment_that_sled_gives_back_late_is_not_damage() {
     }
     resize(1);
     assert!(is_refused(&files(&setup.folder()), &history.model, "not free").await);
+}
+
+#[tokio::test]
+async fn a_start_keeps_its_shortcut_after_a_running_sled_gives_back_a_free_segment() {
+    // sled shortens its file from several threads, so a late one can make it longer again.
+    for (lengths, is_killed) in [
+        (&[3][..], false),
+        (&[3], true),
+        (&[2, 4], false),
+        (&[2, 4], true),
+    ] {
+        let mut setup = Setup::sled();
+        setup.options.sled.rebuild_below_bytes = 0;
+        setup.open().await.close().await;
+        let db = fs::File::options()
+            .write(true)
+            .open(setup.folder().join("db"))
+            .unwrap();
+        // Has the checksums record a whole first segment, and a fourth that sled does not use.
+        db.set_len(SEGMENT_BYTES as u64).unwrap();
+        fs::remove_file(setup.folder().join("checksums")).unwrap();
+        let store = setup.open().await;
+        db.write_all_at(&[0xAA; SEGMENT_BYTES], 3 * SEGMENT_BYTES as u64)
+            .unwrap();
+        put(&store, "a", "1").await;
+        store.checkpoint().await.unwrap();
+        for segments in lengths {
+            db.set_len(segments * SEGMENT_BYTES as u64).unwrap();
+        }
+        match is_killed {
+            true => store.checkpoint().await.unwrap(),
+            false => store.close().await,
+        }
+
+        // The long way would make so small a store anew.
+        let left = lay_out(&files(&setup.folder()));
+        let inode = || left.folder().metadata().unwrap().ino();
+        let before = inode();
+        assert_eq!(get(&left.open().await, "a").await.unwrap(), "1");
+        assert_eq!(inode(), before, "{lengths:?}, killed: {is_killed}");
+    }
 }
 
 #[tokio::test]

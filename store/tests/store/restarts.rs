@@ -74,7 +74,9 @@ async fn a_kill_while_the_folder_is_being_replaced_loses_nothing() {
 
 #[tokio::test]
 async fn any_writes_read_back_the_same_across_checkpoints_and_restarts() {
-    let (setup, mut random) = (Setup::sled(), fastrand::Rng::with_seed(1));
+    let (mut setup, mut random) = (Setup::sled(), fastrand::Rng::with_seed(1));
+    // A start counts the records if sled freed its last segment just as it closed. With this, only damage makes it copy them.
+    setup.options.sled.rebuild_below_bytes = 0;
     let (mut store, mut model) = (setup.open().await, BTreeMap::new());
     let db = || setup.folder().join("db").metadata().unwrap().ino();
     let first_db = db();

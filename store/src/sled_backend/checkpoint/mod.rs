@@ -29,7 +29,6 @@ pub(super) const CHECKPOINT_BYTES: usize = 12 << 20;
 const LONGEST_PENDING: Duration = Duration::from_secs(60);
 /// sled is not written with less room than this. Its last step takes some of it, and a copy needs the rest.
 const LEAST_TO_WRITE: u64 = 15 << 19;
-const SETTLING: Duration = Duration::from_secs(2);
 
 pub(super) struct Checkpoints {
     marker: Marker,
@@ -58,20 +57,13 @@ impl Checkpoints {
         }
     }
 
-    /// Notes that sled may have shortened its file after its last write.
-    pub fn settle(&mut self, folder: &Path) -> io::Result<()> {
-        // Later than this it is damage, which `open_sled` looks into at once.
-        if self.last_at.elapsed() > SETTLING {
-            return Ok(());
-        }
+    /// Whether `db` has lost segments that sled needs. If it has lost only free ones, the checksums follow.
+    pub fn is_cut(&mut self, folder: &Path, needed: impl FnOnce() -> usize) -> io::Result<bool> {
         match &mut self.trust {
-            Trust::Unchanged(checksums)
-                if self.damage.is_none() && checksums.is_outdated(folder) =>
-            {
-                checksums.withdraw(folder)?;
-                checksums.record(folder, self.marker)
+            Trust::Unchanged(checksums) if self.damage.is_none() => {
+                Ok(!checksums.follow_shortening(folder, self.marker, needed)?)
             }
-            _ => Ok(()),
+            _ => Ok(false),
         }
     }
 }
@@ -174,13 +166,17 @@ impl Disk {
     }
 
     fn save_progress(&self, tree: &Tree, next: &Rewrite, checksums: &Checksums) {
-        if !checksums.was_shortened
-            && let Err(error) = tree
-                .progress(next)
-                .save(&self.folder, tree.marker, checksums)
+        if let Err(error) = tree
+            .progress(next)
+            .save(&self.folder, tree.marker, checksums)
         {
             tracing::debug!(%error, "a start after a kill during this checkpoint would be slow");
         }
+    }
+
+    /// While sled is closed, any segment may be needed.
+    pub fn segments_needed(&self) -> usize {
+        (self.with_tree(|tree| Ok(tree.segments_needed()))).unwrap_or(usize::MAX)
     }
 
     fn with_tree<T>(&self, work: impl FnOnce(&Tree) -> io::Result<T>) -> io::Result<T> {
@@ -204,7 +200,12 @@ impl Disk {
             write(checksums)?;
             self.with_tree(|tree| tree.database.sync())?;
             crash::point("checkpoint");
-            checksums.record(&self.folder, state.marker)
+            checksums.record(&self.folder)?;
+            // A cut would otherwise be recorded as right.
+            if checksums.segment_count() < self.segments_needed() {
+                return Err(io::Error::other("the file db has lost its end"));
+            }
+            checksums.save(&self.folder, state.marker)
         };
         let Err(error) = catch_panic(write_and_record) else {
             state.last_at = Instant::now();

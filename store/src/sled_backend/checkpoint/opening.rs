@@ -5,7 +5,7 @@
 
 use std::{io, sync::atomic::Ordering, time::Instant};
 
-use super::{Checkpoints, SETTLING, tree_of};
+use super::{Checkpoints, tree_of};
 use crate::sled_backend::{
     block::END,
     checksums::Checksums,
@@ -74,18 +74,12 @@ impl Disk {
 
     /// Does nothing if it is open. After a failure the blocks can still be read, unless they are damaged.
     pub fn open_sled(&self, state: &mut Checkpoints) -> io::Result<()> {
-        if self.with_tree(|_| Ok(())).is_ok() {
-            state.settle(&self.folder)?;
-        }
-        let is_cut = matches!(&state.trust, Trust::Unchanged(it) if it.is_outdated(&self.folder))
-            && state.last_at.elapsed() > SETTLING;
-        match self.with_tree(|tree| Ok(is_cut || tree.database.is_poisoned())) {
-            Ok(false) => return Ok(()),
-            Ok(true) => {
-                state.trust = Trust::Interrupted;
-                self.close_sled(state)?;
+        if let Ok(is_poisoned) = self.with_tree(|tree| Ok(tree.database.is_poisoned())) {
+            if !is_poisoned && !state.is_cut(&self.folder, || self.segments_needed())? {
+                return Ok(());
             }
-            Err(_) => {}
+            state.trust = Trust::Interrupted;
+            self.close_sled(state)?;
         }
         let has_room = space::require_any(&self.folder, space::needed_to_open(&self.folder));
         if has_room.is_ok() && self.open_unchanged(state).is_ok() {
@@ -141,7 +135,6 @@ impl Disk {
     /// Reads wait meanwhile.
     pub(super) fn reopen_sled(&self, state: &mut Checkpoints) -> io::Result<()> {
         space::require_any(&self.folder, space::needed_to_open(&self.folder))?;
-        state.settle(&self.folder)?;
         // sled would drop all that follows a fault, and say nothing.
         if let Trust::Unchanged(checksums) = &state.trust
             && !checksums.differences(&self.folder)?.is_empty()
@@ -161,17 +154,19 @@ impl Disk {
         let Trust::Unchanged(checksums) = &mut state.trust else {
             return Err(io::Error::other("sled's files are in doubt"));
         };
+        let needed = self.segments_needed();
         let opened = self.contents.change_blocks(|blocks| {
             *blocks = Blocks::closed();
             files::await_release(&self.folder)?;
+            let is_whole = checksums.follow_shortening(&self.folder, state.marker, || needed)?;
             checksums.withdraw(&self.folder)?;
-            if checksums.was_shortened {
+            if !is_whole {
                 return Err(io::Error::other("sled's files must be counted first"));
             }
             let tree = Tree::open(&self.folder, state.marker)?;
             let keys = std::mem::take(&mut checksums.interrupted_batch);
             catch_panic(|| tree.rebalance(&keys).and_then(|()| tree.database.sync()))?;
-            checksums.record_opening(&self.folder, state.marker)?;
+            checksums.save_after_opening(&self.folder, state.marker)?;
             *blocks = Blocks::Sled(tree);
             Ok(())
         });
@@ -189,7 +184,7 @@ impl Disk {
             let opened = Blocks::Sled(Tree::open(&self.folder, state.marker)?);
             self.require_whole(&opened, &log)?;
             tree_of(&opened)?.database.sync()?;
-            checksums.record_opening(&self.folder, state.marker)?;
+            checksums.save_after_opening(&self.folder, state.marker)?;
             (*blocks, state.trust) = (opened, Trust::Unchanged(checksums));
             Ok(())
         })
@@ -230,7 +225,7 @@ impl Disk {
             };
             checksums.withdraw(&self.folder)?;
             *blocks = Blocks::Sled(Tree::open(&self.folder, state.marker)?);
-            checksums.record_opening(&self.folder, state.marker)
+            checksums.save_after_opening(&self.folder, state.marker)
         });
         // Which log is the live one is now for the next start to find out.
         replaced.inspect_err(|error| {
