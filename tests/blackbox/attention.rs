@@ -328,7 +328,7 @@ async fn snapshots_schedules_rollouts_and_deleted_instances_are_listed() {
 
     broker.always(Kind::Deprovision, Script::status(500));
     server.remove(&path::instance("old")).await;
-    let name = server.get("deletedinstances").await.names().remove(0);
+    let name = server.only_deleted_instance().await;
     let is_failing = |it: &Value| it["status"]["currentOperation"]["attempts"].as_u64() > Some(1);
     server.until(&path::deleted(&name), is_failing).await;
     age_by_an_hour(&server, &path::deleted(&name)).await;

@@ -261,7 +261,7 @@ async fn a_deletion_says_when_the_data_is_kept_and_undelete_brings_it_back() {
             "`sutler undelete orders -n shop`",
         ])
         .await;
-    let deleted = path::deleted(&server.get("deletedinstances").await.names()[0]);
+    let deleted = path::deleted(&server.only_deleted_instance().await);
     let is_recoverable = |it: &Value| reason(it, "Ready") == "Recoverable";
     server.until(&deleted, is_recoverable).await;
     (cli(&server, "get deleted").prints(&["EXPIRES", "orders-", "Recoverable"])).await;

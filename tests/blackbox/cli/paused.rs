@@ -89,7 +89,7 @@ async fn no_grace_rollout_schedule_or_notifier_acts_on_a_paused_server() {
         .query("force", true)
         .await)
         .expect(200);
-    let deleted = path::deleted(&server.get("deletedinstances").await.names()[0]);
+    let deleted = path::deleted(&server.only_deleted_instance().await);
     (server.create("rollouts/fleet", crate::rollouts::resize(json!({})))).await;
     let nightly = json!({"cron": "30 2 29 2 *", "trigger": {"stack": "eu", "plan": "backup"}});
     (server.create("namespaces/shop/schedules/nightly", nightly)).await;

@@ -15,12 +15,6 @@ async fn kept(api: &Api) -> Vec<Value> {
     api.get(&path::collection("deletedinstances")).await.items()
 }
 
-/// The path of the only DeletedInstance.
-async fn the_kept(api: &Api) -> String {
-    let [deleted] = kept(api).await.try_into().unwrap();
-    path::deleted(deleted["metadata"]["name"].as_str().unwrap())
-}
-
 #[tokio::test]
 async fn bindings_and_the_object_go_at_once_and_the_instance_comes_back_as_it_was() {
     let scene = with_grace("72h").await;
@@ -39,7 +33,7 @@ async fn bindings_and_the_object_go_at_once_and_the_instance_comes_back_as_it_wa
     assert_eq!(deleting.await.expect(202)["status"]["deletionGrace"], "72h");
     scene.gone(&scene.instance).await;
     scene.remove(&path::secret("extra")).await;
-    let deleted_path = the_kept(&developer).await;
+    let deleted_path = path::deleted(&developer.only_deleted_instance().await);
     let deleted = scene.saying(&deleted_path, "brings it back").await;
     assert_eq!(reason(&deleted, "Ready"), "Recoverable");
     assert_eq!(deleted["spec"]["deletedBy"], "dev");
@@ -85,7 +79,7 @@ async fn the_grace_ends_in_a_deprovision_in_the_name_of_whoever_deleted_it() {
     let developer = server.account("dev", "developer", &[NAMESPACE]).await;
     developer.remove(&path::instance("db")).await;
     server.restart().await;
-    let deleted = the_kept(&server).await;
+    let deleted = path::deleted(&server.only_deleted_instance().await);
     server.until(&deleted, |it| says(it, "not today")).await;
     (server.undelete("db", json!({})).await).refused(409, &["too late"]);
     broker.behave(Kind::Deprovision);
@@ -105,7 +99,7 @@ async fn only_an_admin_deleting_the_deleted_instance_ends_the_wait() {
     // Neither the Broker's new mind nor force takes back what the DELETE said.
     scene.set_grace("acme", "0s").await;
     scene.force(&scene.instance).await;
-    let deleted = the_kept(&scene).await;
+    let deleted = path::deleted(&scene.only_deleted_instance().await);
     scene.saying(&deleted, "brings it back").await;
     assert_eq!(scene.orphans().await, [] as [Value; 0]);
     (scene.delete(&path::broker("acme")).await).refused(409, &["DeletedInstance"]);

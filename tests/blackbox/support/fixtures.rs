@@ -171,6 +171,16 @@ impl Api {
         self.gone(path).await;
     }
 
+    /// The name of the only DeletedInstance in the usual namespace.
+    pub async fn only_deleted_instance(&self) -> String {
+        let names = self
+            .get(&path::collection("deletedinstances"))
+            .await
+            .names();
+        let [name] = names.try_into().unwrap();
+        name
+    }
+
     /// Reads `path` until it exists and `accept` likes it. A failure shows the last reply.
     pub async fn until(&self, path: &str, accept: impl Fn(&Value) -> bool) -> Value {
         self.poll(path, |reply| reply.status == 200 && accept(&reply.body))

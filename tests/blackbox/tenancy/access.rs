@@ -66,7 +66,7 @@ async fn create_one_of_each(server: &Server, broker: &Broker) -> BTreeMap<&'stat
     server.set_grace(NAME, "72h").await;
     (server.provision("kept", json!({"class": "kv", "plan": "small"}))).await;
     server.remove(&path::instance("kept")).await;
-    let kept = server.get("deletedinstances").await.names().remove(0);
+    let kept = server.only_deleted_instance().await;
     BTreeMap::from([
         ("deletedinstances", kept),
         ("secrets", "own".to_owned()),
