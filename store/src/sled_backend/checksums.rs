@@ -174,11 +174,6 @@ impl Checksums {
         })
     }
 
-    /// Whether `db` has as many segments as were recorded.
-    pub fn has_same_length(&self, folder: &Path) -> io::Result<bool> {
-        Ok(files::segments_in(&File::open(folder.join(DB))?)? == self.segments.len())
-    }
-
     /// Forgets the free segments that sled has given back since `record`, as it may do at any time. Tells whether
     /// `db` still has the first `needed`. That is asked last, since sled frees a segment before it gives it back.
     pub fn follow_shortening(

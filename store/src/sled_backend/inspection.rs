@@ -1,12 +1,12 @@
 //! Judges a stopped store without changing it.
 
-use std::{io, path::Path};
+use std::{cmp::Ordering, fs::File, io, path::Path};
 
 use super::{
     block::{Changes, END},
     checksums::Checksums,
     contents::{Blocks, Contents},
-    files,
+    files::{self, DB},
     frame::Marker,
     loader,
     log::Replay,
@@ -24,6 +24,8 @@ pub(super) enum Trust {
     Unchanged(Checksums),
     /// sled was interrupted while it wrote, and only the totals can tell what it has kept.
     Interrupted,
+    /// A segment that sled needed is missing. sled may have given it back since; if not, its recovery would erase more.
+    LacksSegment,
     /// Something else has changed them.
     Altered,
 }
@@ -82,14 +84,17 @@ impl Inspection {
         let checksums = Checksums::load(folder, marker)?;
         let in_blocks = checksums.as_ref().map_or(0, |it| it.revision);
         let trust = match checksums {
-            None => (progress::checksums_if_recoverable(folder, marker)?)
-                .filter(|checksums| logged.contains(&checksums.revision))
-                .map_or(Trust::Interrupted, Trust::Unchanged),
+            None => match progress::trust(folder, marker)? {
+                Trust::Unchanged(it) if !logged.contains(&it.revision) => Trust::Interrupted,
+                trust => trust,
+            },
             Some(checksums) => match checksums.differences(folder)? {
                 none if none.is_empty() && logged.contains(&checksums.revision) => {
-                    match checksums.has_same_length(folder)? {
-                        true => Trust::Unchanged(checksums),
-                        false => Trust::Interrupted,
+                    let count = files::segments_in(&File::open(folder.join(DB))?)?;
+                    match count.cmp(&checksums.segment_count()) {
+                        Ordering::Less => Trust::LacksSegment,
+                        Ordering::Equal => Trust::Unchanged(checksums),
+                        Ordering::Greater => Trust::Interrupted,
                     }
                 }
                 differences => {

@@ -13,6 +13,7 @@ use super::{
     checksums::Checksums,
     files::{self, DB, SEGMENT_BYTES},
     frame::{Marker, Reader, put_field},
+    inspection::Trust,
     log::read_if_there,
     tail::{self, Messages},
 };
@@ -63,14 +64,11 @@ impl Progress {
     }
 }
 
-/// The checksums to go on with, if sled can be left to recover by itself. It reads all of sled's files.
-pub(super) fn checksums_if_recoverable(
-    folder: &Path,
-    marker: Marker,
-) -> io::Result<Option<Checksums>> {
+/// Gives the checksums to go on with, if sled can be left to recover by itself. It reads all of sled's files.
+pub(super) fn trust(folder: &Path, marker: Marker) -> io::Result<Trust> {
     let bytes = read_if_there(&folder.join(FILE))?;
     let (Some(body), Ok(db)) = (marker.open(&bytes), File::open(folder.join(DB))) else {
-        return Ok(None);
+        return Ok(Trust::Interrupted);
     };
     let mut reader = Reader(body);
     let Progress {
@@ -83,7 +81,7 @@ pub(super) fn checksums_if_recoverable(
     let is_used_again = |(index, _): &(usize, u64)| found.get(*index) > Some(&Some(reached));
     let (kept, gone): (Vec<_>, Vec<_>) = segments.into_iter().partition(is_there);
     if !gone.iter().all(is_used_again) {
-        return Ok(None);
+        return Ok(Trust::LacksSegment);
     }
     let mut checksums = Checksums::read(&mut reader)?.of_finished(&kept);
     checksums.resize(files::segments_in(&db)?);
@@ -94,10 +92,16 @@ pub(super) fn checksums_if_recoverable(
         let segment = files::read_segment(&db, index, &mut buffer)?;
         messages.add(index as u64 * SEGMENT_BYTES, segment);
     }
+    if messages.lack_durable_segment_after(reached) {
+        return Ok(Trust::LacksSegment);
+    }
     let is_recoverable = messages.survive_recovery_up_to(reached)
         && messages.batches_after(reached) <= usize::from(!next_batch.is_empty())
         && checksums.differences(folder)?.is_empty();
     checksums.last_serial += MOST_UNSAVED_SERIALS;
     checksums.interrupted_batch = next_batch;
-    Ok(is_recoverable.then_some(checksums))
+    Ok(match is_recoverable {
+        true => Trust::Unchanged(checksums),
+        false => Trust::Interrupted,
+    })
 }

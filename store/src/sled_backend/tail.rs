@@ -71,14 +71,23 @@ impl Messages {
         }
     }
 
-    /// The first message that is unsound, or the first segment after `position` that is missing.
-    fn first_fault(&self, position: u64) -> u64 {
+    /// The first segment that is missing, from the one that holds `position` on.
+    fn first_missing(&self, position: u64) -> u64 {
         let present = BTreeSet::from_iter(self.positions.values());
         let mut missing = position - position % SEGMENT_BYTES;
         while present.contains(&missing) {
             missing += SEGMENT_BYTES;
         }
-        self.faults.iter().copied().fold(missing, u64::min)
+        missing
+    }
+
+    /// The first message that is unsound, or the first segment after `position` that is missing.
+    fn first_fault(&self, position: u64) -> u64 {
+        (self.faults.iter().copied()).fold(self.first_missing(position), u64::min)
+    }
+
+    pub fn lack_durable_segment_after(&self, position: u64) -> bool {
+        self.first_missing(position) <= self.durable
     }
 
     /// sled also drops the whole of a batch that `fault` tears.

@@ -202,10 +202,7 @@ async fn sled_recovers_in_place_only_if_that_loses_nothing() {
     interrupted.remove(Path::new("checksums"));
     let mut setup = lay_out(&interrupted);
     setup.options.sled.rebuild_below_bytes = 0;
-    let inode = || setup.folder().metadata().unwrap().ino();
-    let before = inode();
-    assert!(everything(&setup.open().await).await == history.model);
-    assert_eq!(inode(), before, "a sound store was copied");
+    assert!(!is_copied(setup, &history.model).await);
 
     // A segment's header and its first message's, which hold no block.
     let segments = (0..interrupted[Path::new("db")].len()).step_by(SEGMENT_BYTES);
@@ -216,16 +213,46 @@ async fn sled_recovers_in_place_only_if_that_loses_nothing() {
     }
 }
 
-#[tokio::test]
-async fn a_start_after_an_interrupted_checkpoint_takes_its_shortcut_only_if_no_segment_is_lost() {
-    let history = History::write(3).await.interrupted(3).await;
-    // The long way would make so small a store anew.
-    let setup = lay_out(&history.last());
+/// Whether a start makes the store anew. Either way it must hold `model`.
+async fn is_copied(setup: Setup, model: &Model) -> bool {
     let inode = || setup.folder().metadata().unwrap().ino();
     let before = inode();
-    assert!(everything(&setup.open().await).await == history.model);
-    assert_eq!(inode(), before, "every record was read");
+    assert!(everything(&setup.open().await).await == *model);
+    inode() != before
+}
 
+#[tokio::test]
+async fn a_start_after_an_interrupted_checkpoint_takes_its_shortcut() {
+    // So small a store has no free segment that sled could give back meanwhile.
+    let history = History::write(0).await.interrupted(0).await;
+    // The long way would make so small a store anew.
+    assert!(!is_copied(lay_out(&history.last()), &history.model).await);
+}
+
+#[tokio::test]
+async fn sled_is_not_left_to_recover_without_a_segment_that_it_is_known_to_need() {
+    let history = History::in_first_checkpoint().await;
+    let db = Path::new("db");
+    // Each leaves one segment, which cannot hold all that sled needs.
+    let last = (history.last()[db].len() - 1) / SEGMENT_BYTES * SEGMENT_BYTES;
+    let cut: Tear = &|db| db.truncate(SEGMENT_BYTES);
+    let zero: Tear = &|db| db[..last].fill(0);
+    for harm in [cut, zero] {
+        let mut files = history.last();
+        harm(files.get_mut(db).unwrap());
+        let mut setup = lay_out(&files);
+        setup.options.sled.rebuild_below_bytes = 0;
+        let old_db = setup.folder().with_file_name("old-db");
+        fs::hard_link(setup.folder().join(db), &old_db).unwrap();
+        assert!(everything(&setup.open().await).await == history.model);
+        assert!(fs::read(old_db).unwrap() == files[db], "sled wrote to it");
+    }
+}
+
+#[tokio::test]
+async fn a_segment_lost_after_an_interrupted_checkpoint_leaves_the_store_whole_or_refused() {
+    let history = History::write(3).await.interrupted(3).await;
+    assert!(!is_refused(&history.last(), &history.model, "unharmed").await);
     let mut files = history.last();
     files.insert("checksums".into(), Vec::new());
     assert!(!is_refused(&files, &history.model, "killed while saving checksums").await);
@@ -332,11 +359,14 @@ async fn a_start_keeps_its_shortcut_after_a_running_sled_gives_back_a_free_segme
         }
 
         // The long way would make so small a store anew.
-        let left = lay_out(&files(&setup.folder()));
-        let inode = || left.folder().metadata().unwrap().ino();
-        let before = inode();
-        assert_eq!(get(&left.open().await, "a").await.unwrap(), "1");
-        assert_eq!(inode(), before, "{lengths:?}, killed: {is_killed}");
+        let (left, model) = (
+            lay_out(&files(&setup.folder())),
+            [("a".into(), "1".into())].into(),
+        );
+        assert!(
+            !is_copied(left, &model).await,
+            "{lengths:?}, killed: {is_killed}"
+        );
     }
 }
 

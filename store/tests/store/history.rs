@@ -58,6 +58,21 @@ impl History {
         self.copies.last().unwrap().clone()
     }
 
+    /// A store of a few segments whose first checkpoint was interrupted, so that the log holds every write.
+    pub async fn in_first_checkpoint() -> Self {
+        let mut history = Self::write(0).await;
+        let (setup, large) = (
+            lay_out(&history.last()),
+            noise(&mut Rng::with_seed(0), 1 << 20),
+        );
+        let store = setup.open().await;
+        put(&store, "large", &large).await;
+        store.close().await;
+        history.model.insert("large".into(), large);
+        history.copies.push(files(&setup.folder()));
+        history.interrupted(0).await
+    }
+
     /// Goes on to a checkpoint that writes all its changes and then fails, as if it were killed there.
     pub async fn interrupted(mut self, seed: u64) -> Self {
         let (setup, mut random) = (lay_out(&self.last()), Rng::with_seed(seed));

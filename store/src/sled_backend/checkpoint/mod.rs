@@ -194,6 +194,7 @@ impl Disk {
         };
         checksums.withdraw(&self.folder)?;
         self.may_hold_free_space.store(true, Ordering::Relaxed);
+        let mut if_failed = Trust::Interrupted;
         let write_and_record = || {
             let no_batch = Rewrite::default();
             self.save_progress(tree_of(&self.contents.blocks.read())?, &no_batch, checksums);
@@ -203,6 +204,7 @@ impl Disk {
             checksums.record(&self.folder)?;
             // A cut would otherwise be recorded as right.
             if checksums.segment_count() < self.segments_needed() {
+                if_failed = Trust::LacksSegment;
                 return Err(io::Error::other("the file db has lost its end"));
             }
             checksums.save(&self.folder, state.marker)
@@ -216,7 +218,7 @@ impl Disk {
             // Checksums that match nothing keep the next start from handing these files to sled.
             Checksums::default().save(&self.folder, state.marker)?;
         } else {
-            state.trust = Trust::Interrupted;
+            state.trust = if_failed;
             self.close_sled(state)?;
         }
         Err(error)

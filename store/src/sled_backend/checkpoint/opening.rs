@@ -75,10 +75,13 @@ impl Disk {
     /// Does nothing if it is open. After a failure the blocks can still be read, unless they are damaged.
     pub fn open_sled(&self, state: &mut Checkpoints) -> io::Result<()> {
         if let Ok(is_poisoned) = self.with_tree(|tree| Ok(tree.database.is_poisoned())) {
-            if !is_poisoned && !state.is_cut(&self.folder, || self.segments_needed())? {
+            if state.is_cut(&self.folder, || self.segments_needed())? {
+                state.trust = Trust::LacksSegment;
+            } else if is_poisoned {
+                state.trust = Trust::Interrupted;
+            } else {
                 return Ok(());
             }
-            state.trust = Trust::Interrupted;
             self.close_sled(state)?;
         }
         let has_room = space::require_any(&self.folder, space::needed_to_open(&self.folder));
@@ -90,7 +93,9 @@ impl Disk {
         }
         has_room?;
         let db_bytes = self.folder.join(DB).metadata().map_or(0, |db| db.len());
-        if db_bytes < self.limits.rebuild_below_bytes && self.has_room_to_rebuild().is_ok() {
+        let prefers_copy = db_bytes < self.limits.rebuild_below_bytes
+            || matches!(state.trust, Trust::LacksSegment);
+        if prefers_copy && self.has_room_to_rebuild().is_ok() {
             return self.rebuild(state);
         }
         // sled would drop all that follows a fault, which may be the only copy.
@@ -154,13 +159,14 @@ impl Disk {
         let Trust::Unchanged(checksums) = &mut state.trust else {
             return Err(io::Error::other("sled's files are in doubt"));
         };
-        let needed = self.segments_needed();
+        let (needed, mut if_failed) = (self.segments_needed(), Trust::Interrupted);
         let opened = self.contents.change_blocks(|blocks| {
             *blocks = Blocks::closed();
             files::await_release(&self.folder)?;
             let is_whole = checksums.follow_shortening(&self.folder, state.marker, || needed)?;
             checksums.withdraw(&self.folder)?;
             if !is_whole {
+                if_failed = Trust::LacksSegment;
                 return Err(io::Error::other("sled's files must be counted first"));
             }
             let tree = Tree::open(&self.folder, state.marker)?;
@@ -170,7 +176,7 @@ impl Disk {
             *blocks = Blocks::Sled(tree);
             Ok(())
         });
-        opened.inspect_err(|_| state.trust = Trust::Interrupted)
+        opened.inspect_err(|_| state.trust = if_failed)
     }
 
     fn open_interrupted(&self, state: &mut Checkpoints) -> io::Result<()> {
