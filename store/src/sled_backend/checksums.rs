@@ -114,6 +114,10 @@ impl Checksums {
         self.segments.len()
     }
 
+    pub fn had_header(&self, index: usize) -> bool {
+        self.segments.get(index).is_some_and(|it| it.position != 0)
+    }
+
     pub fn covers(&self, index: usize) -> bool {
         self.segments[index] != UNREAD
     }
@@ -175,7 +179,8 @@ impl Checksums {
     }
 
     /// Forgets the free segments that sled has given back since `record`, as it may do at any time. Tells whether
-    /// `db` still has the first `needed`. That is asked last, since sled frees a segment before it gives it back.
+    /// `db` still has the first `needed`. sled frees a segment before it gives it back, so an answer from before the
+    /// count may be too high, but never too low.
     pub fn follow_shortening(
         &mut self,
         folder: &Path,

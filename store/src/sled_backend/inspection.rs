@@ -6,7 +6,7 @@ use super::{
     block::{Changes, END},
     checksums::Checksums,
     contents::{Blocks, Contents},
-    files::{self, DB},
+    files::{self, DB, SEGMENT_BYTES},
     frame::Marker,
     loader,
     log::Replay,
@@ -28,6 +28,21 @@ pub(super) enum Trust {
     LacksSegment,
     /// Something else has changed them.
     Altered,
+}
+
+impl Trust {
+    /// For files that differ from `checksums` in nothing but whole segments at the end of `db`.
+    fn by_length(checksums: Checksums, folder: &Path) -> io::Result<Self> {
+        let db = File::open(folder.join(DB))?;
+        let count = files::segments_in(&db)?;
+        let mut blank = count..db.metadata()?.len().div_ceil(SEGMENT_BYTES) as usize;
+        Ok(match count.cmp(&checksums.segment_count()) {
+            Ordering::Less if blank.any(|index| checksums.had_header(index)) => Self::Altered,
+            Ordering::Less => Self::LacksSegment,
+            Ordering::Equal => Self::Unchanged(checksums),
+            Ordering::Greater => Self::Interrupted,
+        })
+    }
 }
 
 pub struct Inspection {
@@ -90,12 +105,7 @@ impl Inspection {
             },
             Some(checksums) => match checksums.differences(folder)? {
                 none if none.is_empty() && logged.contains(&checksums.revision) => {
-                    let count = files::segments_in(&File::open(folder.join(DB))?)?;
-                    match count.cmp(&checksums.segment_count()) {
-                        Ordering::Less => Trust::LacksSegment,
-                        Ordering::Equal => Trust::Unchanged(checksums),
-                        Ordering::Greater => Trust::Interrupted,
-                    }
+                    Trust::by_length(checksums, folder)?
                 }
                 differences => {
                     findings.extend(differences);

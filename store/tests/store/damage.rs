@@ -213,7 +213,7 @@ async fn sled_recovers_in_place_only_if_that_loses_nothing() {
     }
 }
 
-/// Whether a start makes the store anew. Either way it must hold `model`.
+/// Whether a start makes the store anew, as it does a small one after counting its records. Either way it must hold `model`.
 async fn is_copied(setup: Setup, model: &Model) -> bool {
     let inode = || setup.folder().metadata().unwrap().ino();
     let before = inode();
@@ -221,12 +221,26 @@ async fn is_copied(setup: Setup, model: &Model) -> bool {
     inode() != before
 }
 
+/// Whether `db` ends before a segment that `progress` names.
+fn has_shrunk_since_progress(files: &Files) -> bool {
+    // After the frame's header and a position come their count, and an index and a position for each.
+    let progress = &files[Path::new("progress")];
+    let number = |at: usize| u32::from_be_bytes(*progress[at..].first_chunk().unwrap()) as usize;
+    (0..number(28)).any(|it| number(32 + 12 * it) * SEGMENT_BYTES >= files[Path::new("db")].len())
+}
+
 #[tokio::test]
-async fn a_start_after_an_interrupted_checkpoint_takes_its_shortcut() {
-    // So small a store has no free segment that sled could give back meanwhile.
-    let history = History::write(0).await.interrupted(0).await;
-    // The long way would make so small a store anew.
-    assert!(!is_copied(lay_out(&history.last()), &history.model).await);
+async fn a_start_after_an_interrupted_checkpoint_takes_its_shortcut_unless_a_segment_is_gone() {
+    // Only the larger store has free segments, which sled gives back at a time of its own.
+    for seed in [0, 3] {
+        let history = History::write(seed).await.interrupted(seed).await;
+        let has_shrunk = seed > 0 && has_shrunk_since_progress(&history.last());
+        assert_eq!(
+            is_copied(lay_out(&history.last()), &history.model).await,
+            has_shrunk,
+            "{seed}"
+        );
+    }
 }
 
 #[tokio::test]
@@ -283,90 +297,81 @@ async fn a_segment_lost_after_an_interrupted_checkpoint_leaves_the_store_whole_o
     assert!(refused > 0);
 }
 
-#[tokio::test]
-async fn a_free_segment_that_sled_gives_back_late_is_not_damage() {
-    let history = History::write(2).await;
-    let (mut setup, db) = (lay_out(&history.last()), Path::new("db"));
-    // sled gives a last free segment back at once if it has another, which depends on when its
-    // cleaner ran. A store that is made anew has none.
-    fs::remove_file(setup.folder().join("checksums")).unwrap();
-    setup.open().await.close().await;
+/// A running store whose checksums end with a fourth segment, which sled does not use.
+async fn with_free_last_segment() -> (Setup, Store, fs::File, Model) {
+    let mut setup = Setup::sled();
     setup.options.sled.rebuild_below_bytes = 0;
-    let resize = |segments: usize| {
-        let file = fs::File::options()
-            .write(true)
-            .open(setup.folder().join(db));
-        (file.unwrap().set_len((segments * SEGMENT_BYTES) as u64)).unwrap();
-    };
-    let assert_is_sound = || {
-        let found = Inspection::thorough(&setup.folder()).unwrap();
-        assert!(
-            found.is_whole && found.findings.is_empty(),
-            "{:?}",
-            found.findings
-        );
-    };
-    // Leaves one free segment at the end.
-    let segments = files(&setup.folder())[db].len().div_ceil(SEGMENT_BYTES);
-    fs::remove_file(setup.folder().join("checksums")).unwrap();
-    resize(segments + 1);
     setup.open().await.close().await;
-    assert_eq!(
-        files(&setup.folder())[db].len(),
-        (segments + 1) * SEGMENT_BYTES
-    );
+    let db = fs::File::options()
+        .write(true)
+        .open(setup.folder().join("db"))
+        .unwrap();
+    // sled leaves its first segment a byte short.
+    db.set_len(SEGMENT_BYTES as u64).unwrap();
+    fs::remove_file(setup.folder().join("checksums")).unwrap();
+    let store = setup.open().await;
+    db.write_all_at(&[0xAA; SEGMENT_BYTES], 3 * SEGMENT_BYTES as u64)
+        .unwrap();
+    put(&store, "a", "1").await;
+    store.checkpoint().await.unwrap();
+    (setup, store, db, [("a".into(), "1".into())].into())
+}
 
-    // The first is as after a power cut that undid a shortening.
-    for length in [segments + 2, segments] {
-        resize(length);
-        assert_is_sound();
-        assert!(!is_refused(&files(&setup.folder()), &history.model, "free").await);
+/// sled shortens its file from several threads, so a late one can make it longer again.
+const SHORTENINGS: [&[u64]; 2] = [&[3], &[2, 4]];
+
+fn resize(db: &fs::File, segment_counts: &[u64]) {
+    for count in segment_counts {
+        db.set_len(count * SEGMENT_BYTES as u64).unwrap();
     }
-    resize(1);
-    assert!(is_refused(&files(&setup.folder()), &history.model, "not free").await);
+}
+
+#[tokio::test]
+async fn a_free_segment_that_sled_gives_back_unnoticed_is_not_damage() {
+    for shortening in SHORTENINGS {
+        let (setup, store, db, model) = with_free_last_segment().await;
+        store.close().await;
+        resize(&db, shortening);
+        let found = Inspection::thorough(&setup.folder()).unwrap();
+        assert_eq!((found.is_whole, found.findings), (true, vec![]));
+        let left = files(&setup.folder());
+        assert!(!is_refused(&left, &model, "free").await);
+        assert!(is_copied(setup, &model).await, "it may not have been free");
+    }
+    let (setup, store, db, model) = with_free_last_segment().await;
+    store.close().await;
+    resize(&db, &[0]);
+    assert!(is_refused(&files(&setup.folder()), &model, "not free").await);
+}
+
+#[tokio::test]
+async fn a_shortening_that_a_power_cut_undoes_is_not_damage() {
+    let (setup, store, db, model) = with_free_last_segment().await;
+    let longer = fs::read(setup.folder().join("db")).unwrap();
+    resize(&db, &[3]);
+    store.close().await;
+    db.write_all_at(&longer, 0).unwrap();
+    let found = Inspection::thorough(&setup.folder()).unwrap();
+    assert_eq!((found.is_whole, found.findings), (true, vec![]));
+    assert!(!is_refused(&files(&setup.folder()), &model, "longer").await);
 }
 
 #[tokio::test]
 async fn a_start_keeps_its_shortcut_after_a_running_sled_gives_back_a_free_segment() {
-    // sled shortens its file from several threads, so a late one can make it longer again.
-    for (lengths, is_killed) in [
-        (&[3][..], false),
-        (&[3], true),
-        (&[2, 4], false),
-        (&[2, 4], true),
-    ] {
-        let mut setup = Setup::sled();
-        setup.options.sled.rebuild_below_bytes = 0;
-        setup.open().await.close().await;
-        let db = fs::File::options()
-            .write(true)
-            .open(setup.folder().join("db"))
-            .unwrap();
-        // Has the checksums record a whole first segment, and a fourth that sled does not use.
-        db.set_len(SEGMENT_BYTES as u64).unwrap();
-        fs::remove_file(setup.folder().join("checksums")).unwrap();
-        let store = setup.open().await;
-        db.write_all_at(&[0xAA; SEGMENT_BYTES], 3 * SEGMENT_BYTES as u64)
-            .unwrap();
-        put(&store, "a", "1").await;
-        store.checkpoint().await.unwrap();
-        for segments in lengths {
-            db.set_len(segments * SEGMENT_BYTES as u64).unwrap();
+    for shortening in SHORTENINGS {
+        for is_killed in [false, true] {
+            let (setup, store, db, model) = with_free_last_segment().await;
+            resize(&db, shortening);
+            match is_killed {
+                true => store.checkpoint().await.unwrap(),
+                false => store.close().await,
+            }
+            let left = lay_out(&files(&setup.folder()));
+            assert!(
+                !is_copied(left, &model).await,
+                "{shortening:?}, killed: {is_killed}"
+            );
         }
-        match is_killed {
-            true => store.checkpoint().await.unwrap(),
-            false => store.close().await,
-        }
-
-        // The long way would make so small a store anew.
-        let (left, model) = (
-            lay_out(&files(&setup.folder())),
-            [("a".into(), "1".into())].into(),
-        );
-        assert!(
-            !is_copied(left, &model).await,
-            "{lengths:?}, killed: {is_killed}"
-        );
     }
 }
 

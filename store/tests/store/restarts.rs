@@ -1,8 +1,8 @@
 //! What sled keeps across a restart, a checkpoint, a kill during start-up and a failed sync.
 
-use std::{collections::BTreeMap, fs, os::unix::fs::MetadataExt};
+use std::{collections::BTreeMap, fs};
 
-use sutler_store::Error;
+use sutler_store::{Error, Inspection};
 
 use crate::support::*;
 
@@ -74,12 +74,8 @@ async fn a_kill_while_the_folder_is_being_replaced_loses_nothing() {
 
 #[tokio::test]
 async fn any_writes_read_back_the_same_across_checkpoints_and_restarts() {
-    let (mut setup, mut random) = (Setup::sled(), fastrand::Rng::with_seed(1));
-    // A start counts the records if sled freed its last segment just as it closed. With this, only damage makes it copy them.
-    setup.options.sled.rebuild_below_bytes = 0;
+    let (setup, mut random) = (Setup::sled(), fastrand::Rng::with_seed(1));
     let (mut store, mut model) = (setup.open().await, BTreeMap::new());
-    let db = || setup.folder().join("db").metadata().unwrap().ino();
-    let first_db = db();
     for round in 0..40 {
         // Some rounds delete nearly everything, so that blocks are joined as well as split.
         let deletions = if round % 8 == 7 { 0.98 } else { 0.2 };
@@ -89,6 +85,12 @@ async fn any_writes_read_back_the_same_across_checkpoints_and_restarts() {
         }
         if random.u8(..4) == 0 {
             store.close().await;
+            let found = Inspection::thorough(&setup.folder()).unwrap();
+            assert_eq!(
+                (found.is_whole, found.findings),
+                (true, vec![]),
+                "round {round}"
+            );
             store = setup.open().await;
         }
         let snapshot = store.snapshot().await.unwrap();
@@ -99,7 +101,6 @@ async fn any_writes_read_back_the_same_across_checkpoints_and_restarts() {
         let key = any_key(&mut random);
         assert!(get(&store, &key).await.as_ref() == model.get(&key));
     }
-    assert_eq!(db(), first_db, "a clean restart needs no rebuilding");
 }
 
 #[tokio::test]

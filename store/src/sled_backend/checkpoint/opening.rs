@@ -75,7 +75,8 @@ impl Disk {
     /// Does nothing if it is open. After a failure the blocks can still be read, unless they are damaged.
     pub fn open_sled(&self, state: &mut Checkpoints) -> io::Result<()> {
         if let Ok(is_poisoned) = self.with_tree(|tree| Ok(tree.database.is_poisoned())) {
-            if state.is_cut(&self.folder, || self.segments_needed())? {
+            // Commits must go on without a file descriptor to spare. A checkpoint looks for a cut again.
+            if (state.is_cut(&self.folder, || self.segments_needed())).unwrap_or(false) {
                 state.trust = Trust::LacksSegment;
             } else if is_poisoned {
                 state.trust = Trust::Interrupted;
@@ -163,12 +164,11 @@ impl Disk {
         let opened = self.contents.change_blocks(|blocks| {
             *blocks = Blocks::closed();
             files::await_release(&self.folder)?;
-            let is_whole = checksums.follow_shortening(&self.folder, state.marker, || needed)?;
-            checksums.withdraw(&self.folder)?;
-            if !is_whole {
+            if !checksums.follow_shortening(&self.folder, state.marker, || needed)? {
                 if_failed = Trust::LacksSegment;
                 return Err(io::Error::other("sled's files must be counted first"));
             }
+            checksums.withdraw(&self.folder)?;
             let tree = Tree::open(&self.folder, state.marker)?;
             let keys = std::mem::take(&mut checksums.interrupted_batch);
             catch_panic(|| tree.rebalance(&keys).and_then(|()| tree.database.sync()))?;
