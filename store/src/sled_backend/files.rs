@@ -95,13 +95,15 @@ pub(super) fn read_segment<'a>(
     Ok(&buffer[..length])
 }
 
+/// A short last segment counts as one.
+pub(super) fn length_in_segments(db: &File) -> io::Result<usize> {
+    Ok(db.metadata()?.len().div_ceil(SEGMENT_BYTES) as usize)
+}
+
 /// How many segments `db` has, without blank ones at its end. sled shortens it from several threads, so a late one
 /// may add those.
 pub(super) fn segments_in(db: &File) -> io::Result<usize> {
-    let (mut count, mut buffer) = (
-        db.metadata()?.len().div_ceil(SEGMENT_BYTES) as usize,
-        Vec::new(),
-    );
+    let (mut count, mut buffer) = (length_in_segments(db)?, Vec::new());
     while count > 0 && is_blank(db, count - 1, &mut buffer)? {
         count -= 1;
     }

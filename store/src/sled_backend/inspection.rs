@@ -6,7 +6,7 @@ use super::{
     block::{Changes, END},
     checksums::Checksums,
     contents::{Blocks, Contents},
-    files::{self, DB, SEGMENT_BYTES},
+    files::{self, DB},
     frame::Marker,
     loader,
     log::Replay,
@@ -35,7 +35,7 @@ impl Trust {
     fn by_length(checksums: Checksums, folder: &Path) -> io::Result<Self> {
         let db = File::open(folder.join(DB))?;
         let count = files::segments_in(&db)?;
-        let mut blank = count..db.metadata()?.len().div_ceil(SEGMENT_BYTES) as usize;
+        let mut blank = count..files::length_in_segments(&db)?;
         Ok(match count.cmp(&checksums.segment_count()) {
             Ordering::Less if blank.any(|index| checksums.had_header(index)) => Self::Altered,
             Ordering::Less => Self::LacksSegment,

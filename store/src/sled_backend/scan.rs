@@ -182,10 +182,10 @@ pub(super) fn each_segment(path: &Path, mut visit: impl FnMut(u64, &[u8])) -> io
         file => file?,
     };
     let mut buffer = Vec::new();
-    for index in 0..file.metadata()?.len().div_ceil(SEGMENT_BYTES) {
+    for index in 0..files::length_in_segments(&file)? {
         visit(
-            index * SEGMENT_BYTES,
-            files::read_segment(&file, index as usize, &mut buffer)?,
+            index as u64 * SEGMENT_BYTES,
+            files::read_segment(&file, index, &mut buffer)?,
         );
     }
     Ok(())

@@ -47,12 +47,7 @@ async fn is_refused(files: &Files, model: &Model, case: &str) -> bool {
             put(&store, "later", "1").await;
             store.checkpoint().await.unwrap();
             store.close().await;
-            let after = Inspection::thorough(&setup.folder()).unwrap();
-            assert!(
-                after.is_whole && after.findings.is_empty(),
-                "{case}: {:?}",
-                after.findings
-            );
+            setup.assert_is_sound(case);
             false
         }
         Err(error) => {
@@ -332,8 +327,7 @@ async fn a_free_segment_that_sled_gives_back_unnoticed_is_not_damage() {
         let (setup, store, db, model) = with_free_last_segment().await;
         store.close().await;
         resize(&db, shortening);
-        let found = Inspection::thorough(&setup.folder()).unwrap();
-        assert_eq!((found.is_whole, found.findings), (true, vec![]));
+        setup.assert_is_sound("free");
         let left = files(&setup.folder());
         assert!(!is_refused(&left, &model, "free").await);
         assert!(is_copied(setup, &model).await, "it may not have been free");
@@ -351,8 +345,7 @@ async fn a_shortening_that_a_power_cut_undoes_is_not_damage() {
     resize(&db, &[3]);
     store.close().await;
     db.write_all_at(&longer, 0).unwrap();
-    let found = Inspection::thorough(&setup.folder()).unwrap();
-    assert_eq!((found.is_whole, found.findings), (true, vec![]));
+    setup.assert_is_sound("longer");
     assert!(!is_refused(&files(&setup.folder()), &model, "longer").await);
 }
 

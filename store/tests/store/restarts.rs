@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fs};
 
-use sutler_store::{Error, Inspection};
+use sutler_store::Error;
 
 use crate::support::*;
 
@@ -85,12 +85,7 @@ async fn any_writes_read_back_the_same_across_checkpoints_and_restarts() {
         }
         if random.u8(..4) == 0 {
             store.close().await;
-            let found = Inspection::thorough(&setup.folder()).unwrap();
-            assert_eq!(
-                (found.is_whole, found.findings),
-                (true, vec![]),
-                "round {round}"
-            );
+            setup.assert_is_sound(&format!("round {round}"));
             store = setup.open().await;
         }
         let snapshot = store.snapshot().await.unwrap();

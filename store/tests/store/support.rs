@@ -8,7 +8,9 @@ use std::{
 };
 
 use bytes::Bytes;
-use sutler_store::{Entry, Location, Options, Revision, Snapshot, Store, Watch, postgres::Session};
+use sutler_store::{
+    Entry, Inspection, Location, Options, Revision, Snapshot, Store, Watch, postgres::Session,
+};
 use tempfile::TempDir;
 
 /// Small enough that a few hundred writes overrun the history.
@@ -68,6 +70,13 @@ impl Setup {
             panic!("not on sled")
         };
         folder.clone()
+    }
+
+    /// The stopped store has every write, and nothing is found wrong with its files.
+    #[track_caller]
+    pub fn assert_is_sound(&self, case: &str) {
+        let found = Inspection::thorough(&self.folder()).unwrap();
+        assert_eq!((found.is_whole, found.findings), (true, vec![]), "{case}");
     }
 
     pub fn url(&self) -> &str {
