@@ -109,6 +109,27 @@ use_conda() {
   export PATH=$prefix/bin:$PATH
 }
 
+# isolate_network LANE_ARGUMENT...: runs the lane again from its top, in a network namespace that has
+# only loopback. Whatever the lane installs must come before this.
+isolate_network() {
+  local as_user=()
+  if [[ -z ${SUTLER_TEST_ISOLATED:-} ]]; then
+    need_packages iproute2 util-linux
+    ((EUID == 0)) || as_user=(--map-current-user --keep-caps)
+    SUTLER_TEST_ISOLATED=1 unshare --net "${as_user[@]}" "$0" "$@"
+    exit
+  fi
+  ip link set lo up
+  expect_equal "the interfaces that are up" lo "$(ip -o link show up | cut -d : -f 2 | xargs)"
+}
+
+# use_chromium LANE_ARGUMENT...: Chromium fails its open requests with ERR_NETWORK_CHANGED whenever an
+# interface changes, as one does for each container that starts or stops. So this isolates the lane.
+use_chromium() {
+  need_packages chromium
+  isolate_network "$@"
+}
+
 # wait_for WHAT COMMAND...: repeats the command until it succeeds, for WAIT_SECONDS (60) at most.
 wait_for() {
   local what=$1 deadline=$((SECONDS + ${WAIT_SECONDS:-60}))

@@ -26,4 +26,6 @@ def browser() -> Iterator[Browser]:
 def page(browser: Browser) -> Iterator[Page]:
     with browser.new_context(ignore_https_errors=True, locale="en") as context:
         context.set_default_timeout(60_000)
+        # pytest shows this if the test fails.
+        context.on("requestfailed", lambda request: print(request.failure, request.url))
         yield context.new_page()
