@@ -31,6 +31,17 @@ def test_a_list_reconnects_by_itself_after_a_restart(console: Console, sutler: S
     expect(names).to_have_text(["after"])
 
 
+def test_a_load_that_loses_a_script_says_to_reload(console: Console) -> None:
+    console.tolerate("ERR_CONNECTION_RESET")
+    console.page.route("**/routes.js", lambda route: route.abort("connectionreset"), times=1)
+    console.open("instances")
+    advice = console.page.get_by_text("reload the page")
+    expect(advice).to_be_visible()
+    console.page.reload()
+    expect(console.heading("Sign in")).to_be_visible()
+    expect(advice).to_have_count(0)
+
+
 def test_a_page_that_is_left_lets_go_of_its_watches(console: Console) -> None:
     console.sign_in()
     # The browser has six connections, so leaked watches would soon starve these pages.
