@@ -12,7 +12,6 @@ use parking_lot::Mutex;
 use tempfile::TempDir;
 use tokio::net::TcpStream;
 
-use super::ports::ReservedPort;
 use crate::support::*;
 
 /// A shell line that runs in a folder of its own. All that it starts is killed with it, and when the tests end.

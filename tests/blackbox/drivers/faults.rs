@@ -6,7 +6,6 @@ use serde_json::{Value, json};
 
 use super::{
     fixture::{Client, Fixture},
-    ports::ReservedPort,
     setup::*,
 };
 use crate::support::*;

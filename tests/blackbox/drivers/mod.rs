@@ -7,7 +7,6 @@ mod command_line;
 mod daemon;
 mod faults;
 mod fixture;
-mod ports;
 mod promises;
 mod proxy;
 mod setup;

@@ -2,7 +2,6 @@
 
 use std::{
     fs::{self, Permissions},
-    net::TcpListener,
     os::unix::fs::PermissionsExt,
     path::Path,
     process::Command,
@@ -10,11 +9,12 @@ use std::{
 
 use tempfile::TempDir;
 
-use crate::support::{Server, eventually, psql};
+use crate::support::{ReservedPort, Server, eventually, psql};
 
 pub struct Cluster {
     folder: TempDir,
     pub port: u16,
+    _reservation: ReservedPort,
 }
 
 impl Cluster {
@@ -29,9 +29,11 @@ impl Cluster {
         let folder = TempDir::new().unwrap();
         // PostgreSQL may run as another user.
         fs::set_permissions(&folder, Permissions::from_mode(0o777)).unwrap();
+        let reservation = ReservedPort::new();
         Self {
             folder,
-            port: free_port(),
+            port: reservation.port,
+            _reservation: reservation,
         }
     }
 
@@ -104,9 +106,4 @@ impl Drop for Cluster {
         // It may be stopped already.
         let _ = self.command("pg_ctl -D data -m immediate stop").output();
     }
-}
-
-pub fn free_port() -> u16 {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    listener.local_addr().unwrap().port()
 }

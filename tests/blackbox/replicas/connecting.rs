@@ -5,8 +5,8 @@ use std::{fs, net::TcpListener};
 use serde_json::json;
 use sutler_store::libpq::Settings;
 
-use super::cluster::{Cluster, free_port};
-use crate::support::{Process, Server, eventually, path, psql};
+use super::cluster::Cluster;
+use crate::support::{Process, ReservedPort, Server, eventually, path, psql};
 
 const IS_ENCRYPTED: &str = "SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()";
 
@@ -183,7 +183,8 @@ async fn a_pooler_is_refused_unless_it_is_in_session_mode() {
         ("statement", 0),
         ("session", 0),
     ] {
-        let port = free_port();
+        let reservation = ReservedPort::new();
+        let port = reservation.port;
         let settings = format!(
             "[databases]\n* = host=127.0.0.1 port={}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\n\
              unix_socket_dir =\nauth_type = trust\nauth_file = users\nmin_pool_size = 3\n\

@@ -8,6 +8,7 @@ use std::{
     ops::Deref,
     path::{Path, PathBuf},
     process::{Command, ExitStatus},
+    sync::Arc,
 };
 
 use tempfile::TempDir;
@@ -15,12 +16,14 @@ use tempfile::TempDir;
 use super::{
     api::Api,
     database::{self, Database},
+    ports::ReservedPort,
     process::{Process, sutler},
     wait::Pace,
 };
 
 pub const ADMIN_TOKEN: &str = "black-box-admin-token-0123456789";
 const LISTENING: &str = "Sutler is listening on ";
+const ANY_PORT: &str = "127.0.0.1:0";
 
 /// A running server. It dereferences to an [`Api`] that holds the admin token.
 pub struct Server {
@@ -38,6 +41,7 @@ pub struct ServerBuilder {
     environment: BTreeMap<String, String>,
     trusted_pem: Option<String>,
     wants_postgres: bool,
+    reservation: Option<Arc<ReservedPort>>,
 }
 
 impl ServerBuilder {
@@ -82,6 +86,10 @@ impl ServerBuilder {
         let directory = TempDir::new().unwrap();
         if !self.flags.contains_key("--data-dir") {
             self = self.flag("--data-dir", directory.path().join("data").display());
+        }
+        if self.flags.get("--listen").and_then(Option::as_deref) == Some(ANY_PORT) {
+            let port = self.reservation.insert(ReservedPort::new().into()).port;
+            self = self.flag("--listen", format!("127.0.0.1:{port}"));
         }
         let wanted = self.wants_postgres && !self.flags.contains_key("--store");
         let database = wanted.then(Database::empty);
@@ -141,9 +149,10 @@ impl Server {
             environment: BTreeMap::new(),
             trusted_pem: None,
             wants_postgres: database::cluster().is_some(),
+            reservation: None,
         }
         .env("SUTLER_ADMIN_TOKEN", ADMIN_TOKEN)
-        .flag("--listen", "127.0.0.1:0")
+        .flag("--listen", ANY_PORT)
         .flag("--poll-min", "10ms")
         .flag("--poll-max", "100ms")
         .flag("--retry-min", "20ms")
@@ -209,7 +218,7 @@ impl Server {
                 self.runs.push(process);
                 return;
             }
-            // Another test's connection may have been given the port while it was free.
+            // A child that the killed server had just forked holds its socket until it execs.
             let port_taken = process.stderr().contains("Address already in use");
             assert!(
                 port_taken && pace.again().await,

@@ -6,10 +6,7 @@ use mysql_async::{Conn, Opts, OptsBuilder, Row, prelude::Queryable};
 use tempfile::TempDir;
 use tokio::sync::Mutex;
 
-use crate::{
-    drivers::{ports::ReservedPort, tls::write_certificate},
-    support::*,
-};
+use crate::{drivers::tls::write_certificate, support::*};
 
 pub const ADMIN_PASSWORD: &str = "the admin's \"password\" @/%";
 

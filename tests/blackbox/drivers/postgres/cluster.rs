@@ -12,10 +12,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 use tokio_postgres::{Config, NoTls, SimpleQueryMessage};
 
-use crate::{
-    drivers::{ports::ReservedPort, setup::text},
-    support::*,
-};
+use crate::{drivers::setup::text, support::*};
 
 pub const ADMIN_PASSWORD: &str = "the admin's \"password\" @/%";
 const SUPERUSER_PASSWORD: &str = "superuser";

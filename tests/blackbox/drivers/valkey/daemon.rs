@@ -6,10 +6,7 @@ use parking_lot::Mutex;
 use redis::{Connection, FromRedisValue, Value};
 use tempfile::TempDir;
 
-use crate::{
-    drivers::{ports::ReservedPort, tls::write_certificate},
-    support::*,
-};
+use crate::{drivers::tls::write_certificate, support::*};
 
 pub const ADMIN_PASSWORD: &str = "the-admin's-password-@/%";
 /// As in the manual.

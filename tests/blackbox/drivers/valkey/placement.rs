@@ -7,7 +7,6 @@ use super::{Daemon, Setup};
 use crate::{
     drivers::{
         fixture::Fixture,
-        ports::ReservedPort,
         setup::{BROKER, text},
     },
     support::*,

@@ -9,7 +9,6 @@ mod script;
 use std::{
     collections::{BTreeMap, HashMap, VecDeque},
     io,
-    net::SocketAddr,
     sync::{Arc, LazyLock},
 };
 
@@ -33,7 +32,7 @@ pub use ledger::{Mode, default_catalog};
 use script::{Answer, Effect};
 pub use script::{Gate, Script};
 
-use super::wait::eventually;
+use super::{ports::ReservedPort, wait::eventually};
 
 /// Brokers answer from threads of their own, so a test may block on a command that calls one.
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
@@ -42,7 +41,7 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 const CALLS_SHOWN: usize = 40;
 
 pub struct Broker {
-    address: SocketAddr,
+    reserved: ReservedPort,
     state: Arc<Mutex<State>>,
     listening: JoinHandle<()>,
 }
@@ -70,9 +69,10 @@ impl Broker {
             always: HashMap::new(),
             authorization: None,
         }));
-        let (address, listening) = listen(([127, 0, 0, 1], 0).into(), &state).unwrap();
+        let reserved = ReservedPort::new();
+        let listening = listen(reserved.port, &state).unwrap();
         Self {
-            address,
+            reserved,
             state,
             listening,
         }
@@ -85,7 +85,7 @@ impl Broker {
     }
 
     pub fn url(&self) -> String {
-        format!("http://{}", self.address)
+        format!("http://127.0.0.1:{}", self.reserved.port)
     }
 
     /// Closes every connection and refuses new ones, keeping the ledger.
@@ -97,8 +97,8 @@ impl Broker {
     }
 
     pub async fn come_back(&mut self) {
-        let again = async || listen(self.address, &self.state).ok();
-        self.listening = eventually("the broker's port is free", again).await.1;
+        let again = async || listen(self.reserved.port, &self.state).ok();
+        self.listening = eventually("the broker's port is free", again).await;
     }
 
     pub fn set_catalog(&self, catalog: Value) {
@@ -276,16 +276,13 @@ fn tamper(records: &mut BTreeMap<String, Value>, id: &str, patch: &Value) {
     }
 }
 
-fn listen(at: SocketAddr, state: &Arc<Mutex<State>>) -> io::Result<(SocketAddr, JoinHandle<()>)> {
+fn listen(port: u16, state: &Arc<Mutex<State>>) -> io::Result<JoinHandle<()>> {
     let _inside = RUNTIME.enter();
     let socket = TcpSocket::new_v4()?;
     socket.set_reuseaddr(true)?;
-    socket.bind(at)?;
+    socket.bind(([127, 0, 0, 1], port).into())?;
     let listener = socket.listen(1024)?;
-    Ok((
-        listener.local_addr()?,
-        RUNTIME.spawn(accept(listener, state.clone())),
-    ))
+    Ok(RUNTIME.spawn(accept(listener, state.clone())))
 }
 
 async fn accept(listener: TcpListener, state: Arc<Mutex<State>>) {
