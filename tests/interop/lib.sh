@@ -49,22 +49,28 @@ clean_up() {
 trap clean_up EXIT
 trap 'exit 130' INT TERM
 
+# with_package_lock COMMAND...: runs it while no other lane installs anything. Lanes run side by side
+# and share the package caches, and `apt-get update` fails rather than wait for its lock.
+with_package_lock() { { flock 9 && "$@" 9<&-; } 9<"$ROOT/tests/interop"; }
+
+apt_install() {
+  local as_root=()
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" apt-get -o DPkg::Lock::Timeout=300 update &&
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=300 \
+      install -y --no-install-recommends "$@"
+}
+
 # need_packages DEBIAN_PACKAGE...: installs those that are missing.
 need_packages() {
-  local package missing=() as_root=()
+  local package missing=()
   for package in "$@"; do
     [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
       missing+=("$package")
   done
   ((${#missing[@]})) || return 0
-  ((EUID == 0)) || as_root=(sudo)
   step "installing ${missing[*]}"
-  # Lanes run side by side, and `apt-get update` fails rather than wait for its lock.
-  {
-    flock 9 && "${as_root[@]}" apt-get -o DPkg::Lock::Timeout=300 update 9<&- &&
-      "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=300 \
-        install -y --no-install-recommends "${missing[@]}" 9<&-
-  } 9<"$ROOT/tests/interop" >"$WORK/apt.log" 2>&1 || fail "could not install ${missing[*]}"
+  with_package_lock apt_install "${missing[@]}" >"$WORK/apt.log" 2>&1 || fail "could not install ${missing[*]}"
 }
 
 # unpack_package DEBIAN_PACKAGE: puts its files in CACHE/LANE/PACKAGE, kept between runs. It is for a
@@ -102,7 +108,7 @@ use_conda() {
     command -v micromamba >/dev/null || fail "install micromamba, which fetches $*"
     step "installing $*"
     rm -rf "$prefix"
-    micromamba create -y -p "$prefix" -c conda-forge "$@" >"$WORK/conda.log" 2>&1 ||
+    with_package_lock micromamba create -y -p "$prefix" -c conda-forge "$@" >"$WORK/conda.log" 2>&1 ||
       fail "could not install $*"
     printf '%s' "$prefix $*" >"$prefix/.holds"
   fi
@@ -116,7 +122,9 @@ isolate_network() {
   if [[ -z ${SUTLER_TEST_ISOLATED:-} ]]; then
     need_packages iproute2 util-linux
     ((EUID == 0)) || as_user=(--map-current-user --keep-caps)
-    SUTLER_TEST_ISOLATED=1 unshare --net "${as_user[@]}" "$0" "$@"
+    # If the lane fails, its own logs should be the last that it shows.
+    rm -f "$WORK"/*.log
+    SUTLER_TEST_ISOLATED=1 unshare --net "${as_user[@]}" "$LANE_DIR/${0##*/}" "$@"
     exit
   fi
   ip link set lo up
@@ -140,8 +148,23 @@ wait_for() {
   done
 }
 
+# Prints a port that stays free until the lane binds it. The kernel hands out none below 32768 unasked,
+# and the lanes take these in turn.
 free_port() {
-  python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])'
+  local port
+  mkdir -p "$CACHE"
+  {
+    flock 9
+    read -r port <&9 || port=0
+    for _ in {1..100}; do
+      port=$((20000 + (port + 1) % 5000))
+      if python3 -c "import socket; socket.socket().bind(('127.0.0.1', $port))" 2>/dev/null; then
+        echo "$port" | tee "$CACHE/last-port"
+        return
+      fi
+    done
+    fail "found no free port up to $port"
+  } 9<>"$CACHE/last-port"
 }
 
 # start NAME COMMAND...: runs it in the background with its output in WORK/NAME.log.

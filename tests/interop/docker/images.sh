@@ -46,8 +46,9 @@ holds() { [[ $(docker image inspect -f '{{index .Config.Labels "sutler.recipe"}}
 import_files() {
   local line changes=(--change "LABEL sutler.checkout=$CHECKOUT sutler.recipe=$2")
   for line in "${@:3}"; do changes+=(--change "$line"); done
+  # tar exits with 1 if something changes as it is read, as /tmp does while other lanes run.
   sed 's,^/,,' | LC_ALL=C sort -u |
-    tar -c -C / --no-recursion --ignore-failed-read --transform "s,^${ROOT#/}/,src/,S" -T - |
+    { tar -c -C / --no-recursion --ignore-failed-read --transform "s,^${ROOT#/}/,src/,S" -T - || (($? == 1)); } |
     docker import "${changes[@]}" - "$1" >>"$WORK/docker.log"
 }
 

@@ -8,9 +8,11 @@ import_tools_base() {
   need_packages "${packages[@]}"
   recipe=$({ dpkg-query -W "${packages[@]}" && cat "${BASH_SOURCE[0]}"; } | cksum | tr ' ' -)
   if holds "$1" "$recipe"; then return; fi
-  { package_files "${packages[@]}" perl; echo /var/lib/dpkg/status; } | import_files "$1" "$recipe" ||
-    fail "could not make the base of the tools"
+  with_package_lock import_packages "$1" "$recipe" "${packages[@]}" perl || fail "could not make the base of the tools"
 }
+
+# import_packages TAG RECIPE PACKAGE...
+import_packages() { { package_files "${@:3}"; echo /var/lib/dpkg/status; } | import_files "$1" "$2"; }
 
 # Needs SUTLER_IMAGE, whose first stage is then in the cache.
 check_tools_target() {

@@ -21,15 +21,9 @@ EMAIL, PASSWORD, CLIENT_SECRET = "alice@example.com", "alices-password", "the-cl
 TOKEN_SECONDS = 25
 
 
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
-
-
 class Glewlwyd:
     def __init__(self, folder: Path) -> None:
-        self.folder, self.port = folder, free_port()
+        self.folder, self.port = folder, int(os.environ["ISSUER_PORT"])
         self.url = f"http://127.0.0.1:{self.port}"
         self.issuer = f"{self.url}/api/oidc"
         self.admin = urllib.request.build_opener(urllib.request.HTTPCookieProcessor())

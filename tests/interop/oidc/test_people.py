@@ -1,6 +1,7 @@
 """A person signs in at Glewlwyd, with the manual's provider."""
 
 import json
+import os
 import re
 import time
 from collections.abc import Iterator
@@ -8,12 +9,12 @@ from pathlib import Path
 
 import jwt
 import pytest
-from glewlwyd import CLIENT_SECRET, EMAIL, Glewlwyd, free_port
+from glewlwyd import CLIENT_SECRET, EMAIL, Glewlwyd
 from playwright.sync_api import Page, expect
 from support import CERTIFICATE, SERVER, Caller, Json, SigningKey, eventually, recipe
 
 ALICE = f"corp:{EMAIL}"
-CALLBACK_PORT = free_port()
+CALLBACK_PORT = os.environ["CALLBACK_PORT"]
 
 
 @pytest.fixture(scope="module")
