@@ -58,6 +58,7 @@ def test_an_open_page_says_when_the_server_is_paused_and_when_it_no_longer_is(
     console: Console, sutler: Sutler
 ) -> None:
     console.tolerate("net::ERR_")
+    console.tolerate("status of 410")
     console.sign_in()
     console.link("Schedules").click()
     for is_paused in (True, False):
