@@ -35,11 +35,16 @@ def test_a_load_that_loses_a_script_says_to_reload(console: Console) -> None:
     console.tolerate("ERR_CONNECTION_RESET")
     console.page.route("**/routes.js", lambda route: route.abort("connectionreset"), times=1)
     console.open("instances")
-    advice = console.page.get_by_text("reload the page")
-    expect(advice).to_be_visible()
+    expect(console.page.get_by_text("reload the page")).to_be_visible()
     console.page.reload()
     expect(console.heading("Sign in")).to_be_visible()
-    expect(advice).to_have_count(0)
+
+
+def test_a_slow_sign_in_does_not_say_to_reload(console: Console, sutler: Sutler) -> None:
+    console.page.route("**/whoami", lambda _: None)
+    console.page.goto(sutler.link)
+    expect(console.page.get_by_role("status", name="Loading")).to_be_visible()
+    expect(console.page.get_by_text("reload the page")).to_have_count(0)
 
 
 def test_a_page_that_is_left_lets_go_of_its_watches(console: Console) -> None:

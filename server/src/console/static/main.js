@@ -10,7 +10,7 @@ import { allowedRoutes, openPage } from './routes.js';
 import { closeDialogs } from './ui/dialog.js';
 import { h } from './ui/dom.js';
 import { refreshTimes } from './ui/format.js';
-import { empty, failure } from './ui/placeholders.js';
+import { empty, failure, loading } from './ui/placeholders.js';
 import { createShell } from './ui/shell.js';
 import { applyTheme } from './ui/theme.js';
 
@@ -100,6 +100,8 @@ if (keepsNumbersExact) {
   );
   addEventListener('keydown', focusSearch);
   setInterval(refreshTimes, 15000);
+  // The advice to reload must go, since the address is about to lose its token or code.
+  app.replaceChildren(h('div', 'sign-in', loading()));
   if (isBackFromIssuer()) finishLogin().then(start, (error) => endSession(messageOf(error)));
   else start(takeLinkedToken() || token());
 } else {
