@@ -26,7 +26,7 @@ pub struct Daemon {
 impl Daemon {
     /// `prepare` gets the folder and the free ports, and gives the line.
     pub fn new<const PORTS: usize>(prepare: impl FnOnce(&Path, [u16; PORTS]) -> String) -> Self {
-        let reservations = [(); PORTS].map(|()| ReservedPort::new());
+        let reservations = [(); PORTS].map(|()| ReservedPort::any());
         let ports = reservations.each_ref().map(|it| it.port);
         let home = TempDir::new().unwrap();
         Self {

@@ -246,7 +246,7 @@ pub async fn delays_no_other<F: Fixture>(mut setup: Setup<F>) {
     let full = json!({"class": "full", "maxInstances": 0});
     setup.register("full", full).await;
     setup.register("down", json!({"class": "down"})).await;
-    let closed = ReservedPort::new();
+    let closed = ReservedPort::any();
     let moved = setup.broker_spec(closed.port);
     setup.sutler.edit("brokers/down", moved).await;
 

@@ -29,7 +29,7 @@ impl Cluster {
         let folder = TempDir::new().unwrap();
         // PostgreSQL may run as another user.
         fs::set_permissions(&folder, Permissions::from_mode(0o777)).unwrap();
-        let reservation = ReservedPort::new();
+        let reservation = ReservedPort::any();
         Self {
             folder,
             port: reservation.port,

@@ -183,7 +183,7 @@ async fn a_pooler_is_refused_unless_it_is_in_session_mode() {
         ("statement", 0),
         ("session", 0),
     ] {
-        let reservation = ReservedPort::new();
+        let reservation = ReservedPort::any();
         let port = reservation.port;
         let settings = format!(
             "[databases]\n* = host=127.0.0.1 port={}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\n\

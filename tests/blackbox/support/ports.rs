@@ -9,7 +9,7 @@ pub struct ReservedPort {
 }
 
 impl ReservedPort {
-    pub fn new() -> Self {
+    pub fn any() -> Self {
         let socket = TcpSocket::new_v4().unwrap();
         socket.set_reuseaddr(true).unwrap();
         socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();

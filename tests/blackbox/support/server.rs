@@ -88,7 +88,7 @@ impl ServerBuilder {
             self = self.flag("--data-dir", directory.path().join("data").display());
         }
         if self.flags.get("--listen").and_then(Option::as_deref) == Some(ANY_PORT) {
-            let port = self.reservation.insert(ReservedPort::new().into()).port;
+            let port = self.reservation.insert(ReservedPort::any().into()).port;
             self = self.flag("--listen", format!("127.0.0.1:{port}"));
         }
         let wanted = self.wants_postgres && !self.flags.contains_key("--store");

@@ -27,7 +27,7 @@ impl Daemon {
         assert!(copy.current_dir(&directory).status().unwrap().success());
         let mut daemon = Self {
             is_mariadb: variable("SUTLER_TEST_MYSQL_SERVER").ends_with("mariadbd"),
-            reserved: ReservedPort::new(),
+            reserved: ReservedPort::any(),
             bundle: write_certificate(&directory.path().join("data")),
             process: None,
             directory,

@@ -30,7 +30,7 @@ pub struct Cluster {
 impl Cluster {
     /// `prepare` may add to the data directory before the first start.
     pub async fn start_with(prepare: impl FnOnce(&Path)) -> Self {
-        let reservation = ReservedPort::new();
+        let reservation = ReservedPort::any();
         let mut cluster = Self {
             port: reservation.port,
             version: 0,

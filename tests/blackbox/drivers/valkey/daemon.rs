@@ -35,8 +35,8 @@ impl Daemon {
         fs::write(directory.path().join("users.acl"), users).unwrap();
         let mut daemon = Self {
             is_numbered: program().ends_with("valkey-server"),
-            plain: ReservedPort::new(),
-            tls: ReservedPort::new(),
+            plain: ReservedPort::any(),
+            tls: ReservedPort::any(),
             bundle: write_certificate(directory.path()),
             options: options.to_vec(),
             process: None,

@@ -70,7 +70,7 @@ async fn an_instance_goes_to_the_ready_server_with_its_plan_and_the_fewest_insta
     let by_default = order(&setup, "g", json!({})).await.expect(201);
     assert_eq!(by_default["spec"]["plan"], "rare");
 
-    let closed = ReservedPort::new();
+    let closed = ReservedPort::any();
     setup
         .sutler
         .edit(BROKER, json!({"url": setup.server.url(closed.port)}))

@@ -69,7 +69,7 @@ impl Broker {
             always: HashMap::new(),
             authorization: None,
         }));
-        let reserved = ReservedPort::new();
+        let reserved = ReservedPort::any();
         let listening = listen(reserved.port, &state).unwrap();
         Self {
             reserved,
